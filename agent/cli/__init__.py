@@ -1,0 +1,46 @@
+"""The commands: the only code that prints or exits."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from agent import __version__, redact
+from agent.errors import AgentError
+
+# Each command is imported when it is used, so that none pays for another's libraries.
+_MODULES = {
+    "verify": "verify",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"agent.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (AgentError, OSError) as error:
+            click.echo(f"error: {redact.mask(str(error))}", err=True)
+            sys.exit(error.exit_code if isinstance(error, AgentError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="aar-agent", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Turn each commit of a native Android library into a verified, published AAR."""
+
+
+def main() -> None:
+    cli(prog_name="aar-agent")

@@ -1,0 +1,1 @@
+"""agent.toml and the settings files, as frozen models."""

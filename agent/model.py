@@ -1,0 +1,226 @@
+"""The values that the parts hand to each other. The fields of `Run` are public JSON."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+ABIS = ("armeabi-v7a", "arm64-v8a", "x86", "x86_64")
+DESKTOP_TARGETS = ("linux-x64", "linux-aarch64", "osx-x64", "osx-aarch64", "win-x64", "win-aarch64")
+EVENTS = (
+    "run.queued",
+    "run.started",
+    "run.succeeded",
+    "run.failed",
+    "run.cancelled",
+    "run.superseded",
+    "abi.retrying",
+    "settings.invalid",
+    "source.failed",
+)
+
+
+def now() -> str:
+    """The time as ISO 8601 in UTC; such strings sort as the times do."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def seconds_between(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+
+
+class State(StrEnum):
+    """Where a run, or one of its ABIs or steps, stands."""
+
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"  # by a user, or because its branch or variant is gone
+    SUPERSEDED = "superseded"  # by a newer commit on its branch
+
+    @property
+    def final(self) -> bool:
+        return self not in (State.QUEUED, State.RUNNING)
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    group: str
+    artifact: str
+    version: str
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.version.endswith("-SNAPSHOT")
+
+    def __str__(self) -> str:
+        return f"{self.group}:{self.artifact}:{self.version}"
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file in the cache, named by its content."""
+
+    sha256: str
+    size: int
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """What built an ABI."""
+
+    name: str  # for people, such as "NDK 27.2.12479018"
+    identity: str  # changes whenever the compilers may produce other bytes
+    ndk: str | None = None  # the NDK's version, where one was used
+
+
+@dataclass(frozen=True)
+class AbiResult:
+    """What one ABI's build left. The keys are file names, or relative paths for headers."""
+
+    abi: str
+    toolchain: Toolchain
+    libraries: dict[str, Blob]
+    debug: dict[str, Blob] = field(default_factory=dict)
+    headers: dict[str, Blob] = field(default_factory=dict)
+    executables: dict[str, Blob] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    cached: bool = False
+
+    def blobs(self) -> list[Blob]:
+        groups = (self.libraries, self.debug, self.headers, self.executables)
+        return [blob for group in groups for blob in group.values()]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the gate has to say about an AAR."""
+
+    rule: str
+    severity: Literal["error", "warning"]
+    path: str
+    message: str
+    fix: str
+    allowed: bool = False
+    paths: tuple[str, ...] = ()  # every file that it holds for, `path` first
+    symbols: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    """How an AAR differs from the last publication of its artifact. Sizes are in bytes."""
+
+    size: int
+    abi_sizes: dict[str, int]
+    removed_symbols: tuple[str, ...] = ()  # JNI functions first; a sample when there are many
+    removed_count: int = 0
+
+
+@dataclass
+class AbiStatus:
+    state: State = State.QUEUED
+    attempts: int = 0
+    cached: bool = False
+    seconds: float | None = None  # of the attempt that succeeded
+    progress: tuple[int, int] | None = None  # Ninja's counts: done, and all
+    waiting_for: str | None = None
+    worker: str | None = None  # null: the daemon's own machine
+    toolchain: str | None = None
+    libraries: dict[str, int] = field(default_factory=dict)  # sizes by file name
+    error: str | None = None
+
+
+@dataclass
+class Step:
+    """A stretch of a run's timeline: a step of the pipeline, or one attempt at one ABI."""
+
+    name: str
+    started_at: str
+    finished_at: str | None = None
+    state: State = State.RUNNING
+    abi: str | None = None
+    attempt: int | None = None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    coordinates: str
+    path: str
+    sha256: str
+    size: int
+
+
+@dataclass
+class TargetStatus:
+    """How publishing to one repository went."""
+
+    target: str
+    state: State
+    detail: str | None = None
+
+
+@dataclass
+class Run:
+    id: int
+    project: str
+    variant: str
+    ref: str
+    commit: str
+    subject: str
+    state: State = State.QUEUED
+    abis: dict[str, AbiStatus] = field(default_factory=dict)
+    artifact: Artifact | None = None
+    error: str | None = None
+    desktop: Artifact | None = None
+    uncommitted: bool = False  # `commit` exists only in the agent's mirror
+    clean: bool = False  # built from nothing, and from no cache
+    recovered: bool = False  # succeeded where the branch's previous outcome was a failure
+    queued_at: str = field(default_factory=now)
+    started_at: str | None = None
+    finished_at: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    change: Change | None = None
+    targets: list[TargetStatus] = field(default_factory=list)
+    refused: str | None = None  # where the AAR that the gate refused is kept
+    steps: list[Step] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def is_tag(self) -> bool:
+        return self.ref.startswith("refs/tags/")
+
+    @property
+    def ref_name(self) -> str:
+        return self.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+
+    @property
+    def seconds(self) -> float | None:
+        if self.started_at is None:
+            return None
+        return seconds_between(self.started_at, self.finished_at or now())
+
+    def to_json(self, *, brief: bool = False) -> dict[str, Any]:
+        """`brief` leaves out the timeline and the findings, which can be long."""
+        document = asdict(self)
+        if brief:
+            del document["steps"], document["findings"]
+        return document
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that subscribers are told about."""
+
+    type: str
+    project: str
+    run: Run | None = None
+    detail: dict[str, Any] = field(default_factory=dict)  # `error`, and `abi` or `variant`
+    timestamp: str = field(default_factory=now)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        if self.run is None:
+            return {"project": self.project, **self.detail}
+        return self.run.to_json(brief=True) | ({"detail": self.detail} if self.detail else {})

@@ -1,0 +1,1 @@
+"""The state folder: its database, its cache, and keeping both within bounds."""

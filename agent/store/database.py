@@ -1,0 +1,94 @@
+"""The SQLite file: one connection on one thread, and one transaction per call."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from agent.errors import StateError
+from agent.store.schema import MIGRATIONS
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Database:
+    def __init__(self, path: Path, thread: ThreadPoolExecutor, db: sqlite3.Connection) -> None:
+        self._path = path
+        self._thread = thread
+        self._db = db
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        thread = ThreadPoolExecutor(1, "database")
+        return cls(path, thread, await asyncio.wrap_future(thread.submit(_connect, path)))
+
+    async def call(
+        self,
+        function: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run `function(connection, ...)` in a transaction. Calls take effect in order."""
+
+        def transaction() -> T:
+            with self._db:
+                self._db.execute("BEGIN")
+                return function(self._db, *args, **kwargs)
+
+        return await asyncio.shield(asyncio.wrap_future(self._thread.submit(transaction)))
+
+    async def close(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._db.close))
+        self._thread.shutdown()
+        with suppress(OSError):
+            _seal(self._path).write_text(_signature(self._path))
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    version = _checked_version(path) if path.exists() else 0
+    _seal(path).unlink(missing_ok=True)
+    db = sqlite3.connect(path, isolation_level=None)
+    db.row_factory = sqlite3.Row
+    # With WAL, NORMAL survives kill -9 whole. A power cut may lose the last commits, which
+    # start-up then makes good by building those tips again; it cannot corrupt the file.
+    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+    for number, script in enumerate(MIGRATIONS[version:], version + 1):
+        db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    return db
+
+
+def _checked_version(path: Path) -> int:
+    """The format of an existing file, found without writing to it."""
+    logged = path.with_name(f"{path.name}-wal").exists()
+    uri = f"{path.absolute().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
+    try:
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            version: int = db.execute("PRAGMA user_version").fetchone()[0]
+            if version > len(MIGRATIONS):
+                raise StateError(
+                    f"{path} has state format {version}, and this aar-agent knows formats up to "
+                    f"{len(MIGRATIONS)}. Upgrade aar-agent, or use another state folder."
+                )
+            # The check reads every page, so skip it when the file is as we closed it.
+            sealed = _seal(path).exists() and _seal(path).read_text() == _signature(path)
+            if not sealed and (damage := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(damage)
+    except sqlite3.DatabaseError as error:
+        raise StateError(
+            f"{path} is corrupt or unreadable ({error}), and was left untouched. Restore it from "
+            "a backup, or move it away to start a new history; published files stay."
+        ) from error
+    return version
+
+
+def _seal(path: Path) -> Path:
+    return path.with_suffix(".closed")
+
+
+def _signature(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"

@@ -1,0 +1,49 @@
+"""The state format. Script N takes a database from format N-1 to format N.
+
+A released script never changes: add another. New fields of the JSON documents need none, as
+long as they have a default.
+"""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        project TEXT NOT NULL,
+        variant TEXT NOT NULL,
+        ref TEXT NOT NULL,
+        state TEXT NOT NULL,
+        queued_at TEXT NOT NULL,
+        document TEXT NOT NULL  -- model.Run
+    );
+    CREATE INDEX runs_by_state ON runs (state);
+    CREATE INDEX runs_by_project ON runs (project);
+    CREATE INDEX runs_by_variant ON runs (project, variant);
+    CREATE INDEX runs_by_ref ON runs (ref, project, variant);
+
+    -- Small documents by name: the tips already queued, a run's progress, the last inventory.
+    CREATE TABLE notes (
+        kind TEXT NOT NULL,
+        key TEXT NOT NULL,
+        document TEXT NOT NULL,
+        PRIMARY KEY (kind, key)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        event_id TEXT NOT NULL,
+        endpoint TEXT NOT NULL,  -- a hash: the URL is a secret
+        label TEXT NOT NULL,
+        project TEXT NOT NULL,
+        run_id INTEGER,
+        type TEXT NOT NULL,
+        document TEXT NOT NULL,  -- model.Event
+        state TEXT NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        created REAL NOT NULL,
+        due REAL NOT NULL,
+        error TEXT
+    );
+    CREATE INDEX deliveries_by_state ON deliveries (state, endpoint);
+    CREATE INDEX deliveries_by_run ON deliveries (run_id)
+    """,
+)
