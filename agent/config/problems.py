@@ -1,0 +1,79 @@
+"""Reading a file that a person typed, and telling them what is wrong with it."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from agent import redact
+from agent.errors import ConfigError
+
+_ADVICE = {
+    "tuple_type": "write a list, in square brackets",
+    "string_type": "write a string, in quotes",
+    "path_type": "write a path, in quotes",
+    "model_type": "write a table of keys",
+    "bool_parsing": "write true or false",
+    "bool_type": "write true or false",
+    "int_parsing": "write a whole number",
+    "int_type": "write a whole number",
+    "int_from_float": "write a whole number",
+}
+
+
+def read_text(path: Path) -> str:
+    """Text in UTF-8, UTF-16 or UTF-32, with or without a BOM, with any line ends."""
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise ConfigError([f"{path}: {error.strerror}; check the path and its rights"]) from None
+    except UnicodeDecodeError as error:
+        raise ConfigError([f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"]) from None
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0) -> str:
+    matches = get_close_matches(word.lower(), list(known), 1, cutoff)
+    return f"; did you mean {matches[0]!r}?" if matches else ""
+
+
+def key_name(location: Sequence[str | int]) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    return "".join(parts).removeprefix(".")
+
+
+def explain(error: ValidationError, root: type[BaseModel], path: Path) -> list[str]:
+    """One line per mistake: the file, the key and the fix."""
+    lines = []
+    for mistake in error.errors():
+        location, kind = mistake["loc"], mistake["type"]
+        if kind == "extra_forbidden":
+            advice = "unknown key" + nearest(str(location[-1]), _keys_at(root, location[:-1]))
+        elif location == ("project",) and kind in ("missing", "tuple_type"):
+            advice = "add a [[project]] table, with two brackets"
+        elif kind == "missing":
+            advice = "is missing; add it"
+        else:
+            advice = _ADVICE.get(kind, mistake["msg"].removeprefix("Value error, "))
+        advice = advice.replace("Input should be", "should be")
+        lines.append(redact.mask(f"{path}: {key_name(location)}: {advice}"))
+    return lines
+
+
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from models_in(argument)
+
+
+def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    for index, part in enumerate(location):
+        if isinstance(part, str) and part in fields:
+            inner = next(models_in(fields[part].annotation), model)
+            return _keys_at(inner, location[index + 1 :])
+    return list(fields)

@@ -1,0 +1,112 @@
+"""agent.toml as a whole, and the tables that hold for all projects."""
+
+import ipaddress
+from collections import Counter
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, field_validator
+
+from agent.config.cluster import Cluster
+from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size
+from agent.config.project import Project
+
+Timeout = Annotated[Duration, Field(gt=0)]
+
+
+class Server(Model):
+    listen: str = "127.0.0.1:8642"
+    """The address of the page, the API and the embedded repository. Port 0 picks a free one."""
+    token: Secret | None = None
+    """The API token. Default: generated into `<state_dir>/token`."""
+    worker_token: Secret | None = None
+    """A token that can do only a cluster worker's job."""
+    public_url: HttpUrl | None = None
+    """Where others reach the daemon, through a proxy. Links in notifications use it."""
+    public: bool = False
+    """Whether reading needs no token."""
+
+    @field_validator("listen")
+    @classmethod
+    def _has_host_and_port(cls, value: str) -> str:
+        host, _, port = value.rpartition(":")
+        if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):
+            raise ValueError('write HOST:PORT, such as "127.0.0.1:8642"')
+        return value
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.listen.rpartition(":")[2])
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+class Limits(Model):
+    builds: PositiveInt = 4
+    """ABI builds at once, over all projects."""
+    jobs: PositiveInt | None = None
+    """Compiler jobs over all builds. Default: the cgroup's CPUs, at most one per 2 GiB."""
+    timeout: Timeout = Field(default="6h")
+    """The longest that one attempt may take."""
+    silence: Timeout = Field(default="1h")
+    """The longest that one attempt may go without output."""
+    grace: Duration = 5
+    """The time between TERM and KILL when a build is stopped."""
+    log_size: Annotated[Size, Field(ge=1000)] = Field(default="256MiB")
+    """The cap on one attempt's log. A longer one keeps its head and its tail."""
+    min_free_disk: Size = Field(default="500MB")
+    """A run fails at once when the state folder's disk has less free space."""
+
+
+class Retry(Model):
+    attempts: PositiveInt = 3
+    """Attempts per ABI, the first included."""
+    delay: Duration = 5
+    """The first back-off. It doubles with each attempt, with jitter."""
+
+
+class Retention(Model):
+    runs: PositiveInt = 1000
+    """How many finished runs keep their record, logs and deliveries."""
+    snapshots: PositiveInt = 10
+    """How many timestamped snapshots of each version stay in the embedded repository."""
+    age: Timeout = Field(default="90d")
+    """Older runs, snapshots, cache entries and unused checkouts are removed."""
+    logs_size: Size = Field(default="5GB")
+    """The most that logs and refused AARs take together."""
+    snapshots_size: Size = Field(default="20GB")
+    """The most that snapshots take, beyond the newest of each version."""
+    cache_size: Size = Field(default="20GB")
+    """The most that cached results take."""
+
+
+class Config(Model):
+    state_dir: LocalPath = Field(default="state")
+    """Holds the database, checkouts, logs, and `maven/`, the embedded repository."""
+    server: Server = Field(default={})
+    limits: Limits = Field(default={})
+    retry: Retry = Field(default={})
+    retention: Retention = Field(default={})
+    cluster: Cluster | None = None
+    projects: tuple[Project, ...] = Field(alias="project")
+
+    @field_validator("projects")
+    @classmethod
+    def _have_distinct_names(cls, projects: tuple[Project, ...]) -> tuple[Project, ...]:
+        if not projects:
+            raise ValueError("is empty; add a [[project]] table")
+        name, count = Counter(project.name for project in projects).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} projects are named {name!r}; give each its own name")
+        return projects
+
+    def project(self, name: str) -> Project | None:
+        return next((project for project in self.projects if project.name == name), None)

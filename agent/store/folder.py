@@ -1,0 +1,112 @@
+"""Where things are in the state folder, and who may use it."""
+
+import fcntl
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent import files, redact
+from agent.errors import StateError
+
+
+@dataclass(frozen=True)
+class StateFolder:
+    root: Path
+
+    @property
+    def database(self) -> Path:
+        return self.root / "agent.db"
+
+    @property
+    def maven(self) -> Path:
+        return self.root / "maven"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def mirrors(self) -> Path:
+        return self.root / "mirrors"
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    def mirror(self, project: str) -> Path:
+        return self.mirrors / f"{project}.git"
+
+    def workspace(self, project: str, variant: str, abi: str) -> Path:
+        return self.work / project / variant / abi
+
+    def run(self, run_id: int) -> Path:
+        return self.runs / str(run_id)
+
+    def log(self, run_id: int, abi: str, attempt: int) -> Path:
+        return self.run(run_id) / f"{abi}.{attempt}.log"
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    def token(self) -> str:
+        """The generated API token; the first call makes it."""
+        path = self.root / "token"
+        if not path.exists() or not path.read_text().strip():
+            with files.replacing(path) as partial:
+                partial.touch(0o600)
+                partial.write_text(secrets.token_urlsafe(32) + "\n")
+        token = path.read_text().strip()
+        redact.register(token)
+        return token
+
+    @contextmanager
+    def held(self, command: str) -> Iterator[None]:
+        """Be the one process that uses the folder. The kernel lets go when the process dies."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock = (self.root / "lock").open("a")
+        except OSError as error:
+            raise StateError(
+                f"Cannot use {self.root} as the state folder: {error.strerror}. "
+                "Choose a folder that this user may write to."
+            ) from error
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                holder = self.holder()
+                raise StateError(
+                    f"{self.root} is in use by `aar-agent {holder.get('command', '')}` "
+                    f"(pid {holder.get('pid', 'unknown')}). Wait for it or stop it; "
+                    "to have a running daemon build, use `aar-agent trigger`."
+                ) from None
+            lock.truncate(0)
+            self.announce(pid=os.getpid(), command=command)
+            with suppress(OSError):
+                (self.root / ".gitignore").write_text("*\n")
+            try:
+                yield
+            finally:
+                lock.truncate(0)
+
+    def announce(self, **facts: Any) -> None:
+        """Add to what `holder` tells other processes."""
+        with suppress(OSError):
+            (self.root / "lock").write_text(json.dumps(self.holder() | facts))
+
+    def holder(self) -> dict[str, Any]:
+        """`pid`, `command` and a daemon's `url`, as the last holder wrote them."""
+        try:
+            return dict(json.loads((self.root / "lock").read_text()))
+        except (OSError, ValueError):
+            return {}

@@ -1,0 +1,87 @@
+"""The runs table, for `Database.call`. No query reads more rows than it returns."""
+
+import json
+from functools import cache
+from sqlite3 import Connection
+
+from pydantic import TypeAdapter
+
+from agent.model import Run, State
+
+
+@cache
+def _adapter() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)
+
+
+def next_id(db: Connection) -> int:
+    row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()
+    return int(row[0]) + 1 if row else 1
+
+
+def save(db: Connection, run: Run) -> None:
+    db.execute(
+        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET state = excluded.state, document = excluded.document",
+        (run.id, run.project, run.variant, run.ref, run.state, run.queued_at, _document(run)),
+    )
+
+
+def _document(run: Run) -> str:
+    return json.dumps(run.to_json(), separators=(",", ":"))
+
+
+def _parse(document: str) -> Run:
+    return _adapter().validate_python(json.loads(document))
+
+
+def get(db: Connection, run_id: int) -> Run | None:
+    if not 0 < run_id < 2**63:
+        return None
+    row = db.execute("SELECT document FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return _parse(row[0]) if row else None
+
+
+def listing(
+    db: Connection,
+    *,
+    project: str | None = None,
+    variant: str | None = None,
+    ref: str | None = None,
+    state: State | None = None,
+    before: int | None = None,
+    limit: int = 50,
+) -> list[Run]:
+    """Newest first. `before` is the id at which the previous page ended."""
+    # The + keeps SQLite off the index of states where a narrower one applies.
+    tests = {"project =": project, "variant =": variant, "ref =": ref, "id <": before}
+    tests["+state =" if ref or variant else "state ="] = state
+    given = {test: value for test, value in tests.items() if value is not None}
+    where = " AND ".join(f"{test} ?" for test in given) or "1"
+    query = f"SELECT document FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
+    return [_parse(row[0]) for row in db.execute(query, (*given.values(), limit))]
+
+
+def unfinished(db: Connection) -> list[Run]:
+    """Oldest first."""
+    query = "SELECT document FROM runs WHERE state IN ('queued', 'running')"
+    return sorted((_parse(row[0]) for row in db.execute(query)), key=lambda run: run.id)
+
+
+def last_outcome(db: Connection, run: Run) -> State | None:
+    """How the last run before this one of the same ref and variant succeeded or failed."""
+    row = db.execute(
+        "SELECT state FROM runs WHERE ref = ? AND project = ? AND variant = ? AND id < ?"
+        " AND +state IN ('succeeded', 'failed') ORDER BY id DESC LIMIT 1",
+        (run.ref, run.project, run.variant, run.id),
+    ).fetchone()
+    return State(row[0]) if row else None
+
+
+def prune(db: Connection, keep: int, oldest: str, most: int = 1000) -> list[int]:
+    """Delete up to `most` finished runs beyond the newest `keep` or before `oldest`."""
+    border = next_id(db) - keep
+    rows = db.execute("SELECT id, queued_at, state FROM runs ORDER BY id LIMIT ?", (most,))
+    ids = [i for i, at, state in rows if (i < border or at < oldest) and State(state).final]
+    db.executemany("DELETE FROM runs WHERE id = ?", [(i,) for i in ids])
+    return ids
