@@ -1,0 +1,354 @@
+"""Reads what Android's linker reads of an ELF file, and never trusts an offset or a count."""
+
+import mmap
+import struct
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from agent.errors import AgentError
+from agent.verify import relocations
+
+MAGIC = b"\x7fELF"
+LFS_POINTER = b"version https://git-lfs."
+MAX_SYMBOLS = 500_000
+MAX_NAME_BYTES = 64 << 20  # names may overlap, so a small file can spell out a great deal
+MAX_RECORDS = 20_000  # dynamic tags, version records and notes together
+
+ET_DYN = 3
+PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_RELRO = 1, 2, 4, 0x6474E552
+PF_X, PF_W = 1, 2
+SHT_PROGBITS, SHT_STRTAB, SHT_DYNAMIC, SHT_DYNSYM = 1, 3, 6, 11
+SHF_ALLOC, SHF_EXECINSTR = 2, 4
+STB_LOCAL, STB_WEAK = 0, 2
+SHN_ABS = 0xFFF1
+
+
+class Tag(IntEnum):
+    NEEDED = 1
+    PLTRELSZ = 2
+    HASH = 4
+    STRTAB = 5
+    SYMTAB = 6
+    RELA = 7
+    RELASZ = 8
+    SONAME = 14
+    REL = 17
+    RELSZ = 18
+    PLTREL = 20
+    TEXTREL = 22
+    JMPREL = 23
+    FLAGS = 30
+    RELR = 36
+    ANDROID_REL = 0x6000000F
+    ANDROID_RELSZ = 0x60000010
+    ANDROID_RELA = 0x60000011
+    ANDROID_RELASZ = 0x60000012
+    ANDROID_RELR = 0x6FFFE000
+    GNU_HASH = 0x6FFFFEF5
+    VERSYM = 0x6FFFFFF0
+    VERDEF = 0x6FFFFFFC
+    VERNEED = 0x6FFFFFFE
+
+
+class ElfError(AgentError):
+    """Not a readable ELF file. The message continues a sentence that starts with its name."""
+
+
+class LfsPointerError(ElfError):
+    """What Git checks out in place of a large file when LFS is not set up."""
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    align: int
+
+
+class Section(NamedTuple):
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+
+
+class Import(NamedTuple):
+    name: str
+    version: str | None
+    weak: bool
+    relocated: bool  # the linker looks up only the symbols that a relocation uses
+
+
+@dataclass
+class Elf:
+    bits: int
+    machine: int
+    type: int
+    segments: tuple[Segment, ...]
+    sections: tuple[Section, ...]  # empty when the table is absent or outside the file
+    section_size_ok: bool
+    section_names_index: int
+    tags: dict[int, int] = field(default_factory=dict)
+    needed: tuple[str, ...] = ()
+    soname: str | None = None
+    imports: tuple[Import, ...] = ()
+    exports: dict[str, tuple[str | None, ...]] = field(default_factory=dict)  # and their versions
+    needed_versions: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by library
+    uses_tls: bool = False
+    initial_exec_tls: tuple[str, ...] = ()  # "" stands for a variable of its own
+    api: int | None = None  # from the NDK's note
+
+    def segments_of(self, kind: int) -> list[Segment]:
+        return [segment for segment in self.segments if segment.type == kind]
+
+    def data_ranges(self) -> list[tuple[int, int]]:
+        """Where string constants may be: not in code, symbol tables or debug information."""
+        ranges = [
+            (section.offset, section.offset + section.size)
+            for section in self.sections
+            if section.type == SHT_PROGBITS
+            and section.flags & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC
+        ]
+        if self.sections and self.machine != 40:
+            return ranges
+        # 32-bit ARM compilers put short strings among the code that uses them.
+        code = [(s.offset, s.offset + s.size) for s in self.sections if s.flags & SHF_EXECINSTR]
+        loads = [(s.offset, s.offset + s.file_size) for s in self.segments_of(PT_LOAD)]
+        return ranges + code if self.sections else loads
+
+
+def check_magic(head: bytes) -> None:
+    """Refuse a file by its first 64 bytes or more."""
+    if head.startswith(LFS_POINTER):
+        raise LfsPointerError("has bad ELF magic: it is a Git LFS pointer, not the library itself")
+    if len(head) < 64:
+        raise ElfError(f"is too small to be an ELF executable: only found {len(head)} bytes")
+    if not head.startswith(MAGIC):
+        raise ElfError(f"has bad ELF magic: {head[:4].hex()}")
+    if head[4] not in (1, 2):
+        raise ElfError(f"has bad ELF class: {head[4]}")
+    if head[5] != 1:
+        raise ElfError(f"not little-endian: {head[5]}")
+
+
+def read_elf(path: Path) -> Elf:
+    with path.open("rb") as file:
+        check_magic(file.read(64))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return parse_elf(data)
+
+
+def parse_elf(data: bytes | mmap.mmap) -> Elf:
+    check_magic(data[:64])
+    try:
+        return _Reader(data).read()
+    except (struct.error, OverflowError, IndexError, ValueError):
+        raise ElfError("is corrupt: one of its tables lies outside the file") from None
+
+
+class _Reader:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
+        self.data = data
+        self.wide = data[4] == 2
+        self.name_bytes = self.records = 0
+        self.elf = self._headers()
+        self.loads = self.elf.segments_of(PT_LOAD)
+
+    def read(self) -> Elf:
+        elf = self.elf
+        if not self.loads:
+            raise ElfError("has no loadable segments")
+        if any(load.offset + load.file_size > len(self.data) for load in self.loads):
+            raise ElfError("is truncated: a segment ends beyond the end of the file")
+        elf.api = self._android_api()
+        entries = list(self._dynamic())
+        elf.tags = dict(entries)
+        if entries:
+            if Tag.STRTAB not in elf.tags or Tag.SYMTAB not in elf.tags:
+                raise ElfError("has an empty/missing DT_STRTAB or DT_SYMTAB")
+            self.strings = self._at(Tag.STRTAB)
+            elf.needed = tuple(self._name(value) for tag, value in entries if tag == Tag.NEEDED)
+            elf.soname = self._name(elf.tags[Tag.SONAME]) if Tag.SONAME in elf.tags else None
+            self._symbols()
+        return elf
+
+    def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
+        """`N` in a layout is a word of the file's width."""
+        return struct.unpack_from(self._layout(layout), self.data, offset)
+
+    def _layout(self, layout: str) -> str:
+        return "<" + layout.replace("N", "Q" if self.wide else "I")
+
+    def _record(self, layout: str, offset: int) -> tuple[int, ...]:
+        self.records += 1
+        if self.records > MAX_RECORDS:
+            raise ElfError("is corrupt: its dynamic tags, versions or notes do not end")
+        return self._unpack(layout, offset)
+
+    def _slice(self, offset: int, size: int) -> bytes:
+        if offset + size > len(self.data):
+            raise IndexError
+        return self.data[offset : offset + size]
+
+    def _at(self, tag: Tag) -> int:
+        address = self.elf.tags[tag]
+        for load in self.loads:
+            if load.address <= address < load.address + load.file_size:
+                return address - load.address + load.offset
+        raise ElfError(f"is corrupt: DT_{tag.name} points outside its segments")
+
+    def _name(self, index: int) -> str:
+        start = self.strings + index
+        end = self.data.find(b"\0", start)
+        if end < 0:
+            raise IndexError
+        self.name_bytes += end - start
+        if self.name_bytes > MAX_NAME_BYTES:
+            raise ElfError(f"has more than {MAX_NAME_BYTES >> 20} MiB of symbol names")
+        # Interned, as every ABI repeats the same names.
+        return sys.intern(self.data[start:end].decode(errors="replace"))
+
+    def _headers(self) -> Elf:
+        kind, machine, phoff, shoff, phnum, shentsize, shnum, shstrndx = self._unpack(
+            "HH12xQQ8xHHHH" if self.wide else "HH8xII8xHHHH", 16
+        )
+        if phnum > 1024:
+            raise ElfError(f"has invalid e_phnum: {phnum}")
+        segments = []
+        for index in range(phnum):
+            if self.wide:
+                segments.append(Segment(*self._unpack("IIQQ8xQQQ", phoff + 56 * index)))
+            else:
+                first, *place, flags, align = self._unpack("III4xIIII", phoff + 32 * index)
+                segments.append(Segment._make((first, flags, *place, align)))
+        size = 64 if self.wide else 40
+        if not shoff or shoff + size * shnum > len(self.data):
+            shnum = 0
+        sections = [Section(*self._unpack("4xINNNNI", shoff + size * i)) for i in range(shnum)]
+        bits = 64 if self.wide else 32
+        return Elf(
+            bits, machine, kind, tuple(segments), tuple(sections), shentsize == size, shstrndx
+        )
+
+    def _dynamic(self) -> Iterator[tuple[int, int]]:
+        for segment in self.elf.segments_of(PT_DYNAMIC)[:1]:
+            end = segment.offset + segment.file_size
+            for offset in range(segment.offset, end, 16 if self.wide else 8):
+                tag, value = self._record("NN", offset)
+                if not tag:
+                    return
+                yield tag, value
+
+    def _android_api(self) -> int | None:
+        for segment in self.elf.segments_of(PT_NOTE):
+            offset, end = segment.offset, min(segment.offset + segment.file_size, len(self.data))
+            while offset + 24 <= end:
+                name_size, size, kind = self._record("III", offset)
+                if kind == 1 and self.data[offset + 12 : offset + 20] == b"Android\0":
+                    return self._unpack("I", offset + 20)[0]
+                offset += 12 + (name_size + 3 & ~3) + (size + 3 & ~3)
+        return None
+
+    def _symbol_count(self) -> int:
+        tags = self.elf.tags
+        for section in self.elf.sections:
+            if section.type == SHT_DYNSYM and section.address == tags[Tag.SYMTAB]:
+                return section.size // (24 if self.wide else 16)
+        if Tag.HASH in tags:
+            return self._unpack("II", self._at(Tag.HASH))[1]
+        if Tag.GNU_HASH not in tags:
+            return 0
+        # A GNU hash table states no count: follow its last chain to the end.
+        table = self._at(Tag.GNU_HASH)
+        buckets, first, bloom_words = self._unpack("III", table)
+        table += 16 + bloom_words * self.elf.bits // 8
+        last = max(self._unpack(f"{min(buckets, MAX_SYMBOLS)}I", table), default=0)
+        if last < first:
+            return first
+        chains = table + 4 * (buckets - first)
+        while last <= MAX_SYMBOLS and not self._unpack("I", chains + 4 * last)[0] & 1:
+            last += 1
+        return last + 1
+
+    def _chain(self, layout: str, offset: int) -> Iterator[tuple[int, ...]]:
+        """Linked records whose last field leads to the next, each preceded by its own offset."""
+        while True:
+            *fields, step = self._record(layout, offset)
+            yield offset, *fields
+            if not step:
+                return
+            offset += step
+
+    def _versions(self) -> dict[int, str]:
+        names = {}
+        if Tag.VERDEF in self.elf.tags:
+            for at, index, aux in self._chain("4xH6xII", self._at(Tag.VERDEF)):
+                if index > 1:  # the first names the file itself
+                    names[index] = self._name(self._unpack("I", at + aux)[0])
+        if Tag.VERNEED in self.elf.tags:
+            for at, file, aux in self._chain("4xIII", self._at(Tag.VERNEED)):
+                wanted = {i: self._name(name) for _, i, name in self._chain("6xHII", at + aux)}
+                self.elf.needed_versions[self._name(file)] = tuple(wanted.values())
+                names |= wanted
+        return names
+
+    def _relocations(self) -> Iterator[int]:
+        """The `r_info` of each relocation: its symbol and its type."""
+        tags = self.elf.tags
+        for table, size, addends in (
+            (Tag.REL, Tag.RELSZ, False),
+            (Tag.RELA, Tag.RELASZ, True),
+            (Tag.JMPREL, Tag.PLTRELSZ, tags.get(Tag.PLTREL) == Tag.RELA),
+        ):
+            if tags.get(table) and tags.get(size):
+                start = self._at(table)
+                yield from relocations.plain(self.data, start, tags[size], self.wide, addends)
+        for table, size in (
+            (Tag.ANDROID_REL, Tag.ANDROID_RELSZ),
+            (Tag.ANDROID_RELA, Tag.ANDROID_RELASZ),
+        ):
+            if tags.get(table) and tags.get(size):
+                yield from relocations.packed(self.data, self._at(table), tags[size])
+
+    def _symbols(self) -> None:
+        elf, count = self.elf, self._symbol_count()
+        if count > MAX_SYMBOLS:
+            raise ElfError(f"has more than {MAX_SYMBOLS:,} dynamic symbols")
+        tls_types, initial_exec_type = relocations.TLS.get(elf.machine, ((), None))
+        relocated, initial_exec = set(), set()
+        for info in self._relocations():
+            index, kind = divmod(info, 1 << (32 if self.wide else 8))
+            if kind and 0 <= index < count:
+                relocated.add(index)
+                elf.uses_tls |= kind in tls_types
+                if kind == initial_exec_type:
+                    initial_exec.add(index)
+
+        versions = self._versions()
+        version_of = (0,) * count
+        if Tag.VERSYM in elf.tags:
+            version_of = self._unpack(f"{count}H", self._at(Tag.VERSYM))
+        layout = struct.Struct("<IBxH16x" if self.wide else "<I8xBxH")
+        table = self._slice(self._at(Tag.SYMTAB), count * layout.size)
+        imports, tls_names = [], set()
+        for index, (name_at, info, section) in enumerate(layout.iter_unpack(table)):
+            name = self._name(name_at) if info >> 4 != STB_LOCAL else ""
+            if index in initial_exec:
+                tls_names.add("" if section else name)
+            version = versions.get(version_of[index] & 0x7FFF)
+            if name and not section:
+                imports.append(Import(name, version, info >> 4 == STB_WEAK, index in relocated))
+            elif name and not (section == SHN_ABS and name == version):
+                known = elf.exports.get(name, ())
+                if version not in known:
+                    elf.exports[name] = (*known, version)
+        elf.imports, elf.initial_exec_tls = tuple(imports), tuple(sorted(tls_names))
