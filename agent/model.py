@@ -68,6 +68,15 @@ class Blob:
 
 
 @dataclass(frozen=True)
+class Snapshot:
+    """An immutable state of the source, all of whose objects are in the project's mirror."""
+
+    commit: str
+    modules: dict[str, str] = field(default_factory=dict)  # commits by path, outermost first
+    lfs: bool = False
+
+
+@dataclass(frozen=True)
 class Toolchain:
     """What built an ABI."""
 

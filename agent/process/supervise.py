@@ -19,6 +19,7 @@ from agent.process import leader
 from agent.process.environment import OWNER
 from agent.process.output import BuildLog
 from agent.process.tool import Argv, exit_of, spawn
+from agent.tasks import uninterrupted
 from agent.units import format_duration
 
 _CHUNK = 1024 * 1024
@@ -55,7 +56,7 @@ async def supervise(
             "If that is normal for it, raise limits.silence."
         )
     finally:
-        await _despite_cancellation(asyncio.create_task(_finish(child, pump)))
+        await uninterrupted(_finish(child, pump))
 
 
 async def _finish(child: subprocess.Popen[bytes], pump: "_Pump") -> None:
@@ -64,17 +65,6 @@ async def _finish(child: subprocess.Popen[bytes], pump: "_Pump") -> None:
     if await exit_of(child) < 0:  # the leader itself was killed, and could not clean up
         await asyncio.to_thread(_kill_session, child.pid)
     await pump.drain()
-
-
-async def _despite_cancellation(task: asyncio.Task[None]) -> None:
-    cancelled = False
-    while not task.done():
-        try:
-            await asyncio.shield(task)
-        except asyncio.CancelledError:
-            cancelled = True
-    if cancelled:
-        raise asyncio.CancelledError
 
 
 class _Pump:

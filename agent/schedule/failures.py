@@ -1,0 +1,171 @@
+"""Reads a failed build's output: is another attempt worth it, and which lines matter?"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from agent.errors import BuildError, TransientBuildError
+
+
+class Cause(Enum):
+    PERMANENT = "the same input will fail the same way"
+    TRANSIENT = "the network, a lock, or nothing that we recognise"
+    MEMORY = "fewer jobs may fit"
+
+
+@dataclass(frozen=True)
+class Signature:
+    cause: Cause
+    what: str
+    pattern: str
+    advice: str = ""
+    before: int = 0  # lines of context to quote
+    after: int = 0
+
+
+_NETWORK = (
+    r"Could not resolve host|Temporary failure in name resolution|Network is unreachable"
+    r"|Connection (reset|refused|timed out)|SSL connect error|Each download failed"
+    r"|status_code: (6|7|18|28|35|52|56)\b|curl: \((6|7|18|28|35|52|56)\)|Downloading from \S+ failed"
+    r"|returned error: (429|5\d\d)|HTTP Error (429|5\d\d)|Read timed out|early EOF"
+    r"|UnknownHostException|Could not (GET|HEAD) '"
+)
+
+# The first signature that matches decides, so causes stand above the errors that they bring.
+SIGNATURES = (
+    Signature(
+        Cause.MEMORY,
+        "it ran out of memory",
+        r"unable to execute command: Killed|LLVM ERROR: out of memory|Killed signal terminated"
+        r"|terminated with signal 9|\bError 137\b|\[code=137\]|virtual memory exhausted"
+        r"|out of memory allocating|died with <Signals.SIGKILL",
+        "Lower limits.jobs or limits.builds, or add memory.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "the disk is full",
+        r"No space left on device|Disk quota exceeded",
+        "Free some space, or lower the limits under [retention].",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "a download has the wrong hash",
+        r"does not match expected value|(?i:(hash|checksum) mismatch)|did NOT match",
+        "The archive changed at its source: update its URL or hash.",
+        before=2,
+        after=2,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "its command cannot be run",
+        r"aar-agent: cannot run ",
+        "Check that the file is committed and executable, and has a valid #! line.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "CMake is too old",
+        r"CMake [\d.]+ or higher is required",
+        "Put a newer CMake on PATH.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "a dependency is too old for CMake 4",
+        r"Compatibility with CMake < 3\.5 has been removed",
+        "Define CMAKE_POLICY_VERSION_MINIMUM=3.5 in build_params.",
+        before=1,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "it refuses to run as root",
+        r"Running as root is not allowed",
+        "Add --allow_running_as_root to build_params, or run as another user.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "QNN's unit tests do not configure with --build_java",
+        r"CMake Error at \S*onnxruntime_\w*(unittests|java)\w*\.cmake.*(\n.*){0,4}(?i:qnn)",
+        "Add --cmake_extra_defines=onnxruntime_BUILD_UNIT_TESTS=OFF to build_params.",
+        after=4,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "its arguments are wrong",
+        r"\.py: error: (unrecognized arguments|argument )",
+        "Correct build_params.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "Gradle cannot compile the Java sources",
+        r"compile\w*Java\w* FAILED|requires (Java|JVM) \d+|Unsupported class file major version",
+        "Check that JAVA_HOME is a JDK 17.",
+        after=3,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "a source does not compile",
+        r"\.\w+:\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]",
+        after=2,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "it does not link",
+        r"undefined reference to|multiple definition of|cannot find -l"
+        r"|error: (undefined|duplicate) (hidden )?symbol|\b(ld|lld): error:",
+        after=2,
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "a download does not exist",
+        r"returned error: 404|HTTP Error 404",
+        "Update its URL.",
+        before=2,
+    ),
+    Signature(Cause.TRANSIENT, "the network failed", _NETWORK, before=1, after=1),
+    Signature(
+        Cause.TRANSIENT, "a lock was taken", r"Timeout waiting to lock|could not lock config file"
+    ),
+    Signature(Cause.TRANSIENT, "", r"What went wrong:|CMake Error", after=3),
+    Signature(Cause.TRANSIENT, "", r"(?i:\b(error|fatal)\b[:\]])|^FAILED: ", after=1),
+)
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# Our echo of the command, build.py's dump of its options, and Python's account of a failed child.
+_NOISE = re.compile(
+    r"^\$ .*|^.*Namespace\(.*|^Traceback \(most recent call last\):(\n .*)*"
+    r"(\nsubprocess\.CalledProcessError(?!.*SIGKILL).*)?",
+    re.MULTILINE,
+)
+_TEMPFAIL, _KILLED = 75, 137
+_LINE = 300
+
+
+def diagnose(code: int, output: str) -> BuildError:
+    """The error for a command that ended with `code` after printing `output`."""
+    lines = (line[: 2 * _LINE] for line in _COLOUR.sub("", output).splitlines())
+    text = _NOISE.sub("", "\n".join(lines))
+    signature, quote = _recognise(text)
+    if code == _KILLED:
+        signature = SIGNATURES[0]
+    cause = Cause.TRANSIENT if code == _TEMPFAIL else signature.cause
+    reason = f" because {signature.what}" if signature.what and code != _TEMPFAIL else ""
+    message = f"The build failed (exit {code}){reason}: {quote or 'it printed nothing'}"
+    message += f" {signature.advice}" if signature.advice else ""
+    if cause is Cause.PERMANENT:
+        return BuildError(message)
+    return TransientBuildError(message, out_of_memory=cause is Cause.MEMORY)
+
+
+def _recognise(text: str) -> tuple[Signature, str]:
+    for signature in SIGNATURES:
+        if match := re.search(signature.pattern, text, re.MULTILINE):
+            start = text.rfind("\n", 0, match.start()) + 1
+            earlier = _lines(text[max(0, start - 4000) : start])
+            later = _lines(text[start : start + 4000])
+            context = earlier[len(earlier) - signature.before :] if signature.before else []
+            return signature, " | ".join(context + later[: signature.after + 1])
+    return SIGNATURES[-1], " | ".join(_lines(text[-4000:])[-4:])
+
+
+def _lines(text: str) -> list[str]:
+    words = (line.split() for line in text.split("\n"))
+    return [" ".join(line)[:_LINE] for line in words if any(map(str.isalpha, "".join(line)))]

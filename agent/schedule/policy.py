@@ -1,0 +1,90 @@
+"""The queue's decisions, as pure functions."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+# Runs of one variant share its checkouts, so more than a few at once would only wait.
+RUNS_PER_VARIANT = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An unfinished run."""
+
+    id: int
+    project: str
+    variant: str
+    ref: str
+    key: str  # what it builds: the commit and the settings
+    running: bool = False
+    protected: bool = False  # it replaced a running run, or is already publishing
+
+    @property
+    def lane(self) -> tuple[str, str, str]:
+        return self.project, self.variant, self.ref
+
+
+def superseded_by(new: Entry, entries: Sequence[Entry]) -> list[Entry]:
+    """A burst collapses to its newest, but a branch never loses two running runs in a row."""
+    if new.ref.startswith("refs/tags/"):
+        return []
+    return [
+        old
+        for old in entries
+        if old.lane == new.lane and not (old.running and (old.protected or old.key == new.key))
+    ]
+
+
+def startable(entries: Sequence[Entry]) -> list[Entry]:
+    """The oldest queued run of each idle lane, as far as its variant has room."""
+    busy = {entry.lane for entry in entries if entry.running}
+    load = Counter(lane[:2] for lane in busy)
+    chosen = []
+    for entry in sorted(entries, key=lambda entry: entry.id):
+        if entry.lane not in busy and load[entry.lane[:2]] < RUNS_PER_VARIANT:
+            chosen.append(entry)
+            busy.add(entry.lane)
+            load[entry.lane[:2]] += 1
+    return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Ticket:
+    """An ABI build that wants a slot."""
+
+    project: str
+    variant: str
+    run_id: int
+    checkout: str  # no two builds use one at a time
+    expected_seconds: float = 0
+
+
+def next_ticket(
+    waiting: Sequence[Ticket], building: Sequence[Ticket], turns: Mapping[tuple[str, ...], int]
+) -> Ticket | None:
+    """Fair by project, then by variant; then the oldest run, and its slowest ABI.
+
+    `turns` says when each project and each variant was last served.
+    """
+    taken = {ticket.checkout for ticket in building}
+    load = Counter(group for ticket in building for group in groups_of(ticket))
+
+    def priority(ticket: Ticket) -> list[float]:
+        fairness = [n for g in groups_of(ticket) for n in (load[g], turns.get(g, -1))]
+        return [*fairness, ticket.run_id, -ticket.expected_seconds]
+
+    return min((t for t in waiting if t.checkout not in taken), key=priority, default=None)
+
+
+def groups_of(ticket: Ticket) -> tuple[tuple[str, ...], ...]:
+    return (ticket.project,), (ticket.project, ticket.variant)
+
+
+def share(jobs: int, builds: int, demand: int, in_use: int) -> int:
+    """The compiler jobs of a build that starts while `demand` builds want to run, itself too.
+
+    A share cannot shrink later. So that one that started alone does not starve the next for
+    hours, none gets less than it would on a full machine, even if that exceeds the budget.
+    """
+    return max(1, jobs // builds, min(jobs // min(builds, demand), jobs - in_use))

@@ -1,0 +1,71 @@
+"""Brings a private checkout to a snapshot, touching only the files that differ."""
+
+import asyncio
+import json
+import os
+from pathlib import Path
+
+import structlog
+
+from agent import files
+from agent.errors import SourceError
+from agent.model import Snapshot
+from agent.source.git import LFS_FILTER, git, init
+from agent.source.mirror import Mirror
+from agent.tasks import uninterrupted
+
+log = structlog.get_logger()
+
+
+async def check_out(mirror: Mirror, snapshot: Snapshot, folder: Path, *, pristine: bool) -> None:
+    """Ignored files, a build's output, stay unless `pristine`. The caller owns `folder`."""
+    try:
+        await _update(mirror, snapshot, folder, pristine)
+    except (SourceError, OSError, ValueError) as error:
+        log.warning("checkout is broken; starting it afresh", folder=folder, cause=error)
+        await uninterrupted(asyncio.to_thread(files.remove, folder))
+        try:
+            await _update(mirror, snapshot, folder, pristine)
+        except SourceError as again:
+            raise SourceError(
+                f"Cannot check out {snapshot.commit[:10]}: {again} "
+                f"If objects are damaged, remove {mirror.path}; it is fetched anew."
+            ) from again
+
+
+async def _update(mirror: Mirror, snapshot: Snapshot, folder: Path, pristine: bool) -> None:
+    record = folder / ".git" / "aar-agent-modules"
+    before = json.loads(record.read_text()) if record.exists() else []
+    for path in before:
+        if path not in snapshot.modules and (folder / path / ".git").is_dir():
+            await uninterrupted(asyncio.to_thread(files.remove, folder / path))
+    await _update_one(mirror, snapshot.commit, folder, snapshot.lfs, pristine)
+    if before != list(snapshot.modules):
+        files.write_atomically(record, json.dumps(list(snapshot.modules)).encode())
+    _copy_if_present(mirror.tag_list, folder / ".git" / "packed-refs")
+    for path, commit in snapshot.modules.items():
+        await _update_one(mirror, commit, folder / path, snapshot.lfs, pristine)
+
+
+async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pristine: bool) -> None:
+    git_dir = folder / ".git"
+    if not git_dir.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        await init(git_dir, commit, mirror.path / "lfs")
+    # The objects stay in the mirror; a checkout has only an index and a HEAD of its own.
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode(mirror.path / "objects") + b"\n")
+    _copy_if_present(mirror.path / "shallow", git_dir / "shallow")
+    for stale in git_dir.glob("*.lock"):
+        stale.unlink()
+    switch = (*(LFS_FILTER if lfs else ()), "checkout", "-q", "--force", "--detach", commit)
+    await git(git_dir, *switch, tree=folder)
+    await git(git_dir, "clean", "-qffdx" if pristine else "-qffd", tree=folder)
+    if (head := (git_dir / "HEAD").read_text().strip()) != commit:
+        raise SourceError(f"{folder} is at {head}, not at {commit}.")
+
+
+def _copy_if_present(source: Path, target: Path) -> None:
+    if source.exists():
+        target.write_bytes(source.read_bytes())
+    else:
+        target.unlink(missing_ok=True)

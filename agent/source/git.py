@@ -1,0 +1,83 @@
+"""Running git so that nobody's hooks, prompts or background jobs take part."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from agent.errors import SourceError, ToolError
+from agent.process import tool
+
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "safe.directory=*",  # a service reads repositories that belong to people
+    "submodule.recurse=false",
+)
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
+_ENV = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_DEFAULT_REF_FORMAT": "files",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "LC_ALL": "C",
+}
+
+
+async def git(
+    git_dir: Path | None,
+    *args: str | Path,
+    tree: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes | Path = b"",
+    stdout: Path | None = None,
+    timeout: float = 3600,
+    check: bool = True,
+) -> tool.Completed:
+    """Run git on exactly that repository: it never searches the folders above for one."""
+    where = [f"--git-dir={git_dir or os.devnull}", *([f"--work-tree={tree}"] if tree else [])]
+    try:
+        return await tool.run(
+            ["git", *_OPTIONS, *where, *args],
+            cwd=tree or Path("/"),
+            env={**(env or {}), **_ENV},
+            stdin=stdin,
+            stdout=stdout,
+            timeout=timeout,
+            check=check,
+        )
+    except ToolError as error:
+        raise SourceError(" ".join(str(error).split())[:1000]) from error
+
+
+async def init(git_dir: Path, object_id: str, lfs_store: Path) -> None:
+    """An empty repository for objects like `object_id`, which checks files out unchanged."""
+    algorithm = "sha256" if len(object_id) == 64 else "sha1"
+    await git(git_dir, "init", "-q", "--bare", "--template=", f"--object-format={algorithm}")
+    store = str(lfs_store).replace("\\", "\\\\").replace('"', '\\"')
+    with (git_dir / "config").open("a", errors="surrogateescape") as config:
+        config.write(
+            f"[core]\nbare = {git_dir.name != '.git'}\nautocrlf = false\nsafecrlf = false\n"
+            f'[gc]\npackRefs = false\n[lfs]\nstorage = "{store}"\n'
+        )
+
+
+LFS_FILTER = ("-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true")
+
+
+def git_dir_of(folder: Path) -> Path | None:
+    """The repository of a plain, bare or worktree checkout whose top is `folder`."""
+    entry = folder / ".git"
+    if entry.is_file():
+        return (folder / entry.read_text().removeprefix("gitdir:").strip()).resolve()
+    for candidate in (entry, folder):
+        if (candidate / "HEAD").is_file() and (candidate / "objects").is_dir():
+            return candidate
+    return None
+
+
+def common_dir_of(git_dir: Path) -> Path:
+    """Where the refs and objects are, which the worktrees of a repository share."""
+    pointer = git_dir / "commondir"
+    return (git_dir / pointer.read_text().strip()).resolve() if pointer.is_file() else git_dir

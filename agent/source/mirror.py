@@ -1,0 +1,151 @@
+"""The agent's own copy of a project's objects, those of its submodules included.
+
+An object is known to be complete once it has a *pin*: a loose ref named after it. A pin's
+modification time says when it was last needed, and retention drops the stalest.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from agent import files
+from agent.errors import SourceError
+from agent.source.git import common_dir_of, git, init
+from agent.tasks import uninterrupted
+
+_FETCH = (
+    *("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
+    *("--no-auto-gc", "--update-shallow"),
+)
+_LOCAL_SERVER = "--upload-pack=git -c safe.directory='*' upload-pack"
+_INCOMING = "refs/incoming"
+
+
+class Mirror:
+    def __init__(self, path: Path, *, history: bool = True) -> None:
+        """Without `history`, only the wanted commits are copied, and no tags."""
+        self.path = path
+        self.lock = asyncio.Lock()  # held by whoever writes
+        self._history = history
+        self._pins = path / "refs" / "pins"
+        self.tag_list = path / "tag-list"  # in the form of packed-refs, for the checkouts
+
+    async def prepare(self, object_id: str = "") -> None:
+        """Create the mirror, or clear what a killed git left in it. Needs `lock`."""
+        if not (self._pins.is_dir() and (self.path / "HEAD").is_file()):
+            await asyncio.to_thread(files.empty_folder, self.path)
+            await init(self.path, object_id, self.path / "lfs")
+            self._pins.mkdir()
+        tag_locks = self.path.glob("refs/tags/**/*.lock")
+        for leftover in (*self.path.glob("*.lock"), *tag_locks, self.path / _INCOMING):
+            files.remove(leftover)
+
+    def has(self, object_id: str) -> bool:
+        try:
+            os.utime(self._pins / object_id)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def pin(self, object_id: str) -> None:
+        files.write_atomically(self._pins / object_id, f"{object_id}\n".encode())
+
+    def pins(self) -> list[str]:
+        return [name for name in os.listdir(self._pins) if not name.startswith(".")]
+
+    async def copy(self, git_dir: Path, object_id: str) -> None:
+        """Take an object, and all that it needs, from a repository on this machine."""
+        async with self.lock:
+            await self.prepare(object_id)
+            if self.has(object_id):
+                return
+            common = common_dir_of(git_dir)
+            if self._history and not (common / "shallow").exists():
+                with suppress(SourceError):  # a partial clone, say; `fetch` can cope or explain
+                    return await self._pack(common, object_id)
+            await self._fetch(str(git_dir), object_id, None)
+
+    async def _pack(self, common: Path, object_id: str) -> None:
+        """One process, where `git fetch` takes six and most of the time before a build."""
+        await git(
+            self.path,
+            *("pack-objects", "-q", "--revs", "--non-empty", "--delta-base-offset"),
+            self.path / "objects" / "pack" / "pack",
+            env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")},
+            stdin="\n".join([object_id, "--not", *self.pins(), ""]).encode(),
+        )
+        self.pin(object_id)
+
+    async def fetch(self, url: str, wanted: str, object_id: str, env: Mapping[str, str]) -> str:
+        """Fetch a ref or an id that should be `object_id`. Returns what came: it may be newer."""
+        async with self.lock:
+            await self.prepare(object_id)
+            return object_id if self.has(object_id) else await self._fetch(url, wanted, env)
+
+    async def _fetch(self, url: str, wanted: str, env: Mapping[str, str] | None) -> str:
+        depth = () if self._history else ("--depth=1",)
+        await self._run_fetch(url, f"+{wanted}:{_INCOMING}/tip", env, *depth)
+        if not (tip := self.path / _INCOMING / "tip").exists():
+            raise SourceError(f"git fetched nothing for {wanted}.")
+        self.pin(object_id := tip.read_text().strip())
+        return object_id
+
+    async def search(self, url: str, object_id: str, env: Mapping[str, str]) -> None:
+        """Fetch a commit from a server that gives out only whole branches and tags."""
+        async with self.lock:
+            await self.prepare(object_id)
+            await self._run_fetch(url, f"+refs/*:{_INCOMING}/*", env)
+            await git(self.path, "rev-list", "--quiet", "--objects", object_id, "--not", "--all")
+            self.pin(object_id)
+
+    async def sync_tags(self, url: str, tags: dict[str, str], env: Mapping[str, str]) -> None:
+        """Hold the origin's tags, so that `git describe` works in a build."""
+        wanted = "".join(f"{id_} {ref}\n" for ref, id_ in sorted(tags.items())).encode()
+        async with self.lock:
+            held = self.tag_list.read_bytes() if self.tag_list.exists() else b""
+            if self._history and held != wanted:
+                await self.prepare()
+                await self._run_fetch(url, "+refs/tags/*:refs/tags/*", env, "--prune")
+                form = "--format=%(objectname) %(refname)"
+                listing = await git(self.path, "for-each-ref", form, "refs/tags")
+                files.write_atomically(self.tag_list, listing.stdout)
+
+    async def _run_fetch(
+        self, url: str, refspec: str, env: Mapping[str, str] | None, *options: str
+    ) -> None:
+        server = (_LOCAL_SERVER,) if url.startswith("/") else ()
+        await git(self.path, *_FETCH, *server, *options, "--", url, refspec, env=env)
+
+    async def describe(self, object_id: str) -> tuple[str, str]:
+        """The commit that an id stands for, and its subject."""
+        shown = await git(self.path, "rev-list", "-1", "--format=%s", f"{object_id}^{{commit}}")
+        header, _, subject = shown.text.partition("\n")
+        return header.removeprefix("commit "), subject[:1000]
+
+    async def discard(self) -> None:
+        async with self.lock:
+            await uninterrupted(asyncio.to_thread(files.remove, self.path))
+
+    async def collect(self, keep: int, max_age: float, needed_since: float) -> None:
+        """Drop the stalest pins, but none used since `needed_since`, and what only they held."""
+        async with self.lock:
+            if not self._pins.is_dir():
+                return
+            await self.prepare()
+            used = sorted((pin.stat().st_mtime, pin) for pin in self._pins.iterdir())[::-1]
+            spared = min(needed_since, used[0][0] - 1) if used else 0
+            for rank, (when, pin) in enumerate(used):
+                if when < spared and (rank >= keep or when < time.time() - max_age):
+                    pin.unlink()
+            # The checkouts read these objects; the hour covers those that are doing so now.
+            eager = ("-c", "gc.auto=1000", "-c", "gc.autoPackLimit=20", "-c", "gc.autoDetach=false")
+            await git(self.path, *eager, "gc", "-q", "--auto", "--prune=1.hour.ago")
+            await asyncio.to_thread(self._drop_lfs_content, min(spared, time.time() - max_age))
+
+    def _drop_lfs_content(self, before: float) -> None:
+        for path in files.files_under(self.path / "lfs" / "objects").values():
+            if max(path.stat().st_atime, path.stat().st_mtime) < before:
+                path.unlink()

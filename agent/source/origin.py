@@ -1,0 +1,121 @@
+"""The user's repository, in a folder or behind a URL: its refs, and how to be let in."""
+
+import base64
+import os
+import shlex
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from agent import redact
+from agent.config.project import Project
+from agent.errors import SourceError
+from agent.process.environment import inherited
+from agent.source.git import git, git_dir_of
+
+HEADS, TAGS = "refs/heads/", "refs/tags/"
+
+
+@dataclass(frozen=True)
+class Refs:
+    """Object ids by full ref name."""
+
+    branches: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    current: str | None = None  # the branch that HEAD names, if that exists
+
+
+class Origin:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.folder = project.folder
+        self.url = project.source
+        if self.url.startswith("http"):
+            self.url = redact.without_credentials(self.url)
+
+    @property
+    def git_dir(self) -> Path | None:
+        return git_dir_of(self.folder) if self.folder else None
+
+    @property
+    def is_plain_folder(self) -> bool:
+        return self.folder is not None and self.git_dir is None
+
+    def access(self) -> dict[str, str]:
+        """The environment for talking to remotes. Credentials travel in it and nowhere else."""
+        env = inherited(keep=os.environ)  # credential helpers read their tokens here
+        settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
+        parts = urlsplit(self._project.source if self.url.startswith("http") else "")
+        if parts.username is not None:
+            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            redact.register(encoded := base64.b64encode(pair.encode()).decode())
+            # Scoped to the host: its private submodules get the header, and others' do not.
+            host = f"{parts.scheme}://{urlsplit(self.url).netloc}/"
+            settings[f"http.{host}.extraHeader"] = f"Authorization: Basic {encoded}"
+        first = int(env.get("GIT_CONFIG_COUNT") or 0)
+        for index, (key, value) in enumerate(settings.items(), first):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        env["GIT_CONFIG_COUNT"] = str(first + len(settings))
+        if key_file := self._project.ssh_key:
+            ssh = env.get("GIT_SSH_COMMAND", "ssh -o BatchMode=yes")
+            env["GIT_SSH_COMMAND"] = f"{ssh} -o IdentitiesOnly=yes -i {shlex.quote(str(key_file))}"
+        return env
+
+    async def refs(self) -> Refs:
+        if self.folder is None:
+            return await self._remote_refs()
+        if not self.folder.is_dir():
+            raise SourceError(f"{self.folder} is not a folder. Restore it, or correct `source`.")
+        if self.git_dir is None:
+            return Refs()
+        form = "--format=%(refname) %(objectname) %(objecttype)%(*objecttype) %(HEAD)"
+        listing = await git(self.git_dir, "for-each-ref", form, HEADS, TAGS)
+        rows = [line.split(" ", 3) for line in listing.stdout.decode(errors="replace").split("\n")]
+        rows = [row for row in rows if row[0] and not row[2].endswith(("blob", "tree"))]
+        current = next((row[0] for row in rows if row[3] == "*"), None)
+        return _split({row[0]: row[1] for row in rows}, current)
+
+    async def _remote_refs(self) -> Refs:
+        arguments = ("ls-remote", "--symref", "--", self.url, "HEAD", f"{HEADS}*", f"{TAGS}*")
+        try:
+            listing = await git(None, *arguments, env=self.access(), timeout=120)
+        except SourceError as error:
+            raise SourceError(
+                f"Cannot reach {redact.mask(self.url)}: {error} "
+                "Check the URL, the credentials and the network."
+            ) from error
+        ids, current = {}, None
+        for line in listing.text.split("\n"):
+            value, _, name = line.partition("\t")
+            if not value.startswith("ref: "):
+                ids[name] = value
+            elif name == "HEAD":
+                current = value.removeprefix("ref: ")
+        return _split(ids, current)
+
+    def main_ref(self, refs: Refs) -> str:
+        """The branch that publishes `<version>-SNAPSHOT`."""
+        for name in self._project.branches or ():
+            if not set(name) & set("*?["):
+                return HEADS + name.removeprefix(HEADS)
+        usual = [ref for ref in (f"{HEADS}main", f"{HEADS}master") if ref in refs.branches]
+        choices = [*usual, refs.current] if self.folder else [refs.current, *usual]
+        return next((ref for ref in choices if ref), f"{HEADS}main")
+
+    def watches(self, ref: str, refs: Refs) -> bool:
+        if ref.startswith(TAGS):
+            prefix, globs = TAGS, self._project.tags
+        elif self._project.branches is None:
+            return ref == self.main_ref(refs)
+        else:
+            prefix, globs = HEADS, self._project.branches
+        return any(fnmatchcase(ref, prefix + glob.removeprefix(prefix)) for glob in globs)
+
+
+def _split(ids: dict[str, str], current: str | None) -> Refs:
+    return Refs(
+        {ref: id_ for ref, id_ in ids.items() if ref.startswith(HEADS)},
+        {ref: id_ for ref, id_ in ids.items() if ref.startswith(TAGS) and not ref.endswith("^{}")},
+        current,
+    )

@@ -1,0 +1,165 @@
+"""One project's source, as the rest of the agent sees it: tips to build, and their trees."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from agent import redact
+from agent.config.project import Project
+from agent.errors import SourceError, UsageError
+from agent.source import snapshots
+from agent.source.git import git
+from agent.source.mirror import Mirror
+from agent.source.origin import HEADS, TAGS, Origin, Refs
+from agent.source.tree import Tree
+from agent.source.worktree import commit_tree
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Tip:
+    ref: str
+    id: str  # of a commit, or of an annotated tag
+    main: bool = False
+    uncommitted: bool = False
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A tip whose objects are in the mirror."""
+
+    tip: Tip
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    refs: Refs
+    branches: list[Tip]  # those that are watched, the main one first
+
+
+class Source:
+    def __init__(self, project: Project, mirror: Mirror, outputs: Sequence[Path] = ()) -> None:
+        """`outputs` are folders that the agent writes, which may lie inside the source."""
+        self.project = project
+        self.mirror = mirror
+        self.origin = Origin(project)
+        self.outputs = outputs
+        self._output_prefixes = tuple(filter(None, map(self._prefix_of, outputs)))
+        self._settings_prefix = self._prefix_of(project.settings) if project.settings else None
+        self._trees: dict[str, asyncio.Task[Tree]] = {}
+
+    def _prefix_of(self, path: Path) -> str | None:
+        folder = self.project.folder
+        if not (folder and path.is_relative_to(folder)):
+            return None
+        return "".join(f"{part}/" for part in path.relative_to(folder).parts)
+
+    def left_out(self, path: str) -> bool:
+        """Our own output is no source, and a settings file concerns only its own variant."""
+        if path.endswith(".json") and path[: path.rfind("/") + 1] == self._settings_prefix:
+            return True
+        return path.startswith(self._output_prefixes)
+
+    @property
+    def builds_saves(self) -> bool:
+        trigger = self.project.trigger
+        return trigger == "save" if trigger else self.origin.is_plain_folder
+
+    async def survey(self) -> Survey:
+        refs = await self.origin.refs()
+        if self.origin.is_plain_folder and not self.builds_saves:
+            raise SourceError(
+                f"{self.origin.folder} is not the top of a git repository. "
+                'Point `source` at the top, or set trigger = "save".'
+            )
+        main = self.origin.main_ref(refs)
+        tips = {
+            ref: Tip(ref, id_, ref == main)
+            for ref, id_ in refs.branches.items()
+            if self.origin.watches(ref, refs)
+        }
+        if self.builds_saves:
+            saved = await self._working_tree(refs, main)
+            tips[saved.ref] = saved
+        return Survey(refs, sorted(tips.values(), key=lambda tip: not tip.main))
+
+    async def _working_tree(self, refs: Refs, main: str) -> Tip:
+        folder, git_dir = self.origin.folder, self.origin.git_dir
+        assert folder
+        if git_dir == folder:
+            raise SourceError(f'{folder} is a bare repository; set trigger = "commit".')
+        head = refs.branches.get(refs.current or "") or await self._commit_named("HEAD")
+        if git_dir and head:
+            await self.mirror.copy(git_dir, head)
+        commit = await commit_tree(self.mirror, folder, head, self.left_out)
+        ref = refs.current or main
+        return Tip(ref, commit, ref == main, bool(git_dir) and commit != refs.branches.get(ref))
+
+    async def _commit_named(self, name: str) -> str | None:
+        if not (git_dir := self.origin.git_dir):
+            return None
+        query = ("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        return (await git(git_dir, *query, check=False)).text or None
+
+    async def resolve(self, name: str | None) -> Commit:
+        """What `build` and `trigger` mean by a ref; by none, the main branch or the saved files."""
+        survey = await self.survey()
+        refs, main = survey.refs, self.origin.main_ref(survey.refs)
+        known = {ref: Tip(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()}
+        if name is None or self.origin.is_plain_folder:
+            known |= {tip.ref: tip for tip in survey.branches}
+        name = name or (self.builds_saves and refs.current) or main
+        for ref in (name, HEADS + name, TAGS + name):
+            if ref in known:
+                return await self.fetch(known[ref], refs)
+        if name.isprintable() and (commit := await self._commit_named(name)):
+            return await self.fetch(Tip(commit, commit), refs)
+        branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
+        raise UsageError(
+            f"{redact.mask(self.origin.url)} has no branch or tag {name.removeprefix(HEADS)!r}. "
+            + (f"Its branches: {branches}." if branches else "Make a first commit.")
+        )
+
+    async def fetch(self, tip: Tip, refs: Refs) -> Commit:
+        arrived = await self._obtain(tip.ref, tip.id)
+        if refs.tags or self.mirror.tag_list.exists():
+            try:
+                await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
+            except SourceError as error:
+                log.warning("cannot fetch the tags", cause=error)
+        commit, subject = await self.mirror.describe(arrived)
+        if commit != arrived:
+            self.mirror.pin(commit)
+        return Commit(tip, commit, redact.mask(subject))
+
+    async def _obtain(self, wanted: str, object_id: str) -> str:
+        if git_dir := self.origin.git_dir:
+            await self.mirror.copy(git_dir, object_id)
+            return object_id
+        return await self.mirror.fetch(self.origin.url, wanted, object_id, self.origin.access())
+
+    async def tree(self, commit: str) -> Tree:
+        """The variants of a commit ask at the same moment, and share one answer."""
+        if commit not in self._trees:
+            self._trees[commit] = asyncio.create_task(self._complete(commit))
+            self._trees[commit].add_done_callback(lambda _: self._trees.pop(commit))
+        return await asyncio.shield(self._trees[commit])
+
+    async def _complete(self, commit: str) -> Tree:
+        if not self.mirror.has(commit):
+            await self._obtain(commit, commit)
+        try:
+            return await snapshots.complete(self.mirror, self.origin, commit)
+        except SourceError:
+            if (await git(self.mirror.path, "ls-tree", "-r", commit, check=False)).code == 0:
+                raise
+        log.warning("the mirror is damaged; fetching it anew")
+        await self.mirror.discard()
+        await self._obtain(commit, commit)
+        return await snapshots.complete(self.mirror, self.origin, commit)

@@ -1,0 +1,127 @@
+"""Completes a commit into a snapshot: its submodules and its LFS content, each fetched once."""
+
+import asyncio
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from agent import redact
+from agent.errors import SourceError
+from agent.model import Snapshot
+from agent.source.git import common_dir_of, git, git_dir_of
+from agent.source.mirror import Mirror
+from agent.source.origin import Origin
+from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
+
+_POINTER = "^version https://git-lfs.github.com/spec/v1$"
+
+
+async def complete(mirror: Mirror, origin: Origin, commit: str) -> Tree:
+    gathering = _Gathering(mirror, origin)
+    await gathering.add(commit, "", origin.url, origin.git_dir)
+    return Tree(Snapshot(commit, gathering.modules, gathering.lfs), gathering.entries, mirror)
+
+
+def resolve_url(base: str, url: str) -> str:
+    """A submodule's URL, which may be relative to that of its parent."""
+    if not url.startswith(("./", "../")):
+        return url
+    base, separator = base.rstrip("/"), "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            cut = base.rfind("/") if "/" in base else base.rfind(":")
+            base, separator = base[:cut], base[cut]
+    return base + separator + url
+
+
+class _Gathering:
+    def __init__(self, mirror: Mirror, origin: Origin) -> None:
+        self._mirror = mirror
+        self._origin = origin
+        self.entries: Entries = {}
+        self.modules: dict[str, str] = {}
+        self.lfs = False
+
+    async def add(self, commit: str, prefix: str, url: str, git_dir: Path | None) -> None:
+        """`git_dir` is the user's own copy of this repository, where there is one."""
+        entries = await list_files(self._mirror, commit, prefix)
+        self.entries |= entries
+        attributes = [id_of(e) for path, e in entries.items() if path.endswith(".gitattributes")]
+        if attributes:
+            query = "\n".join(attributes).encode()
+            texts = await git(self._mirror.path, "cat-file", "--batch", stdin=query)
+            if b"filter=lfs" in texts.stdout:
+                await self._fetch_lfs(commit, str(git_dir or url))
+        if f"{prefix}.gitmodules" not in entries:
+            return
+        if git_dir:  # relative URLs start from where the user's copy was cloned
+            url = (await git(git_dir, "config", "remote.origin.url", check=False)).text or url
+            redact.register_url(url)
+        for name, keys in (await self._declared(commit)).items():
+            path = prefix + keys.get("path", "").rstrip("/")
+            if entries.get(path, "").startswith(GITLINK) and keys.get("update") != "none":
+                self.modules[path] = id_of(entries[path])
+                address = resolve_url(url, keys.get("url", ""))
+                copy = self._local_copy(path, name, git_dir)
+                await self._fetch_module(path, address, copy)
+                await self.add(self.modules[path], f"{path}/", address, copy)
+
+    async def _declared(self, commit: str) -> dict[str, dict[str, str]]:
+        listing = await git(self._mirror.path, "config", "-zl", f"--blob={commit}:.gitmodules")
+        declared: dict[str, dict[str, str]] = {}
+        for record in os.fsdecode(listing.stdout).split("\0")[:-1]:
+            key, _, value = record.partition("\n")
+            name, _, setting = key.removeprefix("submodule.").rpartition(".")
+            declared.setdefault(name, {})[setting] = value
+        return declared
+
+    def _local_copy(self, path: str, name: str, parent: Path | None) -> Path | None:
+        if not (parent and self._origin.folder):
+            return None
+        places = (self._origin.folder / path, common_dir_of(parent) / "modules" / name)
+        return next(filter(None, map(git_dir_of, places)), None)
+
+    async def _fetch_module(self, path: str, url: str, copy: Path | None) -> None:
+        commit = self.modules[path]
+        if self._mirror.has(commit):
+            return
+        if copy:
+            with suppress(SourceError):
+                return await self._mirror.copy(copy, commit)
+        redact.register_url(url)
+        env = self._origin.access()
+        if self._origin.folder is None:  # as in git: a remote cannot ask for this machine's files
+            env["GIT_PROTOCOL_FROM_USER"] = "0"
+        try:
+            try:
+                await self._mirror.fetch(url, commit, commit, env)
+            except SourceError:
+                await self._mirror.search(url, commit, env)
+        except SourceError as error:
+            raise SourceError(
+                f"Cannot fetch commit {commit[:10]} of the submodule {path} from "
+                f"{redact.mask(url)}: {error} Push that commit, or check the URL and access."
+            ) from error
+
+    async def _fetch_lfs(self, commit: str, url: str) -> None:
+        if not await asyncio.to_thread(shutil.which, "git-lfs"):
+            found = await git(self._mirror.path, "grep", "-l", _POINTER, commit, check=False)
+            if found.text:
+                first = found.text.split("\n")[0].removeprefix(f"{commit}:")
+                raise SourceError(
+                    f"{first} is stored in Git LFS, and git-lfs is not installed. Install it."
+                )
+            return
+        self.lfs = True
+        remote = ("-c", f"remote.origin.url={Path(url).as_uri() if url[0] == '/' else url}")
+        try:
+            async with self._mirror.lock:
+                fetch = (*remote, "lfs", "fetch", "origin", commit)
+                await git(self._mirror.path, *fetch, env=self._origin.access())
+        except SourceError as error:
+            raise SourceError(
+                f"Git LFS content of {commit[:10]} is not available from {redact.mask(url)}: "
+                f"{error} Push it there, or run `git lfs fetch` in the source."
+            ) from error

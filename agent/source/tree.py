@@ -1,0 +1,114 @@
+"""The files of one snapshot, submodules' included: which are inputs, and copies of a few."""
+
+import asyncio
+import hashlib
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent import files
+from agent.errors import SourceError
+from agent.model import Snapshot
+from agent.source.git import LFS_FILTER, git
+from agent.source.mirror import Mirror
+from agent.store.cache import Cache
+
+GITLINK, SYMLINK = "160000", "120000"
+Entries = dict[str, str]  # "<mode> <type> <id>" by path
+
+
+async def list_files(mirror: Mirror, commit: str, prefix: str = "") -> Entries:
+    listing = await git(mirror.path, "ls-tree", "-r", "-z", commit)
+
+    def parse() -> Entries:
+        records = (record.split("\t", 1) for record in os.fsdecode(listing.stdout).split("\0")[:-1])
+        return {prefix + path: entry for entry, path in records}
+
+    return parse() if len(listing.stdout) < 100_000 else await asyncio.to_thread(parse)
+
+
+def id_of(entry: str) -> str:
+    return entry.rpartition(" ")[2]
+
+
+def is_under(path: str, root: str) -> bool:
+    return root in (".", path) or path.startswith(f"{root}/")
+
+
+@dataclass(frozen=True)
+class Tree:
+    snapshot: Snapshot
+    entries: Entries
+    mirror: Mirror
+
+    def inputs(
+        self, ignore: Sequence[str], java_roots: Sequence[str], left_out: Callable[[str], bool]
+    ) -> str:
+        """A hash of every file that a native build may read. Blocks."""
+        ignored: Callable[[str], bool] | None = None
+        if ignore:
+            from pathspec import GitIgnoreSpec
+
+            ignored = GitIgnoreSpec.from_lines(ignore).match_file
+        total = hashlib.sha256()
+        for path, entry in self.entries.items():
+            java = path.endswith(".java") and any(is_under(path, root) for root in java_roots)
+            skipped = java or left_out(path) or (ignored and ignored(path))
+            if not (skipped or entry.startswith(GITLINK)):
+                total.update(os.fsencode(f"{entry}\t{path}\0"))
+        return total.hexdigest()
+
+    def holds(self, root: str) -> bool:
+        return root in self.entries or any(is_under(path, root) for path in self.entries)
+
+    async def export(self, roots: Iterable[str], cache: Cache) -> Path:
+        """A folder with just these files and folders, and what their links point to."""
+        chosen = await self._with_link_targets(set(roots))
+        key = files.digest(chosen)
+        if folder := cache.get("exports", key):
+            return folder
+        records = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in chosen.items()))
+        with cache.scratch() as scratch:
+            (out := scratch / "tree").mkdir()
+            index = {"GIT_INDEX_FILE": str(scratch / "index")}
+            fill = ("update-index", "-z", "--index-info")
+            write = (*(LFS_FILTER if self.snapshot.lfs else ()), "checkout-index", "--all")
+            await git(self.mirror.path, *fill, tree=out, env=index, stdin=records)
+            await git(self.mirror.path, *write, tree=out, env=index)
+            return cache.put("exports", key, out)
+
+    async def _with_link_targets(self, roots: set[str]) -> Entries:
+        def select() -> Entries:
+            folders = tuple("" if root == "." else f"{root}/" for root in roots)
+            return {
+                path: entry
+                for path, entry in self.entries.items()
+                if (path in roots or path.startswith(folders) or path.endswith(".gitattributes"))
+                and not entry.startswith(GITLINK)
+            }
+
+        followed: set[str] = set()
+        while True:
+            # A root may also lie behind a link, as `include` does in `lib -> src/lib`.
+            parents = {str(parent) for root in roots for parent in Path(root).parents}
+            roots |= {path for path in parents if self.entries.get(path, "").startswith(SYMLINK)}
+            chosen = await asyncio.to_thread(select)
+            links = {path for path, entry in chosen.items() if entry.startswith(SYMLINK)} - followed
+            if not links:
+                return chosen
+            followed |= links
+            roots |= {await self._target_of(link) for link in links}
+
+    async def _target_of(self, link: str) -> str:
+        text = (await git(self.mirror.path, "cat-file", "blob", id_of(self.entries[link]))).stdout
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(link), os.fsdecode(text)))
+        through = (self.entries.get(str(parent), "") for parent in Path(link).parent.joinpath(os.fsdecode(text)).parents)
+        climbs_a_link = b".." in text and any(entry.startswith(SYMLINK) for entry in through)
+        if target.startswith("/") or is_under(target, "..") or climbs_a_link:
+            raise SourceError(
+                f"{link} is a link that leaves the source, and would be packaged. "
+                "Commit the file itself in its place."
+            )
+        return target
