@@ -1,0 +1,71 @@
+"""Deflates each library once, and keeps the result under the hash of its content."""
+
+import asyncio
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
+from functools import partial
+from pathlib import Path
+
+from agent.model import AbiResult, Blob
+from agent.package.archive import LEVEL, Deflated, Sums, deflate, write_zip
+from agent.package.threads import in_thread
+from agent.store.cache import Cache
+
+_TRAILER = struct.Struct("<L2Q")  # the `Sums`, after the deflate stream
+
+# A pool of its own, so that gigabytes of debug files never hold up the loop's other file work.
+_pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="deflate")
+
+
+async def precompress(result: AbiResult, cache: Cache) -> None:
+    """Do an ABI's share of the packaging now, while its siblings still build."""
+    await deflated(result.libraries | _debug_files([result]), cache)
+
+
+async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflated]:
+    """The compressed form of each blob, from the cache or made now."""
+    # The largest go first, so that the threads end together.
+    distinct = sorted(set(blobs.values()), key=lambda blob: -blob.size)
+    done = await asyncio.gather(
+        *(in_thread(partial(_deflate_blob, blob, cache), _pool) for blob in distinct)
+    )
+    by_blob = dict(zip(distinct, done, strict=True))
+    return {name: by_blob[blob] for name, blob in blobs.items()}
+
+
+async def write_debug_symbols(results: Sequence[AbiResult], cache: Cache, out: Path) -> bool:
+    """Write a zip of `<abi>/<file>`, unless there are no debug files."""
+    entries = await deflated(_debug_files(results), cache)
+    if entries:
+        await in_thread(partial(write_zip, out, entries))
+    return bool(entries)
+
+
+def _debug_files(results: Sequence[AbiResult]) -> dict[str, Blob]:
+    return {f"{each.abi}/{name}": blob for each in results for name, blob in each.debug.items()}
+
+
+def _deflate_blob(blob: Blob, cache: Cache) -> Deflated:
+    key = f"{blob.sha256}-isal{LEVEL}"
+    if (path := cache.get("deflated", key)) and (sums := _read_sums(path, blob)):
+        return Deflated(path, sums)
+    with cache.scratch() as scratch:
+        made = scratch / key
+        with cache.blob_path(blob).open("rb") as source, made.open("wb") as out:
+            sums = deflate(source, blob.size, out)
+            out.write(_TRAILER.pack(*astuple(sums)))
+        return Deflated(cache.put("deflated", key, made), sums)
+
+
+def _read_sums(path: Path, blob: Blob) -> Sums | None:
+    """None for an entry that a power cut left torn."""
+    with path.open("rb") as file:
+        length = file.seek(0, os.SEEK_END) - _TRAILER.size
+        if length < 0:
+            return None
+        file.seek(length)
+        sums = Sums(*_TRAILER.unpack(file.read()))
+    return sums if (sums.size, sums.deflated_size) == (blob.size, length) and length else None

@@ -1,0 +1,60 @@
+"""Runs file work off the event loop, in a way that a cancelled run can stop."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, TypeVar
+
+from agent.errors import PackageError
+
+T = TypeVar("T")
+
+# The compressor's output depends on how its input is cut, so this is part of the bytes we make.
+_CHUNK = 1 << 20
+_stop: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("stop")
+
+
+class _Stopped(Exception):
+    """Unwinds a thread whose result nobody wants any more."""
+
+
+async def in_thread(work: Callable[[], T], pool: Executor | None = None) -> T:
+    """Cancelling stops `work` at its next chunk, and waits until it has cleaned up."""
+    stop, context = threading.Event(), contextvars.copy_context()
+    context.run(_stop.set, stop)
+    future = asyncio.get_running_loop().run_in_executor(pool, partial(context.run, work))
+    try:
+        with file_errors():
+            return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        stop.set()
+        await asyncio.gather(future, return_exceptions=True)
+        raise
+
+
+def chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """The next `size` bytes of a file."""
+    stop = _stop.get(None)
+    while size:
+        if stop is not None and stop.is_set():
+            raise _Stopped
+        if not (chunk := file.read(min(size, _CHUNK))):
+            raise PackageError(f"{file.name} shrank while it was being packaged. Build again.")
+        size -= len(chunk)
+        yield chunk
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise PackageError(
+            f"Packaging failed: {error.strerror or error}{where}. "
+            "Check the state folder's free space and permissions, and build again."
+        ) from error
