@@ -36,14 +36,17 @@ MIGRATIONS = (
         project TEXT NOT NULL,
         run_id INTEGER,
         type TEXT NOT NULL,
+        topic TEXT,  -- a commit status: of those with one topic, only the newest may be sent
         document TEXT NOT NULL,  -- model.Event
         state TEXT NOT NULL,
         attempts INTEGER NOT NULL DEFAULT 0,
         created REAL NOT NULL,
         due REAL NOT NULL,
+        expires REAL NOT NULL,
         error TEXT
     );
     CREATE INDEX deliveries_by_state ON deliveries (state, endpoint);
+    CREATE INDEX deliveries_by_topic ON deliveries (topic) WHERE topic IS NOT NULL;
     CREATE INDEX deliveries_by_run ON deliveries (run_id)
     """,
 )
