@@ -17,9 +17,12 @@ from agent.package.linkage import Linkage, read_linkage
 from agent.package.threads import in_thread
 from agent.store.cache import Cache
 
-# These describe the jar that they came from, and would be false of the merged one.
 _NOT_MERGED = re.compile(
-    r"META-INF/(MANIFEST\.MF|INDEX\.LIST|[^/]+\.(SF|RSA|DSA|EC))|(.*/)?module-info\.class", re.I
+    # What describes the jar that it came from, and would be false of the merged one.
+    r"META-INF/(MANIFEST\.MF|INDEX\.LIST|[^/]+\.(SF|RSA|DSA|EC))|(.*/)?module-info\.class"
+    # Folders, and names that would leave the folder that someone unpacks the JAR into.
+    r"|.*/|/.*|(.*/)?\.\./.*",
+    re.IGNORECASE,
 )
 _CONCATENATED = re.compile(r"META-INF/(services/.+|(LICENSE|NOTICE)[^/]*)")
 
@@ -74,7 +77,7 @@ def _merge(jars: Sequence[Path], scratch: Path) -> dict[str, Content]:
         try:
             with zipfile.ZipFile(jar) as archive:
                 for name in archive.namelist():
-                    if name.endswith("/") or _NOT_MERGED.fullmatch(name):
+                    if _NOT_MERGED.fullmatch(name):
                         continue
                     if name in merged and not _CONCATENATED.fullmatch(name):
                         continue

@@ -10,7 +10,7 @@ from agent.errors import PackageError
 from agent.package import write_debug_symbols
 from agent.store.cache import Cache
 from tests.package.samples import aar, blueprint, entries, jar, library, result
-from tests.support.machine import real_aar
+from tests.support.machine import need, real_aar, sh
 
 ANDROID = "{http://schemas.android.com/apk/res/android}"
 METADATA = "META-INF/com/android/build/gradle/aar-metadata.properties"
@@ -187,3 +187,13 @@ async def test_onnx_runtimes_parts_make_its_aar_again(tmp_path, cache):
     differing = {name for name in real if ours[name] != real[name]}
     assert differing == {"AndroidManifest.xml", "classes.jar", "proguard.txt"}
     assert out.stat().st_size < 1.12 * real_aar("ort").stat().st_size
+
+
+async def test_aapt2_reads_the_manifest(tmp_path, cache):
+    (tmp_path / "m.xml").write_bytes(await manifest_of(tmp_path, cache, None))
+    framework = need("/usr/share/android-framework-res/framework-res.apk")
+    apk = tmp_path / "app.apk"
+    sh(need("aapt2"), "link", "--manifest", tmp_path / "m.xml", "-I", framework, "-o", apk)
+    badging = sh(need("aapt2"), "dump", "badging", apk)
+    assert "package: name='com.example.demo'" in badging
+    assert "dkVersion:'24'\ntargetSdkVersion:'34'" in badging
