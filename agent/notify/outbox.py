@@ -1,0 +1,194 @@
+"""Events are stored with the change that caused them, and sent at least once, in order.
+
+Each endpoint has one request in flight at most, for its oldest pending row. When an endpoint
+may be tried next is known only in memory, so a new process tries everything at once.
+"""
+
+import asyncio
+import math
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+import structlog
+
+from agent import redact
+from agent.config.notify import Notifier
+from agent.model import Event
+from agent.notify import backoff, routes
+from agent.notify.exchange import Notice, Outcome, Verdict
+from agent.notify.routes import Route
+from agent.store import outbox
+from agent.store.database import Database
+from agent.store.outbox import Letter
+
+if TYPE_CHECKING:
+    from agent.notify.sender import Sender
+
+T = TypeVar("T")
+log = structlog.get_logger()
+_DATABASE_PAUSE = 2.0
+
+
+def new_id() -> str:
+    return f"msg_{uuid.uuid4().hex}"
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._routes: dict[str, list[Route]] = {}
+        self._base_url: str | None = None
+        self._woken = asyncio.Event()
+        self._sender: Sender | None = None
+        self._not_before: dict[str, float] = {}  # by endpoint, on the monotonic clock
+        self._gone: dict[str, Outcome] = {}  # by endpoint
+
+    def configure(self, notifiers: Mapping[str, Sequence[Notifier]], base_url: str | None) -> None:
+        """Take the notifiers of each project. One that is new or changed is tried at once."""
+        known = [route for project in self._routes.values() for route in project]
+        self._routes = {project: routes.routes(its) for project, its in notifiers.items()}
+        self._base_url = base_url and redact.without_credentials(base_url)
+        current = [route for project in self._routes.values() for route in project]
+        for route in (*known, *current):
+            if (route in known) != (route in current):
+                self._forgive(route.endpoint)
+        self.wake()
+
+    def record(self, db: sqlite3.Connection, event: Event) -> None:
+        """Store an event in the caller's transaction. Call `wake` once that has committed."""
+        if wanted := [r for r in self._routes.get(event.project, ()) if r.notifier.wants(event)]:
+            document = routes.dump(event)
+            for route in wanted:
+                routes.post(db, route, event, new_id(), document)
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        await self._dispatch(math.inf)
+
+    async def flush(self, timeout: float) -> int:
+        """In place of `run`: send what can be sent in time, and return how many remain."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._dispatch(time.monotonic() + timeout)
+        return (await self._database.call(outbox.counts))["pending"]
+
+    async def replay(self, delivery_id: int | None = None) -> int:
+        """Queue one failed delivery again, or all, under the same ids. Returns how many."""
+
+        def revive(db: sqlite3.Connection) -> list[str]:
+            endpoints = []
+            for letter in outbox.failed(db, delivery_id):
+                # By label too: the usual cure for a failure is a new URL.
+                if route := self._route(letter) or self._namesake(letter):
+                    outbox.revive(db, letter, route.endpoint)
+                    endpoints.append(route.endpoint)
+            return endpoints
+
+        endpoints = await self._database.call(revive)
+        for endpoint in endpoints:
+            self._forgive(endpoint)
+        self.wake()
+        return len(endpoints)
+
+    async def _dispatch(self, deadline: float) -> None:
+        busy: dict[str, asyncio.Task[None]] = {}
+        try:
+            while True:
+                self._woken.clear()
+                # Before the query: a task that ends during it leaves a stale row in the answer.
+                busy = {endpoint: task for endpoint, task in busy.items() if not task.done()}
+                soonest = math.inf
+                for letter in await self._persist(outbox.next_in_line):
+                    if letter.endpoint in busy:
+                        continue
+                    if (due := self._not_before.get(letter.endpoint, 0)) > time.monotonic():
+                        soonest = min(soonest, due)
+                    else:
+                        busy[letter.endpoint] = asyncio.create_task(self._deliver(letter))
+                        busy[letter.endpoint].add_done_callback(lambda _: self.wake())
+                if not busy and soonest > deadline:
+                    return
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(soonest - time.monotonic(), 3600)):
+                        await self._woken.wait()
+        finally:
+            for task in busy.values():
+                task.cancel()
+            await asyncio.gather(*busy.values(), return_exceptions=True)
+            if self._sender is not None:
+                await self._sender.close()
+
+    async def _deliver(self, letter: Letter) -> None:
+        outcome = await self._attempt(letter)
+        attempts, error = letter.attempts + 1, outcome.detail
+        retry = outcome.verdict is Verdict.RETRY
+        pause = min(outcome.pause, backoff.LONGEST_PAUSE)
+        if retry:
+            pause = max(pause, backoff.delay(attempts))
+        self._not_before[letter.endpoint] = time.monotonic() + pause
+        about = log.bind(
+            project=letter.project, run=letter.run_id, notifier=letter.label, type=letter.type
+        )
+        if outcome.verdict is Verdict.DELIVERED:
+            await self._persist(lambda db: outbox.note_attempt(db, letter, "delivered", None))
+            about.debug("notification delivered")
+        elif not retry:
+            await self._persist(lambda db: outbox.note_attempt(db, letter, "failed", error))
+            about.error("notification refused", error=error)
+        elif backoff.exhausted(attempts, letter.expires, time.time()):
+            await self._persist(lambda db: outbox.give_up(db, letter, error))
+            about.error("notification given up", error=error, attempts=attempts)
+        else:
+            await self._persist(lambda db: outbox.note_attempt(db, letter, "pending", error, pause))
+            about.warning("notification will be retried", error=error, seconds=round(pause, 1))
+
+    async def _attempt(self, letter: Letter) -> Outcome:
+        if (route := self._route(letter)) is None:
+            return Outcome(Verdict.REFUSED, "its notifier was removed, or has another URL now")
+        if letter.endpoint in self._gone:
+            return self._gone[letter.endpoint]
+        try:
+            if self._sender is None:
+                from agent.notify.sender import Sender  # brings in aiohttp
+
+                self._sender = Sender()
+            event = routes.load(letter.document)
+            notice = Notice(route.notifier, event, letter.event_id, self._base_url)
+            outcome = await self._sender.send(notice)
+        except Exception as error:
+            # One bad row must not stop the rest. The error's text could hold the URL.
+            return Outcome(Verdict.REFUSED, f"could not be sent ({type(error).__name__})")
+        if outcome.verdict is Verdict.GONE:
+            detail = f"not sent, since the endpoint is gone ({outcome.detail})"
+            self._gone[letter.endpoint] = Outcome(Verdict.GONE, detail)
+        return outcome
+
+    async def _persist(self, call: Callable[[sqlite3.Connection], T]) -> T:
+        """Wait out a full disk. Going on would send the same row over and over."""
+        complained = False
+        while True:
+            try:
+                return await self._database.call(call)
+            except sqlite3.Error as error:
+                if not complained:
+                    log.error("notifications wait for the database", error=str(error))
+                complained = True
+                await asyncio.sleep(_DATABASE_PAUSE)
+
+    def _route(self, letter: Letter) -> Route | None:
+        found = [r for r in self._routes.get(letter.project, ()) if r.endpoint == letter.endpoint]
+        return min(found, key=lambda route: route.label != letter.label, default=None)
+
+    def _namesake(self, letter: Letter) -> Route | None:
+        found = (r for r in self._routes.get(letter.project, ()) if r.label == letter.label)
+        return next(found, None)
+
+    def _forgive(self, endpoint: str) -> None:
+        self._not_before.pop(endpoint, None)
+        self._gone.pop(endpoint, None)

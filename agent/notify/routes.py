@@ -1,0 +1,95 @@
+"""Which notifiers an event goes to, and how it is kept until then."""
+
+import hashlib
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agent import redact
+from agent.config.notify import STATUS_KINDS, Notifier
+from agent.model import Event
+from agent.notify import forge
+from agent.store import outbox
+from agent.store.outbox import Letter
+
+_FREE_TEXT = ("subject", "error", "warnings", "detail")
+_VERDICTS = ("run.succeeded", "run.failed")
+
+
+@dataclass(frozen=True)
+class Route:
+    notifier: Notifier
+    label: str  # unique in its project, and no secret
+    endpoint: str  # shared by all that post to one URL, so that they keep one order and pace
+
+
+def routes(notifiers: Sequence[Notifier]) -> list[Route]:
+    found, seen = [], Counter[str]()
+    for notifier in notifiers:
+        name = notifier.name or notifier.kind
+        seen[name] += 1
+        label = name if seen[name] == 1 else f"{name} {seen[name]}"
+        endpoint = hashlib.sha256(f"{notifier.kind} {notifier.address}".encode()).hexdigest()
+        found.append(Route(notifier, label, endpoint[:32]))
+    return found
+
+
+def post(db: sqlite3.Connection, route: Route, event: Event, event_id: str, document: str) -> None:
+    run_id = event.run.id if event.run else None
+    letter = Letter(
+        event_id, route.endpoint, route.label, event.project, run_id, event.type, None, document
+    )
+    if event.run is None or route.notifier.kind not in STATUS_KINDS:
+        outbox.add(db, letter)
+        return
+    name = forge.context(route.notifier, event.run).lower()
+    topic = f"{event.project} {route.label} {event.run.commit} {name}"
+    if status := _status_to_show(replace(letter, topic=topic), outbox.of_topic(db, topic)):
+        outbox.add(db, status)
+
+
+def _status_to_show(new: Letter, earlier: list[Letter]) -> Letter | None:
+    """Several runs may build one commit, and share its status.
+
+    One that ends without a verdict must hide neither another's verdict nor a newer run.
+    """
+    if new.type in _VERDICTS:
+        return new
+    if any((letter.run_id or 0) > (new.run_id or 0) for letter in earlier):
+        return None
+    if new.type in ("run.cancelled", "run.superseded"):
+        for letter in earlier:
+            if letter.type in _VERDICTS:
+                return replace(new, document=letter.document)
+    return new
+
+
+def dump(event: Event) -> str:
+    if event.run is not None:
+        event = replace(event, run=replace(event.run, steps=[], findings=[]))
+    text = json.dumps(_masked(asdict(event)), ensure_ascii=False, default=str)
+    return text.encode(errors="replace").decode()  # git's undecodable bytes are lone surrogates
+
+
+def load(document: str) -> Event:
+    return _events().validate_json(document)
+
+
+@cache
+def _events() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
+
+
+def _masked(value: Any, free_text: bool = False) -> Any:
+    """Only prose is masked: a password such as `demo` must not garble names and states."""
+    if isinstance(value, dict):
+        return {key: _masked(item, key in _FREE_TEXT) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, free_text) for item in value]
+    return redact.mask(value) if free_text and isinstance(value, str) else value
