@@ -52,7 +52,8 @@ def discord(notice: Notice) -> Request:
         ],
     }
     if message.link:
-        embed["url"] = message.link
+        # Not as the embed's `url`, where an address that Discord dislikes costs the message.
+        embed["fields"].append({"name": "Details", "value": f"[{_OPEN}]({message.link})"})
     if message.excerpt:
         embed["description"] = f"```\n{message.excerpt}\n```"
     # Unless asked to wait, Discord answers 204 even for a message that it then drops.

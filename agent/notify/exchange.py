@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from agent import redact
 from agent.config.notify import Notifier
 from agent.model import Event
 
@@ -25,7 +26,7 @@ class Notice:
         if self.base_url is None:
             return None
         page = f"runs/{self.event.run.id}" if self.event.run else ""
-        return f"{self.base_url.rstrip('/')}/{page}"
+        return f"{redact.without_credentials(self.base_url).rstrip('/')}/{page}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
-from agent import redact
 from agent.config.notify import Notifier
 from agent.model import Event
 from agent.notify import backoff, routes
@@ -51,7 +50,7 @@ class Outbox:
         """Take the notifiers of each project. One that is new or changed is tried at once."""
         known = [route for project in self._routes.values() for route in project]
         self._routes = {project: routes.routes(its) for project, its in notifiers.items()}
-        self._base_url = base_url and redact.without_credentials(base_url)
+        self._base_url = base_url
         current = [route for project in self._routes.values() for route in project]
         for route in (*known, *current):
             if (route in known) != (route in current):
