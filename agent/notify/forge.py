@@ -82,6 +82,10 @@ def newest_commit(notifier: Notifier) -> Request:
     return _call(notifier, f"commits?{query}")
 
 
+def gitea_commit(notifier: Notifier, commit: str) -> Request:
+    return _call(notifier, f"git/commits/{commit}?stat=false&files=false")
+
+
 def trial_status(notifier: Notifier, commit: str) -> Request:
     body = _status(notifier, "aar-agent/notify-test", "A test status from aar-agent")
     return _call(notifier, f"statuses/{commit}", body | {"state": "success"})
@@ -96,12 +100,6 @@ def judge_gitlab(reply: Reply) -> Verdict:
     if reply.status == 400 and "Cannot transition status" in reply.text:
         return Verdict.DELIVERED  # it has this state already: the first reply was lost
     return Verdict.RETRY if reply.status == 409 else exchange.judge(reply)
-
-
-def judge_gitea(reply: Reply) -> Verdict:
-    # Gitea answers 500 for a commit that was never pushed, which must not hold up the others.
-    unknown_commit = reply.status == 500 and "object does not exist" in reply.text
-    return Verdict.REFUSED if unknown_commit else exchange.judge(reply)
 
 
 def _status(notifier: Notifier, name: str, description: str) -> dict[str, str]:

@@ -45,7 +45,8 @@ MIGRATIONS = (
         expires REAL NOT NULL,
         error TEXT
     );
-    CREATE INDEX deliveries_by_state ON deliveries (state, endpoint);
+    CREATE INDEX deliveries_by_state ON deliveries (state);
+    CREATE INDEX deliveries_in_line ON deliveries (state, endpoint) WHERE state = 'pending';
     CREATE INDEX deliveries_by_topic ON deliveries (topic) WHERE topic IS NOT NULL;
     CREATE INDEX deliveries_by_run ON deliveries (run_id)
     """,

@@ -86,6 +86,8 @@ class Forge:
         path = request.path.partition("?")[0]
         if (request.method, path) == ("GET", f"{self.api}/{self.commits}"):
             return Answer(200, json.dumps([{self.commit_key: COMMIT}]))
+        if path == f"{self.api}/git/commits/{COMMIT}":
+            return Answer(200, json.dumps({"sha": COMMIT}))
         if path == f"{self.api}/dispatches":
             return self.dispatch(request.json)
         if not path.startswith(f"{self.api}/statuses/"):
@@ -142,7 +144,7 @@ class GitLab(Forge):
 class Gitea(Forge):
     api = "/api/v1/repos/team/demo"
     scheme = "token"
-    unknown_commit = Answer(500, '{"message": "object does not exist"}')
+    unknown_commit = Answer(500, '{"message": ""}')
 
 
 FORGES = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}

@@ -116,6 +116,11 @@ async def test_commits_that_the_forge_lacks_hold_up_nothing(office, forge):
     assert await office.settled() == ["failed", "delivered"]
 
 
+async def test_an_error_of_the_forge_itself_is_retried(sender, forge):
+    forge.server.script(500)
+    assert (await sender.send(notice(forge.notifier, event()))).verdict is Verdict.RETRY
+
+
 @only("gitlab")
 async def test_gitlab_may_lose_a_reply_or_be_busy(office, forge, quick_retries):
     def lose_the_reply(request):
