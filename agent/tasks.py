@@ -1,4 +1,4 @@
-"""Three things that asyncio leaves to its users."""
+"""A few things that asyncio leaves to its users."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -38,3 +38,12 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> bool:
     came = event.is_set()
     event.clear()
     return came
+
+
+async def all_of(*work: Awaitable[Any]) -> list[Any]:
+    """`gather`, but the first error cancels the rest, and nothing is left running."""
+    tasks = [asyncio.ensure_future(one) for one in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        await cancel_and_wait(tasks)

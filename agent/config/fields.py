@@ -77,6 +77,10 @@ NAME_ADVICE = "use letters, digits, '.', '_' and '-', starting with a letter or 
 Name = Annotated[str, matching(NAME_PATTERN, NAME_ADVICE)]
 
 
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(NAME_PATTERN, text, re.ASCII))
+
+
 def resolve(value: str | Path, info: ValidationInfo) -> Path:
     """A path as written in the file that is being read, made absolute."""
     folder: Path = (info.context or {}).get("folder", Path.cwd())

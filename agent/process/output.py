@@ -8,6 +8,7 @@ from pathlib import Path
 from agent.redact import StreamMask
 
 _TAIL_BYTES = 4 * 1024 * 1024
+_EXCERPT_BYTES = 1024 * 1024
 _PROGRESS = re.compile(rb"^\[ *(\d{1,7})(?:/(\d{1,7})|%)\] ", re.MULTILINE)  # Ninja's, or make's
 
 
@@ -43,6 +44,18 @@ class BuildLog:
     def note(self, line: str) -> None:
         """Add a line of our own."""
         self.write(f"{line}\n".encode(errors="replace"))
+
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
+    def excerpt(self, start: int) -> str:
+        """The output since the file had that size; of a great deal, the head and the tail."""
+        with self._lock, self.path.open("rb") as file:
+            file.seek(start)
+            head = file.read(_EXCERPT_BYTES)
+            file.seek(max(file.tell(), self.size - _EXCERPT_BYTES))
+            return (head + file.read() + self._tail[-_EXCERPT_BYTES:]).decode(errors="replace")
 
     def close(self) -> None:
         with self._lock:

@@ -111,7 +111,9 @@ class Source:
         """What `build` and `trigger` mean by a ref; by none, the main branch or the saved files."""
         survey = await self.survey()
         refs, main = survey.refs, self.origin.main_ref(survey.refs)
-        known = {ref: Tip(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()}
+        known = {
+            ref: Tip(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()
+        }
         if name is None or self.origin.is_plain_folder:
             known |= {tip.ref: tip for tip in survey.branches}
         name = name or (self.builds_saves and refs.current) or main

@@ -104,7 +104,10 @@ class Tree:
     async def _target_of(self, link: str) -> str:
         text = (await git(self.mirror.path, "cat-file", "blob", id_of(self.entries[link]))).stdout
         target = posixpath.normpath(posixpath.join(posixpath.dirname(link), os.fsdecode(text)))
-        through = (self.entries.get(str(parent), "") for parent in Path(link).parent.joinpath(os.fsdecode(text)).parents)
+        through = (
+            self.entries.get(str(parent), "")
+            for parent in Path(link).parent.joinpath(os.fsdecode(text)).parents
+        )
         climbs_a_link = b".." in text and any(entry.startswith(SYMLINK) for entry in through)
         if target.startswith("/") or is_under(target, "..") or climbs_a_link:
             raise SourceError(

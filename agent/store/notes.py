@@ -6,7 +6,9 @@ from typing import Any
 
 
 def get(db: Connection, kind: str, key: str) -> Any:
-    row = db.execute("SELECT document FROM notes WHERE kind = ? AND key = ?", (kind, key)).fetchone()
+    row = db.execute(
+        "SELECT document FROM notes WHERE kind = ? AND key = ?", (kind, key)
+    ).fetchone()
     return json.loads(row[0]) if row else None
 
 

@@ -3,10 +3,13 @@
 import json
 from functools import cache
 from sqlite3 import Connection
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from agent.model import Run, State
+
+PAGE = 100
 
 
 @cache
@@ -19,16 +22,13 @@ def next_id(db: Connection) -> int:
     return int(row[0]) + 1 if row else 1
 
 
-def save(db: Connection, run: Run) -> None:
+def save(db: Connection, run: dict[str, Any]) -> None:
+    """`run` is the JSON form, which the caller makes while nothing else can change the run."""
     db.execute(
-        "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO runs VALUES (:id, :project, :variant, :ref, :state, :queued_at, :document)"
         " ON CONFLICT (id) DO UPDATE SET state = excluded.state, document = excluded.document",
-        (run.id, run.project, run.variant, run.ref, run.state, run.queued_at, _document(run)),
+        run | {"document": json.dumps(run, separators=(",", ":"))},
     )
-
-
-def _document(run: Run) -> str:
-    return json.dumps(run.to_json(), separators=(",", ":"))
 
 
 def _parse(document: str) -> Run:
@@ -50,7 +50,7 @@ def listing(
     ref: str | None = None,
     state: State | None = None,
     before: int | None = None,
-    limit: int = 50,
+    limit: int = PAGE,
 ) -> list[Run]:
     """Newest first. `before` is the id at which the previous page ended."""
     # The + keeps SQLite off the index of states where a narrower one applies.

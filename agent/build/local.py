@@ -1,0 +1,111 @@
+"""Builds ABIs on this machine. A cluster's workers run the same code."""
+
+import asyncio
+import os
+from functools import partial
+
+from agent.build import results
+from agent.build.commands import Commands, compiler_cache
+from agent.build.executor import Observer
+from agent.build.fingerprint import fingerprint, setup_of
+from agent.build.workspace import Workspace
+from agent.errors import TransientBuildError
+from agent.model import AbiResult
+from agent.process.environment import inherited
+from agent.process.tool import Argv
+from agent.recipes import recipe_named
+from agent.recipes.base import Job, Tools
+from agent.recipes.request import AbiRequest
+from agent.schedule.policy import Ticket
+from agent.schedule.slots import Slots
+from agent.source.mirror import Mirror
+from agent.store.cache import Cache
+from agent.store.folder import StateFolder
+from agent.units import format_duration
+
+
+class LocalExecutor:
+    """The snapshot must be in the project's mirror, and the JNI headers in the cache."""
+
+    def __init__(self, state: StateFolder, slots: Slots) -> None:
+        self._state = state
+        self._slots = slots
+        self._cache = Cache(state.cache)
+
+    def detach(self) -> None:
+        """Local builds end with the daemon; their build folders keep what was done."""
+
+    async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
+        root = self._state.workspace(request.project, request.variant, request.abi)
+        space = Workspace(root, request)
+        who = (request.project, request.variant, request.run_id)
+        ticket = Ticket(*who, str(space.source), request.expected_seconds)
+        # In line before the lookup, so that the order does not depend on whose ends first.
+        with self._slots.queue(ticket) as granted:
+            tools, setup, known = await asyncio.to_thread(self._look_up, request)
+            if not known and not granted.is_set():
+                observer.waiting("a build slot")
+                await granted.wait()
+                # Another branch may have built the same, or the toolchain changed, meanwhile.
+                tools, setup, known = await asyncio.to_thread(self._look_up, request)
+            if known:
+                observer.log.note("aar-agent: these inputs were built before; reusing that result")
+                return known
+            observer.started()
+            try:
+                async with asyncio.timeout(request.timeout) as limit:
+                    result = await self._build(space, tools, setup, ticket, observer)
+            except TimeoutError:
+                if not limit.expired():
+                    raise
+                raise TransientBuildError(
+                    f"The build timed out after {format_duration(request.timeout)} and was "
+                    "stopped. If it needs longer, raise limits.timeout."
+                ) from None
+            await asyncio.to_thread(self._remember, request, setup, result)
+            return result
+
+    def _look_up(self, request: AbiRequest) -> tuple[Tools, str, AbiResult | None]:
+        tools = recipe_named(request.recipe).tools(request)
+        setup = setup_of(request, tools)
+        if request.clean or request.in_place:
+            return tools, setup, None
+        return tools, setup, results.look_up(self._cache, fingerprint(request, setup))
+
+    def _remember(self, request: AbiRequest, setup: str, result: AbiResult) -> None:
+        # An outside file that changed during the build may or may not be in the result.
+        steady = setup == setup_of(request, recipe_named(request.recipe).tools(request))
+        if steady and not request.in_place:
+            results.remember(self._cache, fingerprint(request, setup), result)
+
+    async def _build(
+        self, space: Workspace, tools: Tools, setup: str, ticket: Ticket, observer: Observer
+    ) -> AbiResult:
+        request, log = space.request, observer.log
+        await space.prepare(Mirror(self._state.mirror(request.project)), self._cache, setup)
+        for warning in tools.warnings:
+            log.note(f"aar-agent: {warning}")
+        env = compiler_cache(request, space.root, self._state.root / "ccache")
+        env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
+        commands = Commands(space.source, env, log, request.silence, request.grace)
+
+        async def run_pooled(argv: Argv) -> bool:
+            pool = partial(self._slots.pooled, ticket)
+            return not request.halvings and await commands.run_pooled(argv, space.build_dir, pool)
+
+        job = Job(
+            request=request,
+            tools=tools,
+            source=space.source,
+            build_dir=space.build_dir,
+            workspace=space.root,
+            out=space.out,
+            jni_headers=space.jni_headers,
+            jobs=self._slots.claim_jobs(ticket, request.halvings),
+            cache=self._cache,
+            log=log,
+            run=commands.run,
+            run_pooled=run_pooled,
+        )
+        outputs = await recipe_named(request.recipe).build(job)
+        return await results.collect(self._cache, request.abi, outputs, tools)

@@ -1,0 +1,97 @@
+"""Turns a build's outputs into a result in the cache, and finds results there again."""
+
+import asyncio
+from dataclasses import replace
+from functools import cache as once
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from agent import files
+from agent.model import AbiResult, Blob
+from agent.process import tool
+from agent.recipes.base import Outputs, Tools
+from agent.recipes.toolchain import find_objcopy, signature
+from agent.store.cache import Cache
+from agent.verify.elf import ElfError, read_elf
+
+_SHT_SYMTAB = 2
+
+
+@once
+def _adapter() -> TypeAdapter[AbiResult]:
+    return TypeAdapter(AbiResult)
+
+
+def look_up(cache: Cache, key: str) -> AbiResult | None:
+    """Blocks."""
+    try:
+        path = cache.get("results", key)
+        result = _adapter().validate_json(path.read_bytes()) if path else None
+    except (OSError, ValidationError):
+        return None
+    return replace(result, cached=True) if result and is_whole(cache, result) else None
+
+
+def is_whole(cache: Cache, result: AbiResult) -> bool:
+    return all(map(cache.has_blob, result.blobs()))
+
+
+def remember(cache: Cache, key: str, result: AbiResult) -> None:
+    files.write_atomically(cache.root / "results" / key, _adapter().dump_json(result))
+
+
+async def collect(cache: Cache, abi: str, outputs: Outputs, tools: Tools) -> AbiResult:
+    def store(group: dict[str, Path]) -> dict[str, Blob]:
+        return {name: cache.add_blob(path) for name, path in sorted(group.items())}
+
+    result = AbiResult(abi, tools.toolchain, {})
+    warnings = [*tools.warnings, *outputs.warnings]
+    for name, path in sorted(outputs.libraries.items()):
+        stripped = await _strip(cache, path, tools, warnings)
+        result.libraries[name] = stripped.libraries["file"]
+        if debug := stripped.debug.get("file"):
+            result.debug[f"{name}.debug"] = debug
+    return replace(
+        result,
+        headers=await asyncio.to_thread(store, outputs.headers),
+        executables=await asyncio.to_thread(store, outputs.executables),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+
+
+async def _strip(cache: Cache, library: Path, tools: Tools, warnings: list[str]) -> AbiResult:
+    """One library and its debug file, cached as a result of their own: most do not change."""
+
+    async def made(stripped: Path, debug: Path | None = None) -> AbiResult:
+        paths = [stripped, debug] if debug else [stripped]
+        blobs = [{"file": await asyncio.to_thread(cache.add_blob, path)} for path in paths]
+        return AbiResult("", tools.toolchain, blobs[0], blobs[1] if debug else {})
+
+    if not await asyncio.to_thread(_has_symbols, library):
+        return await made(library)
+    if not (objcopy := await asyncio.to_thread(find_objcopy, tools.ndk)):
+        warnings.append(
+            "llvm-objcopy was not found, so the libraries are not stripped and no debug symbols "
+            "are published. Install LLVM, or use an NDK."
+        )
+        return await made(library)
+    key = files.digest(await asyncio.to_thread(files.file_digest, library), signature(objcopy))
+    if known := await asyncio.to_thread(look_up, cache, key):
+        return known
+    with cache.scratch() as scratch:
+        for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped")):
+            done = await tool.run([objcopy, mode, library, scratch / name], check=False)
+            if done.code != 0:
+                warnings.append(f"{library.name} is not stripped: {done.stderr[:300]}")
+                return await made(library)
+        result = await made(scratch / "stripped", scratch / "debug")
+    remember(cache, key, result)
+    return result
+
+
+def _has_symbols(library: Path) -> bool:
+    try:
+        return any(section.type == _SHT_SYMTAB for section in read_elf(library).sections)
+    except ElfError:
+        return False  # Mach-O or PE; or something else, which the gate will name

@@ -1,0 +1,1 @@
+"""Runs, from queueing to publication. `steps` is one run; `Engine` holds them all."""

@@ -1,0 +1,173 @@
+"""An open state folder with all that builds in it. The daemon and `build` each hold one."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Self
+
+import structlog
+
+from agent import files
+from agent.build.executor import Executor
+from agent.build.local import LocalExecutor
+from agent.config.project import Project
+from agent.config.root import Config
+from agent.errors import PublishError, UsageError
+from agent.model import Coordinates, Run, State
+from agent.notify import Outbox
+from agent.pipeline import steps
+from agent.pipeline.context import Context, Stopped, explain
+from agent.pipeline.dispatcher import Dispatcher
+from agent.pipeline.journal import Journal, Record
+from agent.pipeline.publishing import distribute
+from agent.process.environment import OWNER
+from agent.process.supervise import kill_survivors
+from agent.publish import FolderRepository
+from agent.recipes.catalog import WHOLE_FOLDER, Catalog, Variants
+from agent.schedule.slots import Slots
+from agent.source.mirror import Mirror
+from agent.source.project import Source
+from agent.store import runs
+from agent.store.cache import Cache
+from agent.store.database import Database
+from agent.store.folder import StateFolder
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def occupy(state: StateFolder, command: str) -> AsyncIterator[None]:
+    """Hold a state folder, with nothing left alive or lying about from its last holder."""
+    with state.held(command):
+        if killed := await asyncio.to_thread(kill_survivors, str(state.root)):
+            log.warning("ended processes that an earlier aar-agent left", count=killed)
+        os.environ[OWNER] = str(state.root)
+        await asyncio.to_thread(files.remove, state.cache / "scratch")
+        yield
+
+
+class Engine:
+    config: Config
+
+    def __init__(self, config: Config, database: Database, next_id: int) -> None:
+        self.state = StateFolder(config.state_dir)
+        self.database = database
+        self.cache = Cache(self.state.cache)
+        self.repository = FolderRepository(self.state.maven)
+        self.outbox = Outbox(database)
+        self.journal = Journal(database, self.outbox)
+        self.dispatcher = Dispatcher(self.journal, self._execute, next_id)
+        self.slots = Slots(config.limits.builds, config.limits.jobs)
+        self.executor: Executor = LocalExecutor(self.state, self.slots)
+        self.catalog = Catalog()
+        self.sources: dict[str, Source] = {}
+        self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
+        self._javac_slots = asyncio.Semaphore(2)  # many runs may start at once
+        self._republishing: set[int] = set()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, config: Config, command: str) -> AsyncIterator[Self]:
+        """`command` is what others are told when they find the state folder in use."""
+        state = StateFolder(config.state_dir)
+        async with occupy(state, command):
+            database = await Database.open(state.database)
+            try:
+                engine = cls(config, database, await database.call(runs.next_id))
+                await engine.configure(config)
+                try:
+                    yield engine
+                finally:
+                    engine.executor.detach()
+                    await engine.dispatcher.stop()
+                    await engine.journal.close()
+            finally:
+                await database.close()
+
+    async def configure(self, config: Config, url: str | None = None) -> None:
+        """Runs under way keep the configuration that they started with."""
+        names = {project.name for project in config.projects}
+        self.catalog.projects = {n: v for n, v in self.catalog.projects.items() if n in names}
+        for project in config.projects:
+            await asyncio.to_thread(self.catalog.load, project)
+        self.config = config
+        self.slots.resize(config.limits.builds, config.limits.jobs)
+        self.outbox.configure(
+            {p.name: p.notify for p in config.projects}, config.server.public_url or url
+        )
+        outputs = [self.state.root]
+        outputs += [t.folder for project in config.projects for t in project.publish if t.folder]
+        mirrors = {name: source.mirror for name, source in self.sources.items()}
+        self.sources = {
+            p.name: Source(p, mirrors.get(p.name) or Mirror(self.state.mirror(p.name)), outputs)
+            for p in config.projects
+        }
+
+    def project(self, name: str) -> Project:
+        if project := self.config.project(name):
+            return project
+        known = ", ".join(self.sources)
+        raise UsageError(f"There is no project {name!r}. Choose from: {known}.")
+
+    async def trigger(
+        self, name: str, variants: Sequence[str] = (), ref: str | None = None, clean: bool = False
+    ) -> list[Run]:
+        """Queue one run for each of those variants, or of all, whether or not anything changed."""
+        found = await asyncio.to_thread(self.catalog.load, self.project(name))
+        chosen = found.select(tuple(variants))
+        commit = await self.sources[name].resolve(ref)
+        return [self.dispatcher.submit(variant, commit, clean=clean) for variant in chosen]
+
+    async def republish(self, run_id: int) -> Run:
+        """Send a finished run's files to the targets that lack them. The run says how it went."""
+        record = await self.journal.record(run_id)
+        if record is None or not (record.run.artifact and record.run.state.final):
+            raise UsageError(f"Run {run_id} has not ended with an AAR; `aar-agent trigger` builds.")
+        run, targets = record.run, self.project(record.run.project).publish
+        placed = []
+        for artifact in filter(None, (run.artifact, run.desktop)):
+            stamp = record.progress.stamps.get(artifact.coordinates)
+            found = await self.repository.find(Coordinates(*artifact.coordinates.split(":")), stamp)
+            if found is None:
+                raise UsageError(f"The files of run {run_id} are gone; `aar-agent trigger` builds.")
+            placed.append(found)
+        if run_id in self._republishing:
+            raise UsageError(f"Run {run_id} is being published again right now; wait for that.")
+        self._republishing.add(run_id)
+        before = run.state
+        try:
+            await distribute(self.journal, record, targets, placed)
+            run.state, run.error, run.recovered = State.SUCCEEDED, None, before is State.FAILED
+        except PublishError as error:
+            run.state, run.error = State.FAILED, explain(error)
+        finally:
+            self._republishing.discard(run_id)
+        self.journal.save(record, f"run.{run.state}" if run.state is not before else None)
+        return run
+
+    async def _execute(self, record: Record) -> None:
+        run = record.run
+        variants = self.catalog.projects.get(run.project, Variants())
+        if run.variant not in variants.valid and not {run.variant, WHOLE_FOLDER} & {
+            *variants.broken
+        }:
+            raise Stopped(State.CANCELLED, f"{run.project} no longer has a variant {run.variant}.")
+        variant = variants.select((run.variant,))[0]
+        scratch = variant.standalone and FolderRepository(
+            variant.standalone.repository, scratch=True
+        )
+        context = Context(
+            record=record,
+            variant=variant,
+            source=self.sources[run.project],
+            config=self.config,
+            state=self.state,
+            cache=self.cache,
+            database=self.database,
+            journal=self.journal,
+            executor=self.executor,
+            repository=scratch or self.repository,
+            javac_slots=self._javac_slots,
+        )
+        await steps.execute(context)

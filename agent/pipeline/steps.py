@@ -1,0 +1,69 @@
+"""One run, from a commit to its publication."""
+
+import asyncio
+
+from agent import files
+from agent.errors import AgentError
+from agent.model import AbiResult, AbiStatus, State, now
+from agent.pipeline import assembly, gate, publishing
+from agent.pipeline.abis import build_abis, request_for
+from agent.pipeline.assembly import Java
+from agent.pipeline.context import Context
+from agent.recipes.catalog import key_of
+from agent.source.tree import Tree
+from agent.store import runs
+from agent.tasks import all_of, uninterrupted
+from agent.units import format_size
+
+
+async def execute(ctx: Context) -> None:
+    """Returns when the run has succeeded. After a restart it runs again, and skips what is done."""
+    _plan(ctx)
+    try:
+        with ctx.step("snapshot"):
+            _check_disk(ctx)
+            tree = await ctx.source.tree(ctx.run.commit)
+        java_task = asyncio.ensure_future(assembly.prepare_java(ctx, tree))
+        java, results = await all_of(java_task, _build_natives(ctx, tree, java_task))
+        with ctx.step("package"):
+            bundle = await assembly.assemble(ctx, tree, java, results)
+        with ctx.step("verify"):
+            inventory = await gate.inspect(ctx, tree, java, bundle, results)
+        with ctx.step("publish"):
+            await publishing.publish(ctx, bundle, inventory)
+    finally:
+        await uninterrupted(asyncio.to_thread(files.remove, ctx.out))
+    ctx.run.recovered = await ctx.database.call(runs.last_outcome, ctx.run) is State.FAILED
+
+
+def _plan(ctx: Context) -> None:
+    run, progress = ctx.run, ctx.record.progress
+    if progress.built_with != key_of(ctx.variant):
+        progress.built_with = key_of(ctx.variant)
+        progress.results.clear()
+        progress.stamps.clear()
+        targets = (*ctx.variant.settings.build_abis, *ctx.project.desktop)
+        run.abis = {abi: AbiStatus() for abi in targets}
+    for step in run.steps:
+        if not step.state.final:  # when the last daemon died
+            step.state, step.finished_at = State.CANCELLED, now()
+    ctx.warn(ctx.variant.warnings)
+
+
+def _check_disk(ctx: Context) -> None:
+    free, needed = ctx.state.free_bytes(), ctx.config.limits.min_free_disk
+    if free < needed:
+        raise AgentError(
+            f"The disk of {ctx.state.root} has {format_size(free)} free, and limits.min_free_disk "
+            f"asks for {format_size(needed)}. Free some space, or lower the limits in [retention]."
+        )
+
+
+async def _build_natives(
+    ctx: Context, tree: Tree, java: asyncio.Future[Java]
+) -> dict[str, AbiResult]:
+    layout = ctx.variant.layout
+    roots = (*layout.java, *(layout.desktop_java or ()))
+    inputs = await asyncio.to_thread(tree.inputs, ctx.project.ignore, roots, ctx.source.left_out)
+    headers = await assembly.jni_headers(ctx, await java) if layout.jni_headers else None
+    return await build_abis(ctx, [request_for(ctx, tree, inputs, a, headers) for a in ctx.run.abis])

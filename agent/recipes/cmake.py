@@ -1,0 +1,114 @@
+"""Configures and builds a CMake project with the NDK, or else with zig or the host's compiler."""
+
+import asyncio
+from pathlib import Path
+
+from agent import files
+from agent.errors import BuildError
+from agent.package import host_target
+from agent.recipes import cmake_reply, toolchain
+from agent.recipes.base import Job, Outputs, Recipe, Tools
+from agent.recipes.request import AbiRequest
+from agent.verify.elf import ElfError, read_elf
+
+_FILES = Path(__file__).with_name("cmake_files")
+_STL = "libc++_shared.so"
+_TRIPLES = {
+    "armeabi-v7a": "arm-linux-androideabi",
+    "arm64-v8a": "aarch64-linux-android",
+    "x86": "i686-linux-android",
+    "x86_64": "x86_64-linux-android",
+}
+# zig links for API 29 and later only. Freestanding code imports nothing, so it runs on any.
+_ZIG_TARGETS = {abi: f"{triple.replace('i686', 'x86')}.29" for abi, triple in _TRIPLES.items()} | {
+    "linux-x64": "x86_64-linux-gnu.2.17",
+    "linux-aarch64": "aarch64-linux-gnu.2.17",
+    "osx-x64": "x86_64-macos",
+    "osx-aarch64": "aarch64-macos",
+    "win-x64": "x86_64-windows-gnu",
+    "win-aarch64": "aarch64-windows-gnu",
+}
+_ZIG = "zig"
+_DEMO_EXTRA = "install aar-agent with its `demo` extra"
+
+
+class CMakeRecipe(Recipe):
+    def tools(self, request: AbiRequest) -> Tools:
+        if not (cmake := toolchain.find_cmake()):
+            raise BuildError(f"CMake was not found. Put it on PATH, or {_DEMO_EXTRA}.")
+        programs = [cmake, toolchain.find_ninja(), *files.files_under(_FILES).values()]
+        if request.is_android and (ndk := toolchain.find_ndk(request.ndk, request.sdk)):
+            return Tools(toolchain.identify("", programs, toolchain.checked_ndk(ndk)), ndk)
+        if request.toolchain_file:
+            return Tools(toolchain.identify(request.toolchain_file.name, programs))
+        if request.abi == host_target() and (cc := toolchain.on_path("cc")):
+            compilers = [cc, toolchain.on_path("c++")]
+            return Tools(toolchain.identify("the host's compiler", [*programs, *compilers]))
+        if not (zig := toolchain.find_zig()):
+            fix = "Set ANDROID_NDK_HOME" if request.is_android else "Set desktop_toolchains"
+            raise BuildError(f"No compiler for {request.abi} was found. {fix}, or {_DEMO_EXTRA}.")
+        warning = (
+            "No NDK was found, so zig compiles. That serves freestanding code only: no libc, "
+            "no STL, no Android headers. Set ANDROID_NDK_HOME for anything more."
+        )
+        found = toolchain.identify(_ZIG, [*programs, zig])
+        return Tools(found, warnings=(warning,) if request.is_android else ())
+
+    async def build(self, job: Job) -> Outputs:
+        cmake = str(toolchain.find_cmake())
+        await asyncio.to_thread(cmake_reply.prepare, job.source, job.build_dir)
+        where = ["-S", str(job.source), "-B", str(job.build_dir)]
+        await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
+        await asyncio.to_thread(cmake_reply.mark_configured, job.source, job.build_dir)
+        build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
+        if not await job.run_pooled(build):
+            await job.run([*build, "--parallel", str(job.jobs)])
+        return await asyncio.to_thread(_collect, job)
+
+
+def _generator(job: Job) -> list[str]:
+    ninja = toolchain.find_ninja()
+    if not ninja or any(param.startswith("-G") for param in job.request.params):
+        return []
+    return ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
+
+
+def _definitions(job: Job) -> list[str]:
+    request = job.request
+    values: dict[str, object] = {
+        "CMAKE_BUILD_TYPE": request.config,
+        "CMAKE_PROJECT_INCLUDE": _FILES / "project.cmake",
+        "AAR_ABI": request.abi,
+        "AAR_JNI_HEADERS": job.jni_headers,
+    }
+    if request.is_android:
+        values |= {"ANDROID_ABI": request.abi, "ANDROID_PLATFORM": f"android-{request.min_sdk}"}
+    if job.tools.ndk:
+        values["CMAKE_TOOLCHAIN_FILE"] = job.tools.ndk / toolchain.NDK_TOOLCHAIN_FILE
+        values["ANDROID_SUPPORT_FLEXIBLE_PAGE_SIZES"] = "ON"
+    else:
+        values["AAR_JDK_INCLUDE"] = toolchain.find_jni_include()
+        values["CMAKE_TOOLCHAIN_FILE"] = request.toolchain_file
+    if job.tools.toolchain.name == _ZIG:
+        values["CMAKE_TOOLCHAIN_FILE"] = _FILES / "zig.cmake"
+        values |= {"AAR_ZIG": toolchain.find_zig(), "AAR_ZIG_TARGET": _ZIG_TARGETS[request.abi]}
+    return ["--no-warn-unused-cli", *(f"-D{k}={v}" for k, v in values.items() if v is not None)]
+
+
+def _collect(job: Job) -> Outputs:
+    libraries = cmake_reply.shared_libraries(job.source, job.build_dir, job.request.config)
+    if not libraries:
+        raise BuildError("The project builds no shared library. Use add_library(NAME SHARED ...).")
+    if job.tools.ndk and any(_STL in _needed_by(path) for path in libraries.values()):
+        pattern = f"toolchains/llvm/prebuilt/*/sysroot/usr/lib/{_TRIPLES[job.request.abi]}/{_STL}"
+        if not (stl := next(job.tools.ndk.glob(pattern), None)):
+            raise BuildError(f"A library needs {_STL}, and the NDK has no {pattern}. Reinstall it.")
+        libraries[_STL] = stl
+    return Outputs(libraries)
+
+
+def _needed_by(library: Path) -> tuple[str, ...]:
+    try:
+        return read_elf(library).needed
+    except ElfError:
+        return ()  # the gate says what is wrong with it

@@ -1,0 +1,37 @@
+# Included after the project's first project() call: what every library in an AAR needs.
+include_guard(GLOBAL)
+
+# Android's installer and the desktop loader know a library by one plain file name.
+set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
+
+if(NOT MSVC)
+  # Symbols are split off later. Without its folders' names, a build is the same anywhere.
+  set(_aar_flags -g
+    "-ffile-prefix-map=${CMAKE_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build"
+    "-fdebug-prefix-map=../source=.")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${_aar_flags}>")
+endif()
+
+if(ANDROID_ABI)
+  set(CMAKE_SKIP_RPATH ON)
+  # As link options, not CMAKE_SHARED_LINKER_FLAGS, these reach MODULE libraries too.
+  add_link_options(-Wl,-z,max-page-size=16384 -Wl,-z,common-page-size=16384 -Wl,--build-id=sha1)
+else()
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+  if(APPLE)
+    set(CMAKE_INSTALL_RPATH "@loader_path")
+    set(CMAKE_SHARED_MODULE_SUFFIX ".dylib")
+  elseif(WIN32)  # System.mapLibraryName adds no "lib" there
+    set(CMAKE_SHARED_LIBRARY_PREFIX "")
+    set(CMAKE_SHARED_MODULE_PREFIX "")
+  else()
+    set(CMAKE_INSTALL_RPATH "$ORIGIN")
+  endif()
+endif()
+
+if(AAR_JDK_INCLUDE)
+  include_directories(SYSTEM "${CMAKE_CURRENT_LIST_DIR}/jni" "${AAR_JDK_INCLUDE}")
+endif()
+if(AAR_JNI_HEADERS)
+  include_directories("${AAR_JNI_HEADERS}")
+endif()

@@ -1,0 +1,114 @@
+"""Finds SDKs and programs, and tells their versions apart, without starting any of them."""
+
+import importlib.util
+import os
+import re
+import shutil
+from pathlib import Path
+
+from agent import files
+from agent.errors import BuildError
+from agent.model import Toolchain
+
+NDK_TOOLCHAIN_FILE = "build/cmake/android.toolchain.cmake"
+
+
+def find_sdk(configured: Path | None) -> Path | None:
+    named = os.environ.get("ANDROID_HOME") or os.environ.get("ANDROID_SDK_ROOT")
+    return configured or (Path(named).absolute() if named else None)
+
+
+def find_ndk(configured: Path | None, sdk: Path | None) -> Path | None:
+    """The configured one, else ANDROID_NDK_HOME, else the newest under the SDK. Unchecked."""
+    if named := configured or os.environ.get("ANDROID_NDK_HOME"):
+        return Path(named).absolute()
+    if (sdk := find_sdk(sdk)) is None:
+        return None
+    installed = [*sdk.glob("ndk/*"), sdk / "ndk-bundle"]
+    usable = [ndk for ndk in installed if (ndk / NDK_TOOLCHAIN_FILE).is_file()]
+    return max(usable, key=lambda ndk: _numbers(ndk_version(ndk)), default=None)
+
+
+def checked_ndk(ndk: Path) -> Path:
+    if not (ndk / NDK_TOOLCHAIN_FILE).is_file():
+        lack = f"has no {NDK_TOOLCHAIN_FILE}" if ndk.is_dir() else "does not exist"
+        raise BuildError(
+            f"The NDK {ndk} {lack}. Name the folder of one NDK version, such as "
+            "$ANDROID_HOME/ndk/27.2.12479018, in ANDROID_NDK_HOME or the configuration."
+        )
+    return ndk
+
+
+def ndk_version(ndk: Path) -> str:
+    try:
+        properties = (ndk / "source.properties").read_text(errors="replace")
+    except OSError:
+        properties = ""
+    match = re.search(r"^Pkg\.Revision\s*=\s*(\S+)", properties, re.MULTILINE)
+    return match[1] if match else ndk.name
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def _bundled(package: str, relative: str) -> Path | None:
+    """A program from the `demo` extra, which is not on PATH unless its environment is active."""
+    spec = importlib.util.find_spec(package)
+    path = Path(spec.origin).parent / relative if spec and spec.origin else None
+    return path if path and path.is_file() else None
+
+
+def on_path(name: str) -> Path | None:
+    found = shutil.which(name)
+    return Path(found).absolute() if found else None
+
+
+def find_zig() -> Path | None:
+    return _bundled("ziglang", "zig") or on_path("zig")
+
+
+def find_cmake() -> Path | None:
+    return _bundled("cmake", "data/bin/cmake") or on_path("cmake")
+
+
+def find_ninja() -> Path | None:
+    import sysconfig
+
+    beside_python = Path(sysconfig.get_path("scripts"), "ninja")
+    return beside_python if beside_python.is_file() else on_path("ninja")
+
+
+def find_jni_include() -> Path | None:
+    javac = on_path("javac")
+    homes = [os.environ.get("JAVA_HOME"), javac and javac.resolve().parent.parent]
+    folders = (Path(home, "include") for home in homes if home)
+    return next((folder for folder in folders if (folder / "jni.h").is_file()), None)
+
+
+def find_objcopy(ndk: Path | None) -> Path | None:
+    """LLVM's, since GNU's knows only its host's architecture."""
+    if ndk and (own := next(ndk.glob("toolchains/llvm/prebuilt/*/bin/llvm-objcopy"), None)):
+        return own
+    folders = map(Path, os.get_exec_path())
+    versioned = (path for folder in folders for path in folder.glob("llvm-objcopy-[0-9]*"))
+    return on_path("llvm-objcopy") or max(versioned, key=lambda p: _numbers(p.name), default=None)
+
+
+def signature(program: Path | None) -> object:
+    """Changes when a program is replaced or upgraded."""
+    try:
+        status = program.stat() if program else None
+    except OSError:
+        return None
+    return program and status and (str(program.resolve()), status.st_size, status.st_mtime_ns)
+
+
+def identify(name: str, programs: list[Path | None], ndk: Path | None = None) -> Toolchain:
+    """A toolchain of these programs, the NDK's if there is one, and whatever strips."""
+    version = ndk_version(ndk) if ndk else None
+    if ndk:
+        programs = [*programs, ndk / NDK_TOOLCHAIN_FILE]
+        programs += sorted(ndk.glob("toolchains/llvm/prebuilt/*/bin/clang"))
+    identity = files.digest(version, [signature(p) for p in (*programs, find_objcopy(ndk))])
+    return Toolchain(f"NDK {version}" if ndk else name, identity, version)
