@@ -11,7 +11,11 @@ from agent.errors import AgentError
 
 # Each command is imported when it is used, so that none pays for another's libraries.
 _MODULES = {
+    "run": "run",
+    "build": "build",
     "verify": "verify",
+    "demo": "demo",
+    "notify-test": "notify",
 }
 
 

@@ -33,6 +33,11 @@ class Model(BaseModel):
     )
 
 
+def written(default: object) -> Any:
+    """A default in the form that a user would write, which the docs then show."""
+    return Field(default=default)
+
+
 def _with_unit(units: dict[str, float], example: str) -> BeforeValidator:
     term = rf"(\d+(?:\.\d+)?)\s*({'|'.join(sorted(units, key=len, reverse=True))})\s*"
 

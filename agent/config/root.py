@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt, field_validator
 
 from agent.config.cluster import Cluster
-from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size
+from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size, written
 from agent.config.project import Project
 
 Timeout = Annotated[Duration, Field(gt=0)]
@@ -54,15 +54,15 @@ class Limits(Model):
     """ABI builds at once, over all projects."""
     jobs: PositiveInt | None = None
     """Compiler jobs over all builds. Default: the cgroup's CPUs, at most one per 2 GiB."""
-    timeout: Timeout = Field(default="6h")
+    timeout: Timeout = written("6h")
     """The longest that one attempt may take."""
-    silence: Timeout = Field(default="1h")
+    silence: Timeout = written("1h")
     """The longest that one attempt may go without output."""
     grace: Duration = 5
     """The time between TERM and KILL when a build is stopped."""
-    log_size: Annotated[Size, Field(ge=1000)] = Field(default="256MiB")
+    log_size: Annotated[Size, Field(ge=1000)] = written("256MiB")
     """The cap on one attempt's log. A longer one keeps its head and its tail."""
-    min_free_disk: Size = Field(default="500MB")
+    min_free_disk: Size = written("500MB")
     """A run fails at once when the state folder's disk has less free space."""
 
 
@@ -78,23 +78,23 @@ class Retention(Model):
     """How many finished runs keep their record, logs and deliveries."""
     snapshots: PositiveInt = 10
     """How many timestamped snapshots of each version stay in the embedded repository."""
-    age: Timeout = Field(default="90d")
+    age: Timeout = written("90d")
     """Older runs, snapshots, cache entries and unused checkouts are removed."""
-    logs_size: Size = Field(default="5GB")
+    logs_size: Size = written("5GB")
     """The most that logs and refused AARs take together."""
-    snapshots_size: Size = Field(default="20GB")
+    snapshots_size: Size = written("20GB")
     """The most that snapshots take, beyond the newest of each version."""
-    cache_size: Size = Field(default="20GB")
+    cache_size: Size = written("20GB")
     """The most that cached results take."""
 
 
 class Config(Model):
-    state_dir: LocalPath = Field(default="state")
+    state_dir: LocalPath = written("state")
     """Holds the database, checkouts, logs, and `maven/`, the embedded repository."""
-    server: Server = Field(default={})
-    limits: Limits = Field(default={})
-    retry: Retry = Field(default={})
-    retention: Retention = Field(default={})
+    server: Server = written({})
+    limits: Limits = written({})
+    retry: Retry = written({})
+    retention: Retention = written({})
     cluster: Cluster | None = None
     projects: tuple[Project, ...] = Field(alias="project")
 

@@ -120,7 +120,8 @@ class _AbiBuild:
         if status.state is State.FAILED:  # before a restart
             return
         result = self._progress.results.get(abi)
-        if not (result and await asyncio.to_thread(is_whole, ctx.cache, result)):
+        whole = await asyncio.to_thread(is_whole, ctx.cache, result) if result else False
+        if result is None or not whole:
             failed = self._progress.failures.get(abi, 0)
             try:
                 result = await with_retries(self._attempt, ctx.config.retry, failed, self._on_retry)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import structlog
 
@@ -115,7 +116,7 @@ class Dispatcher:
         for entry in policy.startable(self._entries()):
             record = self._active[entry.id]
             self._tasks[entry.id] = task = asyncio.create_task(self._run(record))
-            task.add_done_callback(lambda task, record=record: self._conclude(record, task))  # type: ignore[misc]
+            task.add_done_callback(partial(self._conclude, record))
 
     async def _run(self, record: Record) -> None:
         run = record.run
@@ -145,9 +146,10 @@ class Dispatcher:
         run = record.run
         run.state, run.finished_at, run.error = state, now(), error and redact.mask(error)
         leftover = State.CANCELLED if state is State.FAILED else state
-        for part in (*run.abis.values(), *run.targets):
-            part.state = part.state if part.state.final else leftover
+        for target in run.targets:
+            target.state = target.state if target.state.final else leftover
         for status in run.abis.values():
+            status.state = status.state if status.state.final else leftover
             status.waiting_for = None
         for step in run.steps:
             if not step.state.final:

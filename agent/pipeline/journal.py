@@ -178,7 +178,7 @@ def _write(
 
 def _read(db: sqlite3.Connection, run_id: int) -> Record | None:
     run = runs.get(db, run_id)
-    return run and _with_progress(db, run)
+    return _with_progress(db, run) if run else None
 
 
 def _with_progress(db: sqlite3.Connection, run: Run) -> Record:

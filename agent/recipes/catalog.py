@@ -70,7 +70,7 @@ def key_of(variant: Variant) -> str:
 
 def make_variant(project: Project, name: str, settings: Settings) -> Variant:
     recipe = recipe_named(project.recipe)
-    ops_config = settings.include_ops_by_config and read_text(settings.include_ops_by_config)
+    ops_config = read_text(path) if (path := settings.include_ops_by_config) else None
     variant = Variant(project, name, settings, recipe.layout(project, name, settings), ops_config)
     return replace(variant, warnings=tuple(recipe.check(variant)))
 

@@ -26,9 +26,9 @@ class Signature:
 _NETWORK = (
     r"Could not resolve host|Temporary failure in name resolution|Network is unreachable"
     r"|Connection (reset|refused|timed out)|SSL connect error|Each download failed"
-    r"|status_code: (6|7|18|28|35|52|56)\b|curl: \((6|7|18|28|35|52|56)\)|Downloading from \S+ failed"
+    r"|status_code: (6|7|18|28|35|52|56)\b|curl: \((6|7|18|28|35|52|56)\)"
     r"|returned error: (429|5\d\d)|HTTP Error (429|5\d\d)|Read timed out|early EOF"
-    r"|UnknownHostException|Could not (GET|HEAD) '"
+    r"|UnknownHostException|Could not (GET|HEAD) '|Downloading from \S+ failed"
 )
 
 # The first signature that matches decides, so causes stand above the errors that they bring.

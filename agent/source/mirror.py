@@ -65,7 +65,8 @@ class Mirror:
             common = common_dir_of(git_dir)
             if self._history and not (common / "shallow").exists():
                 with suppress(SourceError):  # a partial clone, say; `fetch` can cope or explain
-                    return await self._pack(common, object_id)
+                    await self._pack(common, object_id)
+                    return
             await self._fetch(str(git_dir), object_id, None)
 
     async def _pack(self, common: Path, object_id: str) -> None:

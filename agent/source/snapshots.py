@@ -89,7 +89,8 @@ class _Gathering:
             return
         if copy:
             with suppress(SourceError):
-                return await self._mirror.copy(copy, commit)
+                await self._mirror.copy(copy, commit)
+                return
         redact.register_url(url)
         env = self._origin.access()
         if self._origin.folder is None:  # as in git: a remote cannot ask for this machine's files

@@ -32,7 +32,8 @@ def flat(folders: Iterable[Path]) -> Watch:
 
 def plan(source: Source, also: Iterable[Path]) -> list[Watch]:
     """The least that must be watched: for commits, only the refs. Blocks."""
-    shallow, deep, watches = list(also), [], []
+    shallow, watches = list(also), []
+    deep: list[Path] = []
     if git_dir := source.origin.git_dir:
         common = common_dir_of(git_dir)
         shallow += [git_dir, common]  # HEAD and packed-refs
@@ -82,7 +83,7 @@ async def keep_watching(planner: Callable[[], list[Watch]], wake: Callable[[], N
                 running[watch] = _Watcher(watch, lambda: loop.call_soon_threadsafe(wake))
             await asyncio.sleep(_RECHECK)
     finally:
-        await uninterrupted(asyncio.to_thread(lambda: [w.stop() for w in running.values()]))
+        await uninterrupted(asyncio.gather(*(asyncio.to_thread(w.stop) for w in running.values())))
 
 
 class _Watcher(threading.Thread):

@@ -85,3 +85,7 @@ def prune(db: Connection, keep: int, oldest: str, most: int = 1000) -> list[int]
     ids = [i for i, at, state in rows if (i < border or at < oldest) and State(state).final]
     db.executemany("DELETE FROM runs WHERE id = ?", [(i,) for i in ids])
     return ids
+
+
+def exists(db: Connection, run_id: int) -> bool:
+    return db.execute("SELECT 1 FROM runs WHERE id = ?", (run_id,)).fetchone() is not None

@@ -1,0 +1,74 @@
+"""Seeing runs through while somebody waits: live progress on a terminal, and Ctrl-C."""
+
+import asyncio
+import io
+import logging
+import shutil
+import signal
+import sys
+from typing import TextIO, cast
+
+import structlog
+
+from agent import logs
+from agent.cli.report import progress_lines
+from agent.model import Run
+from agent.pipeline.engine import Engine
+from agent.pipeline.housekeeping import Housekeeper
+from agent.pipeline.tracker import mark_built
+from agent.tasks import cancel_and_wait
+
+log = structlog.get_logger()
+_DELIVERY_PATIENCE = 5
+
+
+class Foreground(io.TextIOBase):
+    """Standard error, with the log scrolling above a block of progress lines."""
+
+    def __init__(self) -> None:
+        self._shown: list[str] = []
+        logs.configure(cast(TextIO, self), logging.WARNING if self.isatty() else logging.INFO)
+
+    def isatty(self) -> bool:
+        return sys.stderr.isatty()
+
+    def write(self, text: str) -> int:
+        self._draw(self._shown, text)
+        return len(text)
+
+    def _draw(self, lines: list[str], above: str = "") -> None:
+        erase = f"\x1b[{len(self._shown)}F\x1b[J" if self._shown else ""
+        self._shown = lines
+        sys.stderr.write(erase + above + "".join(f"{line}\n" for line in lines))
+        sys.stderr.flush()
+
+    async def _animate(self, runs: list[Run]) -> None:
+        while self.isatty():
+            columns, rows = shutil.get_terminal_size()
+            lines = [line[: columns - 1] for run in runs for line in progress_lines(run)]
+            self._draw(lines[: rows - 1])
+            await asyncio.sleep(0.1)
+
+    async def see_through(self, engine: Engine, runs: list[Run]) -> None:
+        def interrupt() -> None:
+            for run in runs:
+                engine.dispatcher.cancel(run.id, "Interrupted by a signal.")
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+        animation = asyncio.create_task(self._animate(runs))
+        try:
+            for run in runs:
+                await engine.dispatcher.wait(run.id)
+        finally:
+            await cancel_and_wait([animation])
+            self._draw([])
+        if engine.journal.failure:
+            return
+        await engine.journal.flush()
+        for run in runs:
+            if record := await engine.journal.record(run.id):
+                await engine.database.call(mark_built, record)
+        if pending := await engine.outbox.flush(_DELIVERY_PATIENCE):
+            log.warning("notifications wait for the next `build` or `run`", count=pending)
+        await Housekeeper(engine).sweep()

@@ -1,0 +1,69 @@
+"""Runs as text."""
+
+import json
+from collections.abc import Sequence
+
+import click
+
+from agent.model import AbiStatus, Run, State
+from agent.units import format_duration, format_size
+
+_COLOURS = {State.SUCCEEDED: "green", State.FAILED: "red"}
+
+
+def plain(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def headline(run: Run) -> str:
+    where = f"{run.project}/{run.variant} {run.ref_name} {run.commit[:10]}"
+    return plain(f"run {run.id}  {where}  {run.subject}")
+
+
+def describe(status: AbiStatus) -> str:
+    words = ["cached" if status.cached else str(status.state)]
+    if status.waiting_for:
+        words = [f"waiting for {status.waiting_for}"]
+    if status.state is State.RUNNING and status.progress:
+        done, total = status.progress
+        filled = min(20, 20 * done // max(total, 1))
+        words.append(f"[{'#' * filled:.<20}] {done}/{total}")
+    if status.seconds is not None:
+        words.append(f"in {format_duration(status.seconds)}")
+    if status.worker:
+        words.append(f"on {status.worker}")
+    if status.attempts > 1:
+        words.append(f"(attempt {status.attempts})")
+    return plain(" ".join(words))
+
+
+def progress_lines(run: Run) -> list[str]:
+    lines = [headline(run), *(f"  {abi:<14}{describe(s)}" for abi, s in run.abis.items())]
+    steps = (step.name for step in run.steps if not (step.abi or step.state.final))
+    return lines + [f"  {name:<14}running" for name in steps]
+
+
+def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
+    if as_json:
+        click.echo(json.dumps([run.to_json() for run in runs], indent=2))
+        return
+    for run in runs:
+        click.echo("\n".join(progress_lines(run)))
+        took = "" if run.seconds is None else f" in {format_duration(run.seconds)}"
+        click.secho(f"{run.state}{took}", fg=_COLOURS.get(run.state), bold=True)
+        for artifact in filter(None, (run.artifact, run.desktop)):
+            click.echo(
+                f"  {artifact.coordinates} ({format_size(artifact.size)})\n  {artifact.path}"
+            )
+        if run.error:
+            click.echo(f"  {plain(run.error)}")
+
+
+def gradle_lines(run: Run, repository: str) -> str:
+    assert run.artifact
+    insecure = "; isAllowInsecureProtocol = true" if repository.startswith("http:") else ""
+    return (
+        f'  repositories {{ maven {{ url = uri("{repository}"){insecure} }} }}\n'
+        f'  dependencies {{ implementation("{run.artifact.coordinates}") }}'
+    )

@@ -1,0 +1,164 @@
+"""The daemon's life, from taking the state folder to leaving every run resumable."""
+
+import asyncio
+import signal
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import structlog
+
+from agent import web
+from agent.config.load import load_config
+from agent.config.root import Config
+from agent.daemon import systemd
+from agent.daemon.services import Services
+from agent.errors import AgentError, ConfigError
+from agent.model import Event, State
+from agent.pipeline.engine import Engine
+from agent.pipeline.housekeeping import Housekeeper
+from agent.pipeline.tracker import Tracker
+from agent.source import watch
+from agent.tasks import all_of, wait_at_most
+
+log = structlog.get_logger()
+Loader = Callable[[Path], Config]
+
+
+async def serve(
+    path: Path, load: Loader = load_config, on_ready: Callable[["Daemon"], None] | None = None
+) -> None:
+    """Run until SIGTERM or SIGINT."""
+    stop, hangup = asyncio.Event(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    for number, event in {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hangup}.items():
+        loop.add_signal_handler(number, event.set)
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine.open(load(path), "run"))
+        daemon = Daemon(engine, path.absolute(), load, hangup)
+        await daemon.start(stack)
+        if on_ready:
+            on_ready(daemon)
+        systemd.notify("READY=1")
+        log.info("ready", url=daemon.url, projects=", ".join(engine.sources))
+        await stop.wait()
+        systemd.notify("STOPPING=1")
+        log.info("stopping; unfinished runs go on at the next start")
+
+
+class Daemon:
+    def __init__(self, engine: Engine, path: Path, load: Loader, hangup: asyncio.Event) -> None:
+        self.engine = engine
+        self.url = ""
+        self._path = path
+        self._load = load
+        self._hangup = hangup
+        self._services = Services()
+        self._trackers: dict[str, Tracker] = {}
+
+    async def start(self, stack: AsyncExitStack) -> None:
+        engine = self.engine
+        self.url = await stack.enter_async_context(web.serving(self))
+        engine.state.announce(url=self.url)
+        await engine.configure(engine.config, self.url)
+        engine.dispatcher.resume(await engine.journal.unfinished())
+        stack.push_async_callback(self._services.stop)
+        self._services.start("outbox", engine.outbox.run)
+        self._services.start("reloader", self._reload_on_change)
+        self._services.start("housekeeper", self._keep_house)
+        self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
+        await self._follow_projects()
+
+    def wake(self, project: str) -> None:
+        if tracker := self._trackers.get(project):
+            tracker.wake()
+
+    def dead(self) -> list[str]:
+        """The parts that should be running and are not."""
+        return self._services.dead() + ["scheduler"] * self.engine.dispatcher.stopped
+
+    def _status(self) -> str:
+        dispatcher = self.engine.dispatcher
+        running = sum(run.state is State.RUNNING for run in dispatcher.runs)
+        counts = f"{running} running, {len(dispatcher.runs) - running} queued"
+        return f"paused; {counts}" if dispatcher.paused else counts
+
+    async def _follow_projects(self) -> None:
+        engine = self.engine
+        for name in self._trackers.keys() - engine.sources.keys():
+            del self._trackers[name]
+            await self._services.stop(f"watcher of {name}")
+            engine.problems = {k: v for k, v in engine.problems.items() if k[1:2] != (name,)}
+        for name in engine.sources:
+            if name not in self._trackers:
+                self._trackers[name] = Tracker(engine, name)
+                self._services.start(f"watcher of {name}", self._trackers[name].run)
+            self.wake(name)
+
+    async def _reload_on_change(self) -> None:
+        def signature() -> object:
+            return self._path.read_bytes() if self._path.is_file() else None
+
+        seen = signature()
+
+        def look() -> None:
+            if signature() != seen:
+                self._hangup.set()
+
+        async def reload_when_asked() -> None:
+            nonlocal seen
+            while await self._hangup.wait():
+                self._hangup.clear()
+                seen = signature()
+                systemd.reloading()
+                await self._reload()
+                systemd.notify("READY=1")
+
+        folders = (self._path.parent, self._path.resolve().parent)
+        await all_of(watch.keep_watching(lambda: [watch.flat(folders)], look), reload_when_asked())
+
+    async def _reload(self) -> None:
+        engine, old = self.engine, self.engine.config
+        try:
+            new = await asyncio.to_thread(self._load, self._path)
+        except ConfigError as error:
+            engine.problems["config",] = f"{error}\nThe previous configuration stays in force."
+            log.error("the configuration is invalid; keeping the previous one", error=error)
+            return
+        engine.problems.pop(("config",), None)
+        fixed = {
+            "state_dir": new.state_dir == old.state_dir,
+            "server.listen": new.server.listen == old.server.listen,
+            "cluster": new.cluster == old.cluster,
+        }
+        if changed := ", ".join(key for key, same in fixed.items() if not same):
+            engine.problems["config",] = f"Restart the daemon for the new {changed} to hold."
+            log.warning(engine.problems["config",])
+        server = new.server.model_copy(update={"listen": old.server.listen})
+        kept = {"state_dir": old.state_dir, "cluster": old.cluster, "server": server}
+        await engine.configure(new.model_copy(update=kept), self.url)
+        await self._follow_projects()
+        log.info("configuration reloaded")
+
+    async def _keep_house(self) -> None:
+        """After runs, and hourly. Sweeping takes at most a fiftieth of the time."""
+        housekeeper, due = Housekeeper(self.engine), asyncio.Event()
+
+        def on_event(event: Event) -> None:
+            if event.run and event.run.state.final:
+                due.set()
+
+        self.engine.journal.listeners.add(on_event)
+        try:
+            while True:
+                began = time.monotonic()
+                try:
+                    await housekeeper.sweep()
+                except (AgentError, OSError, sqlite3.Error) as error:
+                    log.warning("housekeeping failed", error=error)
+                await asyncio.sleep(min(600, 50 * (time.monotonic() - began)))
+                await wait_at_most(due, 3600)
+        finally:
+            self.engine.journal.listeners.discard(on_event)

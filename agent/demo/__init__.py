@@ -1,0 +1,1 @@
+"""The sample project, and what `aar-agent demo` does around it."""

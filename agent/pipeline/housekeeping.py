@@ -1,0 +1,95 @@
+"""Keeps the state folder within the limits of [retention]."""
+
+import asyncio
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from sqlite3 import Connection
+
+from agent import files
+from agent.config.root import Retention
+from agent.pipeline.engine import Engine
+from agent.recipes.catalog import WHOLE_FOLDER
+from agent.store import notes, outbox, retention, runs
+
+_PINS = 100  # commits per mirror that stay fetched, beyond those of unfinished runs
+# Hours of compiling should outlive an editor that deletes a settings file to save it.
+_SECOND_THOUGHTS = 600
+
+
+class Housekeeper:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._unwanted: dict[Path, float] | None = None  # since when; None before the first sweep
+
+    async def sweep(self) -> None:
+        engine, limits = self._engine, self._engine.config.retention
+        queued = (datetime.fromisoformat(run.queued_at) for run in engine.dispatcher.runs)
+        # File times are coarser than the clock.
+        needed_since = min((when.timestamp() for when in queued), default=time.time()) - 1
+        while await engine.database.call(_prune_records, limits):
+            pass
+        await self._sweep_logs(limits)
+        entries = (path for path in engine.state.cache.glob("*/*") if path.parent.name != "scratch")
+        await asyncio.to_thread(
+            retention.trim, entries, limits.cache_size, limits.age, needed_since
+        )
+        await engine.repository.prune(limits.snapshots, limits.age, limits.snapshots_size)
+        await self._sweep_checkouts(limits)
+        for source in list(engine.sources.values()):
+            await source.mirror.collect(min(_PINS, limits.runs), limits.age, needed_since)
+
+    async def _sweep_logs(self, limits: Retention) -> None:
+        engine = self._engine
+        folders = await asyncio.to_thread(lambda: list(engine.state.runs.glob("*")))
+        busy = {str(run_id) for run_id in engine.journal.live}
+        idle = [folder for folder in folders if folder.name not in busy]
+        known = await engine.database.call(_with_record, idle)
+        for folder in set(idle) - set(known):
+            await asyncio.to_thread(files.remove, folder)
+        await asyncio.to_thread(retention.trim, known, limits.logs_size, limits.age, time.time())
+
+    async def _sweep_checkouts(self, limits: Retention) -> None:
+        state, now = self._engine.state, time.time()
+        since: dict[Path, float] = {}
+        for path in [*state.work.glob("*/*/*"), *state.mirrors.glob("*")]:
+            if self._is_wanted(path, now - limits.age):
+                continue
+            since[path] = 0 if self._unwanted is None else self._unwanted.get(path, now)
+            if since[path] < now - _SECOND_THOUGHTS:
+                # Out of the way before the next await, when a run could start to use it.
+                await asyncio.to_thread(files.remove, retention.set_aside(path))
+        self._unwanted = since
+
+    def _is_wanted(self, path: Path, oldest: float) -> bool:
+        engine = self._engine
+        busy = {(run.project, run.variant) for run in engine.dispatcher.runs}
+        if path.parent == engine.state.mirrors:
+            return path.stem in {*engine.sources, *(project for project, _ in busy)}
+        project, name, abi = path.parts[-3:]
+        if (project, name) in busy:
+            return True
+        if not (variants := engine.catalog.projects.get(project)) or path.stat().st_mtime < oldest:
+            return False
+        if variant := variants.valid.get(name):
+            return abi in (
+                *variant.settings.build_abis,
+                *variant.project.desktop,
+                "check",
+                "package",
+            )
+        return name in variants.broken or WHOLE_FOLDER in variants.broken
+
+
+def _prune_records(db: Connection, limits: Retention) -> int:
+    """One batch, so that no transaction holds up the runs for long."""
+    oldest = datetime.now(UTC) - timedelta(seconds=min(limits.age, time.time()))
+    gone = runs.prune(db, limits.runs, oldest.isoformat())
+    for run_id in gone:
+        notes.drop(db, "progress", str(run_id))
+    outbox.prune(db, keep=limits.runs * 10, max_age=limits.age)
+    return len(gone)
+
+
+def _with_record(db: Connection, folders: list[Path]) -> list[Path]:
+    return [f for f in folders if f.name.isdecimal() and runs.exists(db, int(f.name))]

@@ -1,0 +1,5 @@
+"""The page, the API, push hooks and the embedded repository, over HTTP."""
+
+from agent.web.server import serving
+
+__all__ = ["serving"]
