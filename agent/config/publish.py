@@ -67,7 +67,7 @@ class Target(Model):
     delay: Duration = 1
     """The first back-off; it doubles, with jitter."""
     timeout: Annotated[Duration, Field(gt=0)] = 120
-    """How long a request may make no progress. For S3: how long one request may take."""
+    """How long a request may make no progress."""
 
     endpoint: HttpUrl | None = None
     """The S3 server, if it is not Amazon's."""

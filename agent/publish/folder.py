@@ -39,9 +39,12 @@ class FolderRepository:
         files = (replace(file, path=folder / publication.name(file)) for file in publication.files)
         return replace(publication, files=tuple(files))
 
+    async def builds(self, coordinates: Coordinates) -> list[Publication]:
+        """The complete publications of a version, oldest first."""
+        return await self._off_loop(lambda: self._shelf(coordinates).builds(coordinates.version))
+
     async def find(self, coordinates: Coordinates, stamp: Stamp | None) -> Publication | None:
-        builds = await self._off_loop(lambda: self._shelf(coordinates).builds(coordinates.version))
-        return next((build for build in builds if build.stamp == stamp), None)
+        return next((each for each in await self.builds(coordinates) if each.stamp == stamp), None)
 
     async def prune(self, keep: int, max_age: float | None, max_bytes: int | None) -> None:
         """Remove old snapshots and what a crash left. `max_bytes` counts snapshots only."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import Enum
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,14 @@ _TIME = "%Y%m%d.%H%M%S"
 _STAMP = r"(?P<timestamp>\d{8}\.\d{6})-(?P<build>\d+)"
 _ENDING = r"(?:-(?P<classifier>[^.]+))?\.(?P<extension>.+)"
 _SEGMENT = re.compile(r"[\w+-][\w.+-]*")
+
+
+class Outcome(Enum):
+    """How publishing to a target ended well. Of several, the first here is the one to report."""
+
+    PUBLISHED = "published"
+    PRESENT = "already there"
+    OUTDATED = "skipped: a newer snapshot is there"
 
 
 @dataclass(frozen=True, order=True)

@@ -71,9 +71,9 @@ def with_version(document: bytes | None, coordinates: Coordinates) -> bytes:
 
 
 def with_build(document: bytes | None, publication: Publication) -> bytes:
-    """A snapshot's metadata, naming this build. Unchanged if it names a newer one."""
+    """A snapshot's metadata, naming this build. Unchanged if it did, or names a newer one."""
     current = None if document is None else stamp_in(document)
-    if document and current and publication.stamp and current > publication.stamp:
+    if document and current and publication.stamp and current >= publication.stamp:
         return document
     return for_snapshot(publication)
 

@@ -1,0 +1,121 @@
+"""Reading and writing single files on a server that takes PUT."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from yarl import URL
+
+from agent import redact
+from agent.config.publish import Target
+from agent.errors import PublishError
+from agent.publish.checksums import Checksums
+from agent.publish.client import Client, Reply
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_POLICY = (
+    "Check that it takes this kind of version (`snapshots`, `releases`) and these coordinates."
+)
+_ADVICE = {
+    400: _POLICY,
+    401: "Check `username` and `password`, or `token`.",
+    403: "Check that the account may read and deploy there, and its quota.",
+    404: "Check `url`, and that the account may deploy there.",
+    405: "Check that `url` is a hosted repository that takes PUT, not a group or a proxy.",
+    407: "Check the credentials in the proxy's URL.",
+    409: _POLICY,
+    413: "Raise the upload limit of the server, or of the proxy in front of it.",
+    422: "Check the coordinates: GitHub takes only lower-case artifact ids.",
+    507: "Free some space there, or raise the quota.",
+}
+
+
+def encoded_login(target: Target) -> str | None:
+    if not target.login:
+        return None
+    encoded = base64.b64encode(":".join(target.login).encode()).decode()
+    redact.register(encoded)
+    return encoded
+
+
+class HttpStore:
+    advice: Mapping[int, str] = _ADVICE
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.target = client.target
+
+    async def address(self, method: Literal["GET", "PUT"], path: str) -> URL:
+        return URL(self.target.label) / path
+
+    def credentials(self) -> dict[str, str]:
+        headers = {}
+        if login := encoded_login(self.target):
+            headers["Authorization"] = f"Basic {login}"
+        if self.target.token:
+            token = self.target.token.get_secret_value().strip()
+            name = self.target.header
+            headers[name or "Authorization"] = token if name else f"Bearer {token}"
+        return headers
+
+    def safeguards(self, sums: Checksums, replaces: Reply | None) -> dict[str, str]:
+        """Headers with which the server refuses a damaged upload. These are Artifactory's."""
+        return {"X-Checksum-Sha1": sums["sha1"], "X-Checksum-Sha256": sums["sha256"]}
+
+    def is_absent(self, reply: Reply) -> bool:
+        """Only a 404: taking any other failure for "none yet" would wipe the list of versions."""
+        return reply.status == 404
+
+    async def get(self, path: str, limit: int = 0) -> Reply | None:
+        url = first = await self.address("GET", path)
+        what = f"reading {_name(path)}"
+        for _ in range(6):
+            # aiohttp would carry a header such as Private-Token along to object storage.
+            headers = self.credentials() if url.origin() == first.origin() else {}
+            headers |= {"Cache-Control": "no-cache", "Accept-Encoding": "identity"}
+            reply = await self.client.send("GET", url, headers, what=what, limit=limit)
+            if not (elsewhere := _location(url, reply)):
+                break
+            url = elsewhere
+        if self.is_absent(reply):
+            return None
+        if not reply.ok:
+            raise self.refusal(what, reply)
+        if reply.is_page:
+            raise PublishError(
+                f"{self.target.label} answered with a web page when {what}. "
+                "Check that `url` is the repository itself, and that no login page is in the way."
+            )
+        return reply
+
+    async def put(
+        self, path: str, body: bytes | Path, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        url, what = await self.address("PUT", path), f"writing {_name(path)}"
+        headers = {**self.credentials(), **(headers or {})}
+        return await self.client.send("PUT", url, headers, body, what=what)
+
+    def refusal(self, what: str, reply: Reply) -> PublishError:
+        advice = self.advice.get(reply.status, "See the server's log.")
+        if reply.status in _REDIRECTS and reply.status not in self.advice:
+            place = redact.mask(reply.headers.get("Location", "nowhere").partition("?")[0])
+            advice = f"It redirects to {place}; set `url` to the repository's own address."
+        return PublishError(f"{self.target.label} answered {reply} when {what}. {advice}")
+
+    def write_refusal(self, path: str, reply: Reply) -> PublishError:
+        return self.refusal(f"writing {_name(path)}", reply)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _location(url: URL, reply: Reply) -> URL | None:
+    if reply.status not in _REDIRECTS or "Location" not in reply.headers:
+        return None
+    try:
+        location = url.join(URL(reply.headers["Location"], encoded=True))
+        return location.with_user(None) if location.scheme in ("https", url.scheme) else None
+    except ValueError:
+        return None

@@ -1,0 +1,207 @@
+"""A Maven repository on a server.
+
+Servers differ on a file that exists: 400, 403, 409, or a silent overwrite. So we look before any
+write, and let the content settle every refusal. Each step can be repeated, from any point at
+which it was cut off.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from agent.errors import PublishError
+from agent.publish import checksums, metadata
+from agent.publish.checksums import Checksums
+from agent.publish.client import Reply, TransientError
+from agent.publish.http import HttpStore
+from agent.publish.layout import METADATA, File, Outcome, Publication, artifact_folder, conflict
+
+_MAY_MEAN_EXISTS = (400, 403, 409, 412)
+_LOST_A_RACE = (409, 412)
+_OPTIONAL = ("sha256", "sha512")  # older servers refuse these
+
+# Metadata is read, merged and written, and HTTP has no lock. This at least orders our own runs.
+_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class _Item:
+    publication: Publication
+    file: File
+    sums: Checksums
+    size: int
+
+    @property
+    def path(self) -> str:
+        return f"{self.publication.folder}/{self.publication.name(self.file)}"
+
+
+class RemoteRepository:
+    def __init__(self, store: HttpStore) -> None:
+        self._store = store
+        self._retry = store.client.retry
+        self._label = store.target.label
+
+    async def publish(self, publications: Sequence[Publication]) -> Outcome:
+        wanted = [each for each in publications if not await self._is_outdated(each)]
+        if not wanted:
+            return Outcome.OUTDATED
+        items = await asyncio.to_thread(_items, wanted)
+        # A conflict in any file stops the publication before its first write.
+        there = [await self._retry(partial(self._is_there, item)) for item in items]
+        for item, is_there in zip(items, there, strict=True):
+            if not is_there:
+                await self._retry(partial(self._upload, item))
+            if not item.file.is_signature:
+                await self._write_checksums(item.path, item.sums, look_first=is_there)
+        changed = [await self._announce(publication) for publication in wanted]
+        return Outcome.PRESENT if all(there) and not any(changed) else Outcome.PUBLISHED
+
+    async def _is_outdated(self, publication: Publication) -> bool:
+        if not publication.stamp:
+            return False
+        path = f"{publication.folder}/{METADATA}"
+        reply = await self._retry(partial(self._store.get, path))
+        try:
+            current = metadata.stamp_in(reply.body) if reply else None
+        except ValueError as error:
+            raise self._unreadable(path, error) from None
+        return current is not None and current > publication.stamp
+
+    async def _is_there(self, item: _Item) -> bool:
+        """Whether the server has this very file. Another one under its name is an error."""
+        reply = await self._store.get(item.path, item.size)
+        if reply is None:
+            return False
+        if item.file.is_signature:
+            return b"-----END PGP SIGNATURE-----" in reply.body
+        if reply.sha256 == item.sums["sha256"]:
+            return True
+        if await self._is_torn(item, reply):
+            return False
+        raise conflict(item.publication, item.file, self._label)
+
+    async def _is_torn(self, item: _Item, reply: Reply) -> bool:
+        """Simple servers keep what arrived of an upload that was cut off. It has no checksum."""
+        return (
+            reply.size < item.size
+            and reply.sha256 == await asyncio.to_thread(_head_digest, item.file.path, reply.size)
+            and await self._store.get(f"{item.path}.sha1") is None
+        )
+
+    async def _upload(self, item: _Item) -> None:
+        if await self._is_there(item):
+            return
+        reply = await self._store.put(
+            item.path, item.file.path, self._store.safeguards(item.sums, None)
+        )
+        if reply.ok or (reply.status in _MAY_MEAN_EXISTS and await self._is_there(item)):
+            return
+        if b"ConditionalRequestConflict" in reply.body:
+            raise TransientError(f"writing {item.path}: {reply}")
+        raise self._store.write_refusal(item.path, reply)
+
+    async def _write_checksums(self, path: str, sums: Checksums, *, look_first: bool) -> None:
+        steps = (
+            self._retry(partial(self._write_checksum, f"{path}.{kind}", value, look_first))
+            for kind, value in sums.items()
+        )
+        for error in await asyncio.gather(*steps, return_exceptions=True):
+            if error:
+                raise error
+
+    async def _write_checksum(self, path: str, value: str, look_first: bool) -> None:
+        optional = path.endswith(_OPTIONAL)
+        if look_first and await self._read_checksum(path) == value:
+            return
+        reply = await self._store.put(path, value.encode())
+        if reply.ok or (optional and 400 <= reply.status < 500):
+            return
+        if reply.status in _MAY_MEAN_EXISTS:
+            theirs = await self._read_checksum(path)
+            # GitHub computes its own, and now and then answers 409 before it serves them.
+            if theirs == value or (theirs is None and reply.status == 409):
+                return
+            if theirs:
+                raise PublishError(
+                    f"{self._label} has another checksum in {path}, and refuses ours. "
+                    "Delete that version there, and publish again."
+                )
+        raise self._store.write_refusal(path, reply)
+
+    async def _read_checksum(self, path: str) -> str | None:
+        try:
+            reply = await self._store.get(path)
+        except PublishError as error:
+            if isinstance(error, TransientError) or not path.endswith(_OPTIONAL):
+                raise
+            return None
+        words = reply.body.decode(errors="replace").split() if reply else []
+        return words[0].lower() if words else None
+
+    async def _announce(self, publication: Publication) -> bool:
+        """Write the metadata, and say whether that changed it."""
+        coordinates, changed = publication.coordinates, False
+        folder = artifact_folder(coordinates)
+        async with _locks.setdefault((self._label, folder), asyncio.Lock()):
+            if publication.stamp:
+                merge = partial(metadata.with_build, publication=publication)
+                changed = await self._merge(f"{publication.folder}/{METADATA}", merge)
+            merge = partial(metadata.with_version, coordinates=coordinates)
+            return await self._merge(f"{folder}/{METADATA}", merge) or changed
+
+    async def _merge(self, path: str, merge: Callable[[bytes | None], bytes]) -> bool:
+        """Until a second look finds the same: someone else may write between our requests."""
+        summed, changed = None, False
+        for _ in range(4):
+            document, written = await self._retry(partial(self._merge_once, path, merge))
+            changed |= written
+            if document == summed:
+                break
+            await self._write_checksums(path, checksums.of_bytes(document), look_first=not written)
+            summed = document
+        return changed
+
+    async def _merge_once(
+        self, path: str, merge: Callable[[bytes | None], bytes]
+    ) -> tuple[bytes, bool]:
+        current = await self._store.get(path)
+        try:
+            document = merge(current.body if current else None)
+        except ValueError as error:
+            raise self._unreadable(path, error) from None
+        if current and document == current.body:
+            return document, False
+        headers = self._store.safeguards(checksums.of_bytes(document), current)
+        reply = await self._store.put(path, document, {"Content-Type": "text/xml", **headers})
+        if reply.status in _LOST_A_RACE:
+            raise TransientError(f"writing {path}: {reply}")
+        if not reply.ok:
+            raise self._store.write_refusal(path, reply)
+        return document, True
+
+    def _unreadable(self, path: str, error: ValueError) -> PublishError:
+        return PublishError(
+            f"{self._label}/{path} is no Maven metadata: {error}. It was left as it is; "
+            "repair or delete it, and publish again."
+        )
+
+
+def _items(publications: Sequence[Publication]) -> list[_Item]:
+    return [
+        _Item(publication, file, checksums.of_file(file.path), file.path.stat().st_size)
+        for publication in publications
+        for file in publication.in_order()
+    ]
+
+
+def _head_digest(path: Path, size: int) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(min(size - file.tell(), 1 << 20)):
+            digest.update(chunk)
+    return digest.hexdigest()
