@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
@@ -38,7 +39,14 @@ def proxy_for(url: URL) -> URL | None:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     redact.register_url(proxy)
-    return URL(proxy)
+    with suppress(ValueError):
+        if (parsed := URL(proxy)).scheme in ("http", "https") and parsed.host:
+            return parsed
+    raise _BadProxyError(f"{url.scheme}_proxy")
+
+
+class _BadProxyError(aiohttp.InvalidURL):
+    """Holds the variable's name, not its value."""
 
 
 class _ProxiedRequest(aiohttp.ClientRequest):
@@ -96,6 +104,8 @@ def describe(error: BaseException) -> str:
             return f"the proxy answered {error.status}"
         case aiohttp.ClientResponseError():
             return "the answer is not valid HTTP"
+        case _BadProxyError():
+            return f"the variable {error.url} is not valid; write it as http://host:port"
         case aiohttp.InvalidURL():
             return "the URL is not valid"
         case socket.gaierror():

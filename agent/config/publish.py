@@ -71,7 +71,7 @@ class Target(Model):
 
     endpoint: HttpUrl | None = None
     """The S3 server, if it is not Amazon's."""
-    region: str | None = None
+    region: Annotated[str, matching(r"[\w-]+", 'write a region like "eu-west-1"')] | None = None
     """The bucket's region. Default: `AWS_REGION`, else us-east-1."""
     access_key_id: str | None = None
     """The S3 key. Default: the `AWS_` variables, else the machine's role."""

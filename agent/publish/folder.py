@@ -63,11 +63,10 @@ class FolderRepository:
     def _add(self, shelf: Shelf, publication: Publication) -> None:
         version, stamp = publication.coordinates.version, publication.stamp
         shelf.discard_incomplete(version)
-        if self._scratch and not stamp and (shelf.folder / version).exists():
-            shelf.discard_version(version)
+        replacing = self._scratch and not stamp
         for file in publication.in_order():
             path = Path(version, publication.name(file))
-            if not (shelf.folder / path).exists():
+            if replacing or not (shelf.folder / path).exists():
                 shelf.stage_file(path, file)
             elif not file.is_signature:
                 sums = checksums.of_file(file.path)
@@ -78,6 +77,8 @@ class FolderRepository:
             newer = [b for b in shelf.builds(version) if b.stamp and b.stamp > stamp]
             shelf.stage_snapshot_metadata(newer[-1] if newer else publication)
         shelf.stage_artifact_metadata(shelf.versions() | {version})
+        if replacing:
+            shelf.discard_version(version)
         shelf.commit(durable=not self._scratch)
         if stamp:
             shelf.reservation(version, stamp).unlink(missing_ok=True)

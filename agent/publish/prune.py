@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,8 +56,8 @@ def prune(root: Path, keep: int, max_age: float | None, max_bytes: int | None) -
 def _artifact_folders(root: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(root):
         folder = Path(parent)
-        is_version = folder.name.endswith("-SNAPSHOT")
-        if not is_version and (
+        may_be_one = folder != root and not folder.name.endswith("-SNAPSHOT")
+        if may_be_one and (
             STAGING in folders
             or any(name.startswith((METADATA, RESERVED)) for name in files)
             or any(name.endswith("-SNAPSHOT") for name in folders)
@@ -110,7 +109,6 @@ def _reindex(shelf: Shelf, doomed: set[tuple[str, Stamp]]) -> None:
         shelf.commit()
     else:
         shelf.remove_checksums(Path(METADATA))
-        with suppress(FileNotFoundError):
-            (shelf.folder / METADATA).unlink()
+        remove(shelf.folder / METADATA)
     for version in gone:
         shelf.discard_version(version)

@@ -105,13 +105,14 @@ class Shelf:
                 self.discard(files)
 
     def discard_version(self, version: str) -> None:
-        remove(self._staging)
-        (self.folder / version).rename(self._staging)
-        remove(self._staging)
+        """It vanishes in one step, and is deleted with the staging folder."""
+        if (self.folder / version).exists():
+            (self.folder / version).rename(self._prepare(Path(f".discarded-{version}")))
 
     def stage_file(self, path: Path, file: File) -> None:
         sums = checksums.of_file(file.path, copy_to=self._prepare(path))
-        self.stage_checksums(path, {} if file.is_signature else sums)
+        for extension in () if file.is_signature else sums:
+            self._stage_bytes(Path(f"{path}.{extension}"), sums[extension].encode())
         self._staged.append(path)
 
     def stage_checksums(self, path: Path, sums: checksums.Checksums) -> None:

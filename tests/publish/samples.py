@@ -5,10 +5,13 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from agent.config.pom import Pom
 from agent.config.publish import Target
+from agent.errors import PublishError
 from agent.model import Coordinates
-from agent.publish import File, Publication, Stamp, render_pom
+from agent.publish import File, Publication, Stamp, publish_to, render_pom
 
 DEMO = "com/example/demo"
 SNAPSHOT = "1.1-SNAPSHOT"
@@ -72,3 +75,17 @@ def assert_sound(files, *, complete=True, kinds=("md5", "sha1", "sha256", "sha51
     for version in listed(files):
         proof = "maven-metadata.xml" if version.endswith("SNAPSHOT") else f"demo-{version}.pom"
         assert f"{DEMO}/{version}/{proof}" in files
+
+
+async def publish_history(to, work):
+    """Two builds of a snapshot, two releases out of order, and what must change nothing."""
+    first = sample(work, SNAPSHOT, b"first", stamp(1))
+    release = sample(work, "1.0.10", b"ten")
+    second = sample(work, SNAPSHOT, b"second", stamp(2))
+    for publication in (first, release, second, sample(work, "1.0.9", b"nine")):
+        assert await publish_to(to, [publication]) == "published"
+    assert await publish_to(to, [release]) == "already there"
+    assert await publish_to(to, [second]) == "already there"
+    assert await publish_to(to, [first]) == "skipped: a newer snapshot is there"
+    with pytest.raises(PublishError, match="A release is never overwritten"):
+        await publish_to(to, [sample(work, "1.0.10", b"changed")])

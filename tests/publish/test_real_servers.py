@@ -18,6 +18,7 @@ from tests.publish.samples import (
     contents,
     current,
     listed,
+    publish_history,
     sample,
     stamp,
     target,
@@ -32,20 +33,6 @@ BIG = random.Random(1).randbytes(1 << 20) * 24
 
 def login(server):
     return {"username": server.username, "password": server.password}
-
-
-async def publish_history(to, work):
-    """Two builds of a snapshot, two releases out of order, and what must change nothing."""
-    first = sample(work, SNAPSHOT, b"first", stamp(1))
-    release = sample(work, "1.0.10", b"ten")
-    second = sample(work, SNAPSHOT, b"second", stamp(2))
-    for publication in (first, release, second, sample(work, "1.0.9", b"nine")):
-        assert await publish_to(to, [publication]) == "published"
-    assert await publish_to(to, [release]) == "already there"
-    assert await publish_to(to, [second]) == "already there"
-    assert await publish_to(to, [first]) == "skipped: a newer snapshot is there"
-    with pytest.raises(PublishError, match="A release is never overwritten"):
-        await publish_to(to, [sample(work, "1.0.10", b"changed")])
 
 
 def assert_resolves(resolve, work, url):
