@@ -19,7 +19,7 @@ async def call_library(aar: Path) -> str:
             return "This machine cannot load the AAR's libraries, so they were not called."
         if any("libc.so" in read_elf(library).needed for library in libraries):
             return "The AAR's libraries need Android's libc, so they were not called here."
-        java = [find_jdk().program("java"), "-cp", Path(scratch, "classes.jar")]
+        java: list[str | Path] = [find_jdk().program("java"), "-cp", Path(scratch, "classes.jar")]
         command = [*java, f"-Dcom.example.demo.native.path={folder}", "com.example.demo.Demo"]
         called = await tool.run(command, env={"LD_LIBRARY_PATH": str(folder)})
     return f"A JVM calls the published x86_64 library:\n  {called.text}"

@@ -44,7 +44,10 @@ async def occupy(state: StateFolder, command: str) -> AsyncIterator[None]:
             log.warning("ended processes that an earlier aar-agent left", count=killed)
         os.environ[OWNER] = str(state.root)
         await asyncio.to_thread(files.remove, state.cache / "scratch")
-        yield
+        try:
+            yield
+        finally:
+            del os.environ[OWNER]
 
 
 class Engine:

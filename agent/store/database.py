@@ -51,14 +51,25 @@ class Database:
 def _connect(path: Path) -> sqlite3.Connection:
     version = _checked_version(path) if path.exists() else 0
     _seal(path).unlink(missing_ok=True)
-    db = sqlite3.connect(path, isolation_level=None)
+    try:
+        db = sqlite3.connect(path, isolation_level=None)
+        try:
+            _migrate(db, version)
+        except sqlite3.Error:
+            db.close()
+            raise
+    except sqlite3.Error as error:
+        raise StateError(f"Cannot open {path}: {error}. Check its disk and its rights.") from error
     db.row_factory = sqlite3.Row
+    return db
+
+
+def _migrate(db: sqlite3.Connection, version: int) -> None:
     # With WAL, NORMAL survives kill -9 whole. A power cut may lose the last commits, which
     # start-up then makes good by building those tips again; it cannot corrupt the file.
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
-    return db
 
 
 def _checked_version(path: Path) -> int:

@@ -1,0 +1,172 @@
+import asyncio
+import os
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent.config.root import Retry
+from agent.errors import TransientBuildError
+from agent.pipeline.version import slug, version_of
+from agent.schedule import policy
+from agent.schedule.failures import diagnose
+from agent.schedule.machine import default_jobs
+from agent.schedule.policy import Entry, Ticket
+from agent.schedule.retry import back_off
+from agent.schedule.slots import Slots
+from tests.support.machine import write
+
+REFS = ["refs/heads/a", "refs/heads/b", "refs/tags/v1"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["commit", "finish"]), st.sampled_from(REFS))))
+def test_the_queue_under_any_stream_of_commits(actions):
+    entries, endings = [], {ref: [] for ref in REFS}
+    for number, (action, ref) in enumerate(actions):
+        if action == "commit":
+            new = Entry(number, "p", "v", ref, f"commit {number}")
+            old = policy.superseded_by(new, entries)
+            assert not (old and ref.startswith("refs/tags/"))
+            endings[ref] += ["superseded" for entry in old if entry.running]
+            new = replace(new, protected=any(entry.running or entry.protected for entry in old))
+            entries = [entry for entry in entries if entry not in old] + [new]
+        elif done := [entry for entry in entries if entry.running and entry.ref == ref]:
+            entries.remove(done[0])
+            endings[ref].append("published")
+        starting = policy.startable(entries)
+        entries = [replace(e, running=True) if e in starting else e for e in entries]
+
+        for ref in REFS:
+            lane = [entry.running for entry in entries if entry.ref == ref]
+            assert lane[:1] in ([], [True])  # the oldest runs
+            assert sum(lane) <= 1
+            assert len(lane) <= 2 or ref.startswith("refs/tags/")
+            assert "superseded superseded" not in " ".join(endings[ref])
+
+
+tickets = st.builds(
+    Ticket,
+    st.sampled_from("pq"),
+    st.sampled_from("vw"),
+    st.integers(1, 3),
+    st.sampled_from("abcdefgh"),
+)
+
+
+@given(st.lists(tickets), st.lists(tickets, max_size=4))
+def test_a_slot_goes_to_the_project_that_has_fewest(waiting, building):
+    chosen = policy.next_ticket(waiting, building, {})
+    free = [t for t in waiting if all(t.checkout != other.checkout for other in building)]
+    load = Counter(ticket.project for ticket in building)
+    assert (chosen in free) if free else chosen is None
+    assert all(load[chosen.project] <= load[other.project] for other in free)
+
+
+async def test_one_slot_alternates_between_projects_and_starts_the_slowest_first():
+    slots, order = Slots(builds=1, jobs=4), []
+
+    async def build(project, seconds):
+        with slots.queue(Ticket(project, "v", 1, f"{project}{seconds}", seconds)) as granted:
+            await granted.wait()
+            order.append((project, seconds))
+
+    await asyncio.gather(build("a", 1), build("a", 9), build("a", 5), build("b", 2), build("b", 3))
+    assert order == [("a", 9), ("b", 3), ("a", 5), ("b", 2), ("a", 1)]
+
+
+@given(st.integers(1, 64), st.integers(1, 8), st.integers(1, 12))
+def test_builds_that_start_together_stay_within_the_budget(jobs, builds, demand):
+    shares = []
+    for _ in range(min(builds, demand)):
+        shares.append(policy.share(jobs, builds, demand, sum(shares)))
+    assert min(shares) >= 1
+    assert jobs - len(shares) < sum(shares) <= max(jobs, len(shares))
+
+
+async def test_the_last_ninja_gets_all_the_jobs_and_a_killed_one_loses_none():
+    def tokens(makeflags):
+        fifo = os.open(makeflags.partition("fifo:")[2], os.O_RDWR | os.O_NONBLOCK)
+        held = os.read(fifo, 100)
+        os.write(fifo, held)
+        os.close(fifo)
+        return len(held)
+
+    slots, (first, last) = Slots(2, 8), (Ticket("p", "v", 1, name) for name in "ab")
+    with slots.queue(last) as granted, ExitStack() as other:
+        other.enter_context(slots.queue(first))
+        await granted.wait()
+        assert slots.claim_jobs(first) == slots.claim_jobs(last) == 4
+        with pytest.raises(TransientBuildError), slots.pooled(last) as old:
+            assert tokens(old) == 3
+            other.close()
+            assert tokens(old) == 7
+            raise TransientBuildError("killed")
+        with slots.pooled(last) as new:
+            assert (new != old, tokens(new)) == (True, 7)
+
+
+def test_the_budget_follows_the_cgroup(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    limits = {"a/cpu.max": "300000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "max"}
+    write(tmp_path, {"proc/self/cgroup": "0::/a/b\n"})
+    write(tmp_path / "sys/fs/cgroup", limits)
+    monkeypatch.setattr(os, "sysconf", lambda _: 2**20)
+    assert default_jobs(tmp_path) == 3
+    write(tmp_path / "sys/fs/cgroup", {"a/b/memory.max": str(4 * 2**30)})
+    assert default_jobs(tmp_path) == 2
+
+
+def test_the_back_off_doubles_with_jitter_up_to_a_limit():
+    assert [back_off(Retry(delay=5), n, 0) for n in (1, 2, 3, 5000)] == [5, 10, 20, 900]
+    assert back_off(Retry(delay=5), 1, 1) == 7.5
+
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "b.py"\nsubprocess.CalledProcessError: x\n'
+
+
+@pytest.mark.parametrize(
+    ("code", "line", "kind"),
+    [
+        (75, "a.c:1:2: error: anything", "again"),
+        (1, "curl: (6) Could not resolve host: example.org", "again"),
+        (1, "something odd", "again"),
+        (137, "compiling", "fewer jobs"),
+        (1, "clang: error: unable to execute command: Killed", "fewer jobs"),
+        (1, "a.cc:10:5: error: use of undeclared identifier 'x'", "never"),
+        (1, "ld.lld: error: undefined symbol: f", "never"),
+        (1, "SHA1 hash of x.zip does not match expected value", "never"),
+    ],
+)
+def test_a_failure_is_classified_and_quoted(code, line, kind):
+    noise = "Namespace(error: x.c:1: error)\n" + "[1/2] fine\n" * 50
+    error = diagnose(code, f"{noise}\x1b[1m{line}\x1b[0m\n{TRACEBACK}")
+    again = isinstance(error, TransientBuildError)
+    assert kind == ("never" if not again else "fewer jobs" if error.out_of_memory else "again")
+    assert line in str(error)
+    assert not {"Traceback", "Namespace(error:", "subprocess.CalledProcessError:"} & {
+        *str(error).split()
+    }
+
+
+@given(st.integers(1, 255), st.text())
+def test_any_output_gives_one_short_paragraph(code, output):
+    message = str(diagnose(code, output))
+    assert "\n" not in message
+    assert len(message) < 2500
+
+
+@given(st.text(min_size=1), st.text(min_size=1))
+def test_branches_get_distinct_versions_that_maven_can_take(a, b):
+    assert (slug(a) == slug(b)) == (a == b)
+    assert slug(a).isascii()
+    assert not set(slug(a)) & set("/\\: ")
+
+
+def test_versions_by_ref():
+    assert version_of("refs/heads/main", True, "1.2") == "1.2-SNAPSHOT"
+    assert version_of("refs/heads/fix", False, "1.2") == "branch-fix-SNAPSHOT"
+    assert version_of("refs/heads/a/b", False, "").startswith("branch-a-b-")
+    assert version_of("refs/tags/v2.0", False, "1.2") == "2.0"
