@@ -1,0 +1,128 @@
+"""`aar-agent verify`: the gate, on any AAR."""
+
+import difflib
+import fnmatch
+import json
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from agent import verify as gate
+from agent.errors import UsageError
+from agent.model import Finding
+from agent.verify.system import has_stubs
+
+_AAR = click.Path(exists=True, dir_okay=False, path_type=Path)
+_COLOURS = {"error": "red", "warning": "yellow", "allowed": "cyan"}
+_PATHS_SHOWN = 8
+
+
+@click.command()
+@click.argument("aar", type=_AAR)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option(
+    "--with",
+    "others",
+    type=_AAR,
+    multiple=True,
+    metavar="OTHER.aar",
+    help="Another AAR of the same app. Repeatable.",
+)
+@click.option(
+    "--strict", is_flag=True, help="These AARs are everything: what they lack is an error."
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="RULE[:PATH[:SYMBOL]]",
+    help="Show these findings, but do not fail on them. Globs; repeatable.",
+)
+@click.option(
+    "--ndk",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Take symbol levels from this NDK.  [default: $ANDROID_NDK_HOME]",
+)
+def verify(
+    aar: Path,
+    as_json: bool,
+    others: tuple[Path, ...],
+    strict: bool,
+    allow: tuple[str, ...],
+    ndk: Path | None,
+) -> None:
+    """Check that an AAR would load on every device that it claims to support."""
+    policy = gate.Policy(
+        strict=strict,
+        others=others,
+        allow=tuple(map(_allowance, allow)),
+        ndk=_find_ndk(ndk),
+        ort_api=True,
+    )
+    report = gate.verify(aar, policy)
+    if as_json:
+        click.echo(json.dumps(report.to_json(), indent=2))
+    else:
+        _print(aar, report)
+    sys.exit(0 if report.ok else 1)
+
+
+def _allowance(text: str) -> gate.Allowance:
+    rule, path, symbol = [*text.split(":", 2), "", ""][:3]
+    rule, known = rule.upper(), gate.rule_ids()
+    if not fnmatch.filter(known, rule):
+        close = difflib.get_close_matches(rule, known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(known)}"
+        raise UsageError(f"--allow: there is no rule {rule!r}; {hint}")
+    return gate.Allowance(rule, path or None, symbol or None)
+
+
+def _find_ndk(given: Path | None) -> Path | None:
+    if given and not has_stubs(given):
+        raise UsageError(
+            f"--ndk: {given} has no stub libraries under toolchains/llvm/prebuilt; "
+            "name the top folder of an NDK, r19 or later"
+        )
+    home = os.environ.get("ANDROID_NDK_HOME")
+    return given or (Path(home) if home else None)
+
+
+def _label(finding: Finding) -> str:
+    return "allowed" if finding.allowed else finding.severity
+
+
+def _print(aar: Path, report: gate.Report) -> None:
+    # Libraries that share a fault word for word share a paragraph.
+    paragraphs: dict[tuple[str, str, str, str], list[str]] = {}
+    for finding in report.findings:
+        key = (_label(finding), finding.rule, finding.message, finding.fix)
+        paragraphs.setdefault(key, []).extend(_abbreviate(finding.paths))
+    for (label, rule, message, fix), paths in paragraphs.items():
+        more = f" and {len(paths) - _PATHS_SHOWN} more" if paths[_PATHS_SHOWN:] else ""
+        heading = click.style(f"{label} {rule}", fg=_COLOURS[label], bold=True)
+        click.echo(f"{heading} {', '.join(paths[:_PATHS_SHOWN])}{more}")
+        click.echo(f"  {message}\n  Fix: {fix}\n")
+
+    if report.loads:
+        click.echo(f"Java loads: {', '.join(report.loads)}")
+    if report.unknown_loads:
+        click.echo(f"Names that could not be followed, in: {', '.join(report.unknown_loads)}")
+    counts = Counter(map(_label, report.findings))
+    tally = ", ".join(
+        f"{count} {label}{'s' if count > 1 and label != 'allowed' else ''}"
+        for label, count in counts.items()
+    )
+    verdict = "passes" if report.ok else "is refused"
+    if report.only_large_pages:
+        verdict += " for 16 KB pages alone; it passes for devices with 4 KB pages"
+    click.echo(f"{click.format_filename(aar.name)} {verdict} ({tally or 'no findings'})")
+
+
+def _abbreviate(paths: tuple[str, ...]) -> list[str]:
+    """One library in several ABIs, as a shell would write it."""
+    parts = [path.split("/", 2) for path in paths]
+    if paths[1:] and all(part[0] == "jni" and part[2:] == parts[0][2:] for part in parts):
+        return ["/".join(["jni", f"{{{','.join(part[1] for part in parts)}}}", *parts[0][2:]])]
+    return list(paths)

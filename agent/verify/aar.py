@@ -1,0 +1,217 @@
+"""An AAR, read once into what the rules look at."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from zipfile import ZipInfo
+
+from agent.verify import manifest
+from agent.verify.archive import MAX_NESTING, Archive, ArchiveError, Budget, LimitError
+from agent.verify.elf import ET_DYN, Elf, ElfError, check_magic, read_elf
+from agent.verify.java.classfile import ClassError, JavaClass, read_class
+from agent.verify.system import TARGETS
+
+MAX_CLASS_BYTES = 96 << 20
+MAX_DOCUMENT_BYTES = 16 << 20
+MAX_TOTAL_SYMBOLS = 1_500_000
+ORT_HEADER = "onnxruntime_c_api.h"
+
+_JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
+_NATIVE = re.compile(r"jni/.+|prefab/.+\.so")
+_DOCUMENT = re.compile(
+    rf"AndroidManifest\.xml|proguard\.txt|prefab/(.+/)?(prefab|module|abi)\.json|.+/{ORT_HEADER}"
+)
+
+# Only for content-named files. A run has a few libraries for each of a few ABIs.
+_read_immutable = lru_cache(maxsize=32)(read_elf)
+
+
+def preload(path: Path) -> None:
+    """Read a library now, while other ABIs still build, so that `verify` need not."""
+    with suppress(ElfError, OSError):  # `verify` meets it again, and reports it
+        _read_immutable(path)
+
+
+@dataclass(eq=False)
+class Library:
+    """A file under jni/, or a shared library under prefab/."""
+
+    origin: str  # the AAR's file name
+    path: str
+    size: int
+    checksum: int
+    file: Path | None = None
+    elf: Elf | None = None
+    error: ElfError | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def abi(self) -> str:
+        return self.path.partition("/")[2].rpartition("/")[0]
+
+    @property
+    def loadable(self) -> bool:
+        """Whether the linker gets past its header."""
+        elf, target = self.elf, TARGETS.get(self.abi)
+        if elf is None or target is None:
+            return False
+        fits = (elf.bits, elf.machine) == (target.bits, target.machine)
+        return fits and elf.type == ET_DYN and bool(elf.tags)
+
+
+@dataclass
+class Aar:
+    name: str
+    size: int
+    entries: list[str] = field(default_factory=list)
+    documents: dict[str, bytes] = field(default_factory=dict)
+    natives: dict[str, Library] = field(default_factory=dict)  # by path
+    classes: dict[str, JavaClass] = field(default_factory=dict)
+    bad_classes: list[tuple[str, str]] = field(default_factory=list)  # the JAR, and the entry
+
+    @cached_property
+    def manifest(self) -> manifest.Manifest:
+        return manifest.parse_manifest(self.documents.get(manifest.NAME))
+
+    @cached_property
+    def folders(self) -> dict[str, dict[str, Library]]:
+        """What looks like a library under jni/, by folder and then by file name."""
+        folders: dict[str, dict[str, Library]] = {}
+        for path, library in sorted(self.natives.items()):
+            if path.startswith("jni/") and (library.elf or re.search(r"\.so(\.\d+)*$", path)):
+                folders.setdefault(library.abi, {})[library.name] = library
+        return folders
+
+    @cached_property
+    def abis(self) -> dict[str, dict[str, Library]]:
+        return {abi: self.folders[abi] for abi in TARGETS if abi in self.folders}
+
+
+def read_aar(path: Path, scratch: Path, unpacked: Mapping[str, Path]) -> Aar:
+    """Check every entry and keep what matters. Libraries stay on disk, in `scratch`."""
+    budget = Budget()
+    with Archive(path, path.name, budget) as archive:
+        aar = Aar(path.name, path.stat().st_size, [entry.filename for entry in archive.entries])
+        _Reader(aar, archive, budget, scratch, unpacked).read()
+    return aar
+
+
+@dataclass
+class _Reader:
+    aar: Aar
+    archive: Archive
+    budget: Budget
+    scratch: Path
+    unpacked: Mapping[str, Path]
+    class_bytes: int = 0
+    document_bytes: int = 0
+    symbols: int = 0
+
+    def read(self) -> None:
+        natives = [entry for entry in self.archive.entries if _NATIVE.fullmatch(entry.filename)]
+        natives.sort(key=lambda entry: -entry.file_size)
+        pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+        try:
+            # Inflating releases the GIL, so the libraries unpack while the classes are parsed.
+            libraries = pool.map(self._unpack, natives)
+            for entry in self.archive.entries:
+                if not _NATIVE.fullmatch(entry.filename):
+                    self._other(entry)
+            for library in libraries:
+                self._parse(library)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _unpack(self, entry: ZipInfo) -> Library:
+        library = Library(self.aar.name, entry.filename, entry.file_size, entry.CRC)
+        library.file = self.unpacked.get(entry.filename)
+        if library.file is None:
+            try:
+                check_magic(next(self.archive.chunks(entry), b""))
+                library.file = self._extract(self.archive, entry)
+            except ElfError as error:
+                library.error = error
+                self._check(entry)
+        return library
+
+    def _parse(self, library: Library) -> None:
+        self.aar.natives[library.path] = library
+        if library.file is None:
+            return
+        try:
+            read = _read_immutable if library.path in self.unpacked else read_elf
+            library.elf = read(library.file)
+        except ElfError as error:
+            library.error = error
+            return
+        self.symbols += len(library.elf.imports) + len(library.elf.exports)
+        if self.symbols > MAX_TOTAL_SYMBOLS:
+            raise LimitError(self.aar.name, f"more than {MAX_TOTAL_SYMBOLS:,} dynamic symbols")
+
+    def _other(self, entry: ZipInfo) -> None:
+        name = entry.filename
+        if _JAR.fullmatch(name):
+            try:
+                self._jar(self.archive, entry, depth=2)
+            except ArchiveError as error:
+                error.entry = name
+                raise
+        elif _DOCUMENT.fullmatch(name):
+            self.document_bytes += entry.file_size
+            if self.document_bytes > MAX_DOCUMENT_BYTES:
+                raise LimitError(
+                    self.aar.name, f"more than {MAX_DOCUMENT_BYTES >> 20} MiB of metadata"
+                )
+            self.aar.documents[name] = self.archive.read(entry)
+        elif name not in self.unpacked:
+            self._check(entry)
+
+    def _jar(self, parent: Archive, entry: ZipInfo, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise LimitError(self.aar.name, f"archives nested more than {MAX_NESTING} deep")
+        if not entry.file_size:
+            return
+        with Archive(self._extract(parent, entry), entry.filename, self.budget) as jar:
+            for member in jar.entries:
+                name = member.filename
+                if name.endswith(".jar"):
+                    self._resource_jar(jar, member, depth + 1)
+                elif name.endswith(".class") and depth == 2 and not name.startswith("META-INF/"):
+                    self._class(jar, member)
+
+    def _resource_jar(self, jar: Archive, member: ZipInfo, depth: int) -> None:
+        """It is on no class path, so it may be anything, but tools that unpack it do recurse."""
+        try:
+            self._jar(jar, member, depth)
+        except LimitError:
+            raise
+        except ArchiveError:
+            return
+
+    def _class(self, jar: Archive, member: ZipInfo) -> None:
+        self.class_bytes += member.file_size
+        if self.class_bytes > MAX_CLASS_BYTES:
+            raise LimitError(self.aar.name, f"more than {MAX_CLASS_BYTES >> 20} MiB of classes")
+        try:
+            java_class = read_class(jar.read(member), jar.name)
+            self.aar.classes.setdefault(java_class.name, java_class)
+        except ClassError:
+            self.aar.bad_classes.append((jar.name, member.filename))
+
+    def _check(self, entry: ZipInfo) -> None:
+        for _ in self.archive.chunks(entry):
+            pass
+
+    def _extract(self, archive: Archive, entry: ZipInfo) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+            file.writelines(archive.chunks(entry))
+        return Path(file.name)

@@ -1,0 +1,64 @@
+"""Reads an AAR and its neighbours, and runs every rule over them."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from agent.errors import UsageError
+from agent.verify.aar import Aar, read_aar
+from agent.verify.app import App
+from agent.verify.archive import ArchiveError, LimitError
+from agent.verify.inventory import take_inventory
+from agent.verify.policy import Policy
+from agent.verify.report import Report, findings_of, printable
+from agent.verify.rules import all_rules
+from agent.verify.rules.registry import RULES, Hit
+
+
+def verify(aar: Path, policy: Policy) -> Report:
+    """Blocking. Whatever is wrong with `aar` is a finding; a bad one of `others` is an error."""
+    with TemporaryDirectory(prefix="aar-agent-gate-") as scratch:
+        others = [_read_other(path, Path(scratch)) for path in _distinct(aar, policy.others)]
+        try:
+            app = App(read_aar(aar, Path(scratch), policy.unpacked), others, policy)
+        except ArchiveError as error:
+            return _unreadable(aar, error, policy)
+        return _judge(app)
+
+
+def _distinct(aar: Path, others: tuple[Path, ...]) -> list[Path]:
+    """A glob over an app's AARs also names the one in hand, which does not clash with itself."""
+    paths = {path.resolve(): path for path in others}
+    paths.pop(aar.resolve(), None)
+    return list(paths.values())
+
+
+def _read_other(path: Path, scratch: Path) -> Aar:
+    try:
+        return read_aar(path, scratch, {})
+    except ArchiveError as error:
+        reason = printable(str(error))
+        raise UsageError(f"cannot use {path}: {reason}; fetch it again or leave it out") from None
+
+
+def _unreadable(aar: Path, error: ArchiveError, policy: Policy) -> Report:
+    fix = "Strip or split the AAR, if it is one." if isinstance(error, LimitError) else None
+    hit = Hit(error.entry or aar.name, f"{error}. Nothing else was checked.", fix=fix)
+    findings = findings_of(RULES["AAR-SHAPE"], [hit], policy.allow)
+    return Report(findings, take_inventory(Aar(aar.name, aar.stat().st_size)))
+
+
+def _judge(app: App) -> Report:
+    findings = [
+        finding
+        for rule in all_rules()
+        for finding in findings_of(rule, rule.check(app), app.policy.allow)
+    ]
+    findings.sort(key=lambda finding: (finding.allowed, finding.severity))
+    unknown = {printable(str(flow.source)) for flow in app.loads if flow.value is None}
+    return Report(
+        findings,
+        take_inventory(app.aar),
+        loads=tuple(printable(str(flow.value)) for flow in app.loaded_files.values()),
+        unknown_loads=tuple(sorted(unknown)),
+        native_methods=sum(len(java_class.natives) for java_class in app.aar.classes.values()),
+    )

@@ -1,0 +1,1 @@
+"""Class files: their native methods, and the constants that reach a call."""

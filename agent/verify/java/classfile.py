@@ -1,0 +1,166 @@
+"""Reads the class file format, as far as the gate needs it."""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+ACC_PRIVATE, ACC_STATIC, ACC_FINAL, ACC_NATIVE = 0x2, 0x8, 0x10, 0x100
+_UTF8, _INTEGER, _LONG, _DOUBLE, _STRING = 1, 3, 5, 6, 8
+_METHODS = (10, 11)
+_SIZES = {3: 5, 4: 5, 5: 9, 6: 9, 7: 3, 8: 3, 9: 5, 10: 5, 11: 5, 12: 5}
+_SIZES |= {15: 4, 16: 3, 17: 5, 18: 5, 19: 3, 20: 3}
+# What reading malformed bytes raises, here and wherever the pool is consulted later.
+MALFORMED = (struct.error, IndexError, KeyError, ValueError)
+
+
+class ClassError(Exception):
+    """Not a well-formed class file."""
+
+
+class Ref(NamedTuple):
+    """A method or a field."""
+
+    owner: str
+    name: str
+    descriptor: str
+
+    def __str__(self) -> str:
+        return f"{self.owner.replace('/', '.')}.{self.name}"
+
+
+class Handler(NamedTuple):
+    start: int
+    end: int
+    target: int
+    catches: str | None  # None: anything
+
+
+class Member(NamedTuple):
+    ref: Ref
+    flags: int
+    attributes: dict[str, tuple[int, int]]  # where each lies in the file
+
+
+@dataclass(frozen=True, slots=True)
+class JavaClass:
+    """What is kept of every class. The few that matter are parsed again from `data`."""
+
+    name: str
+    parent: str | None
+    jar: str
+    natives: tuple[Ref, ...]
+    data: bytes
+
+
+def read_class(data: bytes, jar: str) -> JavaClass:
+    try:
+        parsed = ClassFile(data)
+    except MALFORMED:
+        raise ClassError from None
+    natives = tuple(ref for ref, method in parsed.methods.items() if method.flags & ACC_NATIVE)
+    return JavaClass(parsed.name, parsed.parent, jar, natives, data)
+
+
+class ClassFile:
+    def __init__(self, data: bytes) -> None:
+        if not data.startswith(b"\xca\xfe\xba\xbe"):
+            raise ValueError
+        self.data = data
+        self._pool = pool = [0]
+        self._texts: dict[int, str] = {}
+        count, at = self._u2(8), 10
+        while len(pool) < count:
+            pool.append(at)
+            tag = data[at]
+            at += 3 + (data[at + 1] << 8 | data[at + 2]) if tag == _UTF8 else _SIZES[tag]
+            if tag in (_LONG, _DOUBLE):
+                pool.append(0)
+        self.name = self.class_name(self._u2(at + 2))
+        self.parent = self.class_name(self._u2(at + 4)) if self._u2(at + 4) else None
+        self._at = at + 8 + 2 * self._u2(at + 6)
+        self.fields = {member.ref: member for member in self._members()}
+        self.methods = {member.ref: member for member in self._members()}
+        if self._at + 2 > len(data):
+            raise IndexError
+
+    def _u2(self, at: int) -> int:
+        return self.data[at] << 8 | self.data[at + 1]
+
+    def _members(self) -> Iterator[Member]:
+        count, at = self._u2(self._at), self._at + 2
+        for _ in range(count):
+            flags, name, descriptor, attribute_count = struct.unpack_from(">4H", self.data, at)
+            at += 8
+            attributes = {}
+            for _ in range(attribute_count):
+                key, size = struct.unpack_from(">HI", self.data, at)
+                attributes[self.text(key)] = (at + 6, size)
+                at += 6 + size
+            yield Member(Ref(self.name, self.text(name), self.text(descriptor)), flags, attributes)
+        self._at = at
+
+    def text(self, index: int) -> str:
+        if index not in self._texts:
+            at = self._pool[index]
+            if self.data[at] != _UTF8:
+                raise ValueError
+            raw = self.data[at + 3 : at + 3 + self._u2(at + 1)]
+            self._texts[index] = raw.decode() if raw.isascii() else _modified_utf8(raw)
+        return self._texts[index]
+
+    def class_name(self, index: int) -> str:
+        return self.text(self._u2(self._pool[index] + 1))
+
+    def constant(self, index: int) -> str | int | None:
+        """A string or an int; None for any other kind."""
+        at = self._pool[index]
+        if self.data[at] == _INTEGER:
+            return int.from_bytes(self.data[at + 1 : at + 5], signed=True)
+        return self.text(self._u2(at + 1)) if self.data[at] == _STRING else None
+
+    def ref(self, index: int, *, dynamic: bool = False) -> Ref:
+        at = self._pool[index]
+        signature = self._pool[self._u2(at + 3)]
+        owner = "" if dynamic else self.class_name(self._u2(at + 1))
+        return Ref(owner, self.text(self._u2(signature + 1)), self.text(self._u2(signature + 3)))
+
+    def callers_of(self, name: str) -> list[Ref]:
+        """The methods whose bytes hold a call of a method of this name, or what looks like one."""
+        operands = []
+        for index, at in enumerate(self._pool):
+            with suppress(*MALFORMED):
+                if self.data[at] in _METHODS and self.ref(index).name == name:
+                    operands.append(re.escape(index.to_bytes(2)))
+        if not operands:
+            return []
+        call = re.compile(rb"[\xb6-\xb9](?:%b)" % b"|".join(operands))
+        return [
+            ref
+            for ref, method in self.methods.items()
+            if (place := method.attributes.get("Code"))
+            and call.search(self.data, place[0], sum(place))
+        ]
+
+    def initial_value(self, field: Member) -> str | int | None:
+        place = field.attributes.get("ConstantValue")
+        return self.constant(self._u2(place[0])) if place else None
+
+    def code(self, method: Member) -> tuple[bytes, list[Handler]]:
+        if "Code" not in method.attributes:
+            return b"", []
+        start = method.attributes["Code"][0] + 8
+        end = start + int.from_bytes(self.data[start - 4 : start])
+        table = self.data[end + 2 : end + 2 + 8 * self._u2(end)]
+        handlers = [
+            Handler(first, last, target, self.class_name(kind) if kind else None)
+            for first, last, target, kind in struct.iter_unpack(">4H", table)
+        ]
+        return self.data[start:end], handlers
+
+
+def _modified_utf8(raw: bytes) -> str:
+    units = raw.replace(b"\xc0\x80", b"\0").decode(errors="surrogatepass")
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")

@@ -1,0 +1,248 @@
+"""Runs a method on constants alone, as an Android device would, to see what it passes to whom.
+
+A value is the set of things that it may be, and a branch that the constants rule out is not
+taken. That is how a loader's desktop half drops out: `java.vendor` is known on Android.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from agent.verify.java import bytecode as op
+from agent.verify.java.classfile import ACC_STATIC, ClassFile, Member, Ref
+
+
+class Argument(NamedTuple):
+    """Whatever the caller passed in this slot; `this` is not counted."""
+
+    slot: int
+
+
+Value = frozenset[str | int | Argument | None]  # None: anything else
+UNKNOWN: Value = frozenset({None})
+_MAX_ALTERNATIVES = 8
+_PROPERTIES = {
+    "java.vendor": "The Android Project",
+    "java.vendor.url": "http://www.android.com/",
+    "java.vm.vendor": "The Android Project",
+    "java.vm.name": "Dalvik",
+    "java.runtime.name": "Android Runtime",
+    "java.specification.vendor": "The Android Project",
+    "java.vm.specification.vendor": "The Android Project",
+    "os.name": "Linux",
+}
+_STRING_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "equals": operator.eq,
+    "areEqual": operator.eq,
+    "equalsIgnoreCase": lambda one, other: one.lower() == other.lower(),
+    "contains": operator.contains,
+    "startsWith": str.startswith,
+    "endsWith": str.endswith,
+}
+_STRING_CLASSES = (
+    "java/lang/String",
+    "java/lang/Object",
+    "java/util/Objects",
+    "kotlin/jvm/internal/Intrinsics",
+)
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.ge, operator.gt, operator.le)
+_LINK_ERRORS = (
+    None,
+    *(
+        f"java/lang/{name}"
+        for name in ("UnsatisfiedLinkError", "LinkageError", "Error", "Throwable")
+    ),
+)
+
+
+class World(Protocol):
+    """The rest of the program."""
+
+    def step(self, cost: int) -> None: ...
+    def static_value(self, ref: Ref) -> Value: ...
+    def result_of(self, ref: Ref) -> Value: ...
+
+
+class Call(NamedTuple):
+    target: Ref
+    arguments: tuple[Value, ...]
+
+
+@dataclass
+class Outcome:
+    calls: dict[int, Call] = field(default_factory=dict)  # by offset
+    statics: dict[Ref, Value] = field(default_factory=dict)
+    result: Value = frozenset()
+    asks_device: bool = False  # it looks at the CPU or the model, so its loads may depend on them
+
+
+class _Frame(NamedTuple):
+    stack: tuple[Value, ...]
+    variables: dict[int, Value]  # an absent one is unknown
+
+
+def only(value: Value) -> str | int | Argument | None:
+    return next(iter(value)) if len(value) == 1 else None
+
+
+def _join(one: Value, other: Value) -> Value:
+    """Grows only, and is bounded, so that every loop settles."""
+    if None in one and len(one) > _MAX_ALTERNATIVES:
+        return one
+    both = one | other
+    return both if len(both) <= _MAX_ALTERNATIVES else both | UNKNOWN
+
+
+class Interpreter:
+    def __init__(self, world: World, file: ClassFile, method: Member) -> None:
+        self.world, self.file, self.method = world, file, method
+        self.code, self.handlers = file.code(method)
+        self.outcome = Outcome()
+        self._frames: dict[int, _Frame] = {}
+        self._pending: set[int] = set()
+
+    def run(self) -> Outcome:
+        first = 0 if self.method.flags & ACC_STATIC else 1
+        slots = range(len(op.signature(self.method.ref.descriptor)[0]))
+        if self.code:
+            self._reach(0, _Frame((), {first + i: frozenset({Argument(i)}) for i in slots}))
+        while self._pending:
+            at = min(self._pending)
+            self._pending.remove(at)
+            self._execute(at)
+        return self.outcome
+
+    def survives_failure(self, at: int) -> bool:
+        """Whether the method can return after the call at this offset fails to link."""
+        for handler in self.handlers:
+            if handler.start <= at < handler.end and handler.catches in _LINK_ERRORS:
+                return self._returns_from(handler.target)
+        return False
+
+    def _returns_from(self, start: int) -> bool:
+        seen, pending = {start}, [start]
+        while pending:
+            self.world.step(1)
+            instruction = op.decode(self.code, pending.pop())
+            if op.IRETURN <= instruction.opcode <= op.RETURN:
+                return True
+            pending += set(instruction.successors) - seen
+            seen.update(instruction.successors)
+        return False
+
+    def _reach(self, at: int, frame: _Frame) -> None:
+        self.world.step(1 + (len(frame.stack) + len(frame.variables)) // 16)
+        if old := self._frames.get(at):
+            stack = tuple(_join(*pair) for pair in zip(old.stack, frame.stack, strict=True))
+            variables = {
+                slot: _join(old.variables.get(slot, UNKNOWN), frame.variables.get(slot, UNKNOWN))
+                for slot in old.variables.keys() | frame.variables.keys()
+            }
+            frame = _Frame(stack, variables)
+        if frame != old:
+            self._frames[at] = frame
+            self._pending.add(at)
+
+    def _execute(self, at: int) -> None:
+        self.world.step(len(self.handlers) // 16 + len(self._pending) // 16)
+        before = self._frames[at]
+        opcode, operand, successors = op.decode(self.code, at)
+        for handler in self.handlers:
+            if handler.start <= at < handler.end:
+                self._reach(handler.target, _Frame((UNKNOWN,), before.variables))
+        if (taken := _decide(opcode, before.stack)) is not None:
+            successors = (successors[taken],)
+        variables = before.variables
+        if opcode in op.STORES or opcode == op.IINC:
+            variables = variables | {operand: UNKNOWN if opcode == op.IINC else before.stack[-1]}
+        popped, pushed = self._effect(at, opcode, operand, before)
+        if popped > len(before.stack):
+            raise IndexError
+        after = _Frame((*before.stack[: len(before.stack) - popped], *pushed), variables)
+        for successor in successors:
+            self._reach(successor, after)
+
+    def _effect(self, at: int, opcode: int, operand: int, frame: _Frame) -> tuple[int, list[Value]]:
+        """How many slots the instruction pops, and what it pushes."""
+        stack = frame.stack
+        if opcode in op.LOADS:
+            wide = opcode % 2 == 0
+            return 0, [UNKNOWN] * 2 if wide else [frame.variables.get(operand, UNKNOWN)]
+        if opcode in op.STORES:
+            return 1 + opcode % 2, []
+        if op.ICONST_0 - 1 <= opcode <= op.ICONST_0 + 5:
+            return 0, [frozenset({opcode - op.ICONST_0})]
+        if opcode in (op.BIPUSH, op.SIPUSH):
+            return 0, [frozenset({operand})]
+        if opcode in (op.LDC, op.LDC_W):
+            return 0, [frozenset({self.file.constant(operand)})]
+        if opcode in op.SHUFFLES:
+            count, order = op.SHUFFLES[opcode]
+            return count, [stack[index - count] for index in order]
+        if op.GETSTATIC <= opcode <= op.PUTFIELD:
+            return self._access(opcode, self.file.ref(operand), stack)
+        if op.INVOKEVIRTUAL <= opcode <= op.INVOKEDYNAMIC:
+            target = self.file.ref(operand, dynamic=opcode == op.INVOKEDYNAMIC)
+            return self._invoke(at, opcode, target, stack)
+        if op.IRETURN <= opcode < op.RETURN:
+            self.outcome.result = _join(self.outcome.result, stack[-1])
+        if opcode == op.MULTIANEWARRAY:
+            return operand, [UNKNOWN]
+        if opcode == op.IINC or op.IRETURN <= opcode <= op.RETURN:
+            return 0, []
+        popped, pushed = op.EFFECTS[opcode]
+        return popped, [UNKNOWN] * pushed
+
+    def _access(self, opcode: int, ref: Ref, stack: tuple[Value, ...]) -> tuple[int, list[Value]]:
+        size, statics = op.width(ref.descriptor), self.outcome.statics
+        if opcode == op.GETSTATIC:
+            self.outcome.asks_device |= ref.owner == "android/os/Build"
+            initialising = self.method.ref.name == "<clinit>" and ref in statics
+            return 0, [statics[ref] if initialising else self.world.static_value(ref)] * size
+        if opcode == op.PUTSTATIC:
+            statics[ref] = _join(statics.get(ref, frozenset()), stack[-1])
+            return size, []
+        return (1, [UNKNOWN] * size) if opcode == op.GETFIELD else (1 + size, [])
+
+    def _invoke(
+        self, at: int, opcode: int, target: Ref, stack: tuple[Value, ...]
+    ) -> tuple[int, list[Value]]:
+        kinds, result = op.signature(target.descriptor)
+        popped = len(kinds) + (opcode not in (op.INVOKESTATIC, op.INVOKEDYNAMIC))
+        inputs, arguments = stack[len(stack) - popped :], stack[len(stack) - len(kinds) :]
+        self.outcome.calls[at] = Call(target, arguments)
+        self.outcome.asks_device |= target.name == "is64Bit" or frozenset({"os.arch"}) in arguments
+        value = _builtin(target, [only(value) for value in inputs])
+        if value is not None:
+            return popped, [frozenset({value})]
+        if result not in ("Z", "I", "Ljava/lang/String;"):
+            return popped, [UNKNOWN] * op.width(result)
+        returned = self.world.result_of(target) or UNKNOWN
+        parts = (arguments[x.slot] if isinstance(x, Argument) else {x} for x in returned)
+        return popped, [frozenset().union(*parts)]
+
+
+def _builtin(target: Ref, inputs: list[str | int | Argument | None]) -> str | int | None:
+    """The result of a platform method, for those with which loaders recognise Android."""
+    if not inputs or not isinstance(text := inputs[0], str):
+        return None
+    if (target.owner, target.name) == ("java/lang/System", "getProperty"):
+        return _PROPERTIES.get(text)
+    if target.owner not in _STRING_CLASSES:
+        return None
+    if target.name in _STRING_TESTS and len(inputs) == 2 and isinstance(inputs[1], str):
+        return int(_STRING_TESTS[target.name](text, inputs[1]))
+    return {"toLowerCase": text.lower(), "toUpperCase": text.upper()}.get(target.name)
+
+
+def _decide(opcode: int, stack: tuple[Value, ...]) -> bool | None:
+    """Whether a conditional jump is taken; None if that depends on the run."""
+    if opcode in (op.IFNULL, op.IFNONNULL) and isinstance(only(stack[-1]), str):
+        return opcode == op.IFNONNULL
+    if not op.IFEQ <= opcode < op.IF_ACMPEQ:
+        return None
+    left, right = (only(stack[-1]), 0) if opcode < op.IF_ICMPEQ else map(only, stack[-2:])
+    if isinstance(left, int) and isinstance(right, int):
+        return bool(_COMPARISONS[(opcode - op.IFEQ) % 6](left, right))
+    return None

@@ -1,0 +1,45 @@
+"""What the gate needs of AndroidManifest.xml."""
+
+from dataclasses import dataclass
+from xml.parsers import expat
+
+NAME = "AndroidManifest.xml"
+ASSUMED_MIN_SDK = 21  # where none is stated: the lowest that today's NDK builds for
+PREVIEW_SDK = 10_000  # a code name or a placeholder: nothing can be called too new for it
+
+
+@dataclass(frozen=True)
+class Manifest:
+    min_sdk: int = ASSUMED_MIN_SDK
+    native_libraries: frozenset[str] = frozenset()  # <uses-native-library>
+    problem: str | None = None
+
+
+def parse_manifest(text: bytes | None) -> Manifest:
+    if text is None:
+        return Manifest(problem=f"There is no {NAME} at the root of the archive")
+    if text.startswith(b"\3\0\x08\0"):
+        return Manifest(problem=f"{NAME} is compiled XML, as in an APK; an AAR's is text")
+    levels: list[str] = []
+    libraries: set[str] = set()
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        values = {name.rpartition(":")[2]: value for name, value in attributes.items()}
+        if tag == "uses-sdk" and "minSdkVersion" in values:
+            levels.append(values["minSdkVersion"].strip())
+        elif tag == "uses-native-library":
+            libraries.add(values.get("name", ""))
+
+    def refuse_entity(*declaration: object) -> None:
+        raise ValueError("it declares an entity")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    parser.EntityDeclHandler = refuse_entity
+    try:
+        parser.Parse(text, True)
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        return Manifest(problem=f"{NAME} is not readable XML ({error})")
+    level = levels[0] if levels else str(ASSUMED_MIN_SDK)
+    min_sdk = int(level) if level.isdecimal() and len(level) < 6 else PREVIEW_SDK
+    return Manifest(min_sdk, frozenset(libraries))

@@ -1,0 +1,131 @@
+"""What a device brings: its ABIs, its libraries, and the API level of their symbols."""
+
+import re
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from agent.errors import UsageError
+from agent.model import ABIS
+from agent.verify.elf import ElfError, read_elf
+
+
+class Target(NamedTuple):
+    bits: int
+    machine: int
+    triple: str
+    first_api: int
+
+
+TARGETS = {
+    "armeabi-v7a": Target(32, 40, "arm-linux-androideabi", 1),
+    "arm64-v8a": Target(64, 183, "aarch64-linux-android", 21),
+    "x86": Target(32, 3, "i686-linux-android", 1),
+    "x86_64": Target(64, 62, "x86_64-linux-android", 21),
+    "riscv64": Target(64, 243, "riscv64-linux-android", 35),
+}
+RETIRED_ABIS = ("armeabi", "mips", "mips64")
+MACHINES = {3: "EM_386", 8: "EM_MIPS", 40: "EM_ARM", 62: "EM_X86_64", 183: "EM_AARCH64"}
+MACHINES |= {164: "EM_QDSP6", 243: "EM_RISCV"}
+
+
+def _files(names: str) -> tuple[str, ...]:
+    return tuple(f"lib{name}.so" for name in names.split())
+
+
+BIONIC = _files("c m dl")
+PUBLIC = {
+    file: level
+    for level, names in {
+        1: "c m dl stdc++ android",
+        3: "log z",
+        4: "GLESv1_CM",
+        5: "GLESv2",
+        8: "jnigraphics",
+        9: "EGL OpenSLES",
+        14: "OpenMAXAL",
+        18: "GLESv3",
+        21: "mediandk",
+        24: "camera2ndk vulkan",
+        26: "aaudio nativewindow sync",
+        27: "neuralnetworks",
+        29: "amidi binder_ndk",
+        31: "icu nativehelper",
+    }.items()
+    for file in _files(names)
+}
+PRIVATE = _files("cutils utils android_runtime binder gui ui media stagefright")
+PRIVATE_OR_BUNDLED = _files("ssl crypto sqlite expat")  # another AAR may well bring its own
+VENDOR = re.compile(r"lib(OpenCL(-\w+)?|[acms]dsprpc|GLES_mali|PVROCL)\.so")
+GLIBC = re.compile(
+    r"lib(c|m|stdc\+\+)\.so\.6|lib(dl|resolv)\.so\.2|libpthread\.so\.0"
+    r"|lib(rt|util|gcc_s)\.so\.1|ld-linux.*"
+)
+# How the exports of the public libraries other than bionic begin.
+SYSTEM_SYMBOL = re.compile(
+    r"_*android_|A[A-Z]|Android|(gl|egl|vk|sl|xa)[A-Z]|(SL|XA)_IID_|sync_|jni[A-Z]|JNI_|u[a-z]*_"
+    r"|(de|in)flate|gz|z[A-Zl]|crc32|adler32|(un)?compress|get_crc_table|_Z(n[aw]|d[al]|St7nothrow)"
+    r"|__cxa_(guard_|pure_virtual)"
+)
+
+
+@cache
+def _bionic_table(abi: str) -> dict[str, int]:
+    column = ABIS.index(abi if abi in ABIS else "arm64-v8a")
+    levels: dict[str, int] = {}
+    for block in Path(__file__).with_name("bionic.txt").read_text().split("\n= ")[1:]:
+        heading, _, names = block.partition("\n")
+        if (level := heading.split()[column]) != "-":
+            levels |= dict.fromkeys(names.split(), 1 if level == "21" else int(level))
+    return levels
+
+
+def _stub_folders(ndk: Path, abi: str) -> dict[int, Path]:
+    pattern = f"toolchains/llvm/prebuilt/*/sysroot/usr/lib/{TARGETS[abi].triple}/*"
+    return dict(sorted((int(p.name), p) for p in ndk.glob(pattern) if p.name.isdecimal()))
+
+
+def has_stubs(ndk: Path) -> bool:
+    return any(_stub_folders(ndk, abi) for abi in TARGETS)
+
+
+@lru_cache(maxsize=64)
+def _stub_table(folders: tuple[tuple[int, Path], ...], library: str) -> dict[str, int]:
+    levels: dict[str, int] = {}
+    for level, folder in reversed(folders):
+        if (stub := folder / library).is_file():
+            try:
+                exports = read_elf(stub).exports
+            except ElfError as error:
+                raise UsageError(f"the NDK's {stub} {error}; install the NDK again") from None
+            # An NDK knows nothing of the levels below its lowest.
+            levels |= dict.fromkeys(exports, 1 if level == folders[0][0] else level)
+    return levels
+
+
+class System:
+    """The public libraries of one ABI, from an NDK's stubs where there are any."""
+
+    def __init__(self, abi: str, ndk: Path | None) -> None:
+        self._table = _bionic_table(abi)
+        self._folders = tuple(_stub_folders(ndk, abi).items()) if ndk else ()
+        self._stubs: dict[str, dict[str, int]] = {}
+
+    def library_level(self, name: str) -> int | None:
+        """The first API level with this public library; None if it is not one."""
+        if name in PUBLIC or not re.fullmatch(r"lib\w+\.so", name):
+            return PUBLIC.get(name)
+        return next((level for level, at in self._folders if (at / name).is_file()), None)
+
+    def symbols_of(self, library: str) -> dict[str, int]:
+        """Empty where the exports are unknown."""
+        if library not in self._stubs:
+            self._stubs[library] = _stub_table(self._folders, library)
+        return self._stubs[library]
+
+    def symbol_level(self, symbol: str, libraries: tuple[str, ...]) -> int | None:
+        """The first API level at which bionic or one of `libraries` has the symbol."""
+        tables = map(self.symbols_of, (*BIONIC, *libraries))
+        levels = [table[symbol] for table in tables if symbol in table]
+        # Stubs leave out the private symbols that devices resolve all the same.
+        return min(levels, default=self._table.get(symbol))
