@@ -79,8 +79,13 @@ async def distribute(
 
 def _raise_for_failures(run: Run) -> None:
     failed = (status for status in run.targets if status.state is State.FAILED)
-    if reasons := " ".join(f"{status.target} failed: {status.detail}" for status in failed):
+    if reasons := " ".join(_reason(status) for status in failed):
         raise PublishError(
-            f"Publishing to {reasons} The AAR is in the embedded repository; "
+            f"Publishing failed. {reasons} The AAR is in the embedded repository; "
             f"`aar-agent republish {run.id}` sends it again without a rebuild."
         )
+
+
+def _reason(status: TargetStatus) -> str:
+    detail = status.detail or ""
+    return detail if status.target in detail else f"{status.target}: {detail}"

@@ -7,15 +7,20 @@ modification time says when it was last needed, and retention drops the stalest.
 import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+import structlog
 
 from agent import files
 from agent.errors import SourceError
 from agent.source.git import common_dir_of, git, init
 from agent.tasks import uninterrupted
 
+log = structlog.get_logger()
+T = TypeVar("T")
 _FETCH = (
     *("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
     *("--no-auto-gc", "--update-shallow"),
@@ -126,9 +131,18 @@ class Mirror:
         header, _, subject = shown.text.partition("\n")
         return header.removeprefix("commit "), subject[:1000]
 
-    async def discard(self) -> None:
-        async with self.lock:
-            await uninterrupted(asyncio.to_thread(files.remove, self.path))
+    async def healing(self, action: Callable[[], Awaitable[T]]) -> T:
+        """If `action` fails and the mirror turns out damaged, repeat it on an empty one."""
+        try:
+            return await action()
+        except SourceError:
+            async with self.lock:
+                walk = ("rev-list", "--quiet", "--objects", "--no-walk", "--glob=refs/pins")
+                if not self.path.exists() or (await git(self.path, *walk, check=False)).code == 0:
+                    raise
+                log.warning("the mirror is damaged; fetching it anew", folder=self.path)
+                await uninterrupted(asyncio.to_thread(files.remove, self.path))
+        return await action()
 
     async def collect(self, keep: int, max_age: float, needed_since: float) -> None:
         """Drop the stalest pins, but none used since `needed_since`, and what only they held."""

@@ -26,13 +26,16 @@ class Refs:
     current: str | None = None  # the branch that HEAD names, if that exists
 
 
+def bare(url: str) -> str:
+    """The URL as git is given it: without credentials, which every process could read."""
+    return redact.without_credentials(url) if url.startswith("http") else url
+
+
 class Origin:
     def __init__(self, project: Project) -> None:
         self._project = project
         self.folder = project.folder
-        self.url = project.source
-        if self.url.startswith("http"):
-            self.url = redact.without_credentials(self.url)
+        self.url = bare(project.source)
 
     @property
     def git_dir(self) -> Path | None:
@@ -42,16 +45,17 @@ class Origin:
     def is_plain_folder(self) -> bool:
         return self.folder is not None and self.git_dir is None
 
-    def access(self) -> dict[str, str]:
+    def access(self, other_url: str = "") -> dict[str, str]:
         """The environment for talking to remotes. Credentials travel in it and nowhere else."""
         env = inherited(keep=os.environ)  # credential helpers read their tokens here
         settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
-        parts = urlsplit(self._project.source if self.url.startswith("http") else "")
-        if parts.username is not None:
-            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        for url in (url for url in (self._project.source, other_url) if url != bare(url)):
+            redact.register_url(url)
+            parts = urlsplit(url)
+            pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
             redact.register(encoded := base64.b64encode(pair.encode()).decode())
             # Scoped to the host: its private submodules get the header, and others' do not.
-            host = f"{parts.scheme}://{urlsplit(self.url).netloc}/"
+            host = f"{parts.scheme}://{urlsplit(bare(url)).netloc}/"
             settings[f"http.{host}.extraHeader"] = f"Authorization: Basic {encoded}"
         first = int(env.get("GIT_CONFIG_COUNT") or 0)
         for index, (key, value) in enumerate(settings.items(), first):

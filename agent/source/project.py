@@ -85,7 +85,7 @@ class Source:
             if self.origin.watches(ref, refs)
         }
         if self.builds_saves:
-            saved = await self._working_tree(refs, main)
+            saved = await self.mirror.healing(lambda: self._working_tree(refs, main))
             tips[saved.ref] = saved
         return Survey(refs, sorted(tips.values(), key=lambda tip: not tip.main))
 
@@ -129,6 +129,9 @@ class Source:
         )
 
     async def fetch(self, tip: Tip, refs: Refs) -> Commit:
+        return await self.mirror.healing(lambda: self._fetch(tip, refs))
+
+    async def _fetch(self, tip: Tip, refs: Refs) -> Commit:
         arrived = await self._obtain(tip.ref, tip.id)
         if refs.tags or self.mirror.tag_list.exists():
             try:
@@ -149,19 +152,13 @@ class Source:
     async def tree(self, commit: str) -> Tree:
         """The variants of a commit ask at the same moment, and share one answer."""
         if commit not in self._trees:
-            self._trees[commit] = asyncio.create_task(self._complete(commit))
+            self._trees[commit] = asyncio.create_task(
+                self.mirror.healing(lambda: self._complete(commit))
+            )
             self._trees[commit].add_done_callback(lambda _: self._trees.pop(commit))
         return await asyncio.shield(self._trees[commit])
 
     async def _complete(self, commit: str) -> Tree:
         if not self.mirror.has(commit):
             await self._obtain(commit, commit)
-        try:
-            return await snapshots.complete(self.mirror, self.origin, commit)
-        except SourceError:
-            if (await git(self.mirror.path, "ls-tree", "-r", commit, check=False)).code == 0:
-                raise
-        log.warning("the mirror is damaged; fetching it anew")
-        await self.mirror.discard()
-        await self._obtain(commit, commit)
         return await snapshots.complete(self.mirror, self.origin, commit)

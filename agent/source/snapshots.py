@@ -11,7 +11,7 @@ from agent.errors import SourceError
 from agent.model import Snapshot
 from agent.source.git import common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
-from agent.source.origin import Origin
+from agent.source.origin import Origin, bare
 from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
 
 _POINTER = "^version https://git-lfs.github.com/spec/v1$"
@@ -49,17 +49,15 @@ class _Gathering:
         entries = await list_files(self._mirror, commit, prefix)
         self.entries |= entries
         attributes = [id_of(e) for path, e in entries.items() if path.endswith(".gitattributes")]
+        modules = f"{prefix}.gitmodules" in entries
+        if git_dir and (attributes or modules):  # go on from where the user's copy was cloned
+            url = (await git(git_dir, "config", "remote.origin.url", check=False)).text or url
         if attributes:
             query = "\n".join(attributes).encode()
             texts = await git(self._mirror.path, "cat-file", "--batch", stdin=query)
             if b"filter=lfs" in texts.stdout:
-                await self._fetch_lfs(commit, str(git_dir or url))
-        if f"{prefix}.gitmodules" not in entries:
-            return
-        if git_dir:  # relative URLs start from where the user's copy was cloned
-            url = (await git(git_dir, "config", "remote.origin.url", check=False)).text or url
-            redact.register_url(url)
-        for name, keys in (await self._declared(commit)).items():
+                await self._fetch_lfs(commit, url, git_dir)
+        for name, keys in (await self._declared(commit) if modules else {}).items():
             path = prefix + keys.get("path", "").rstrip("/")
             if entries.get(path, "").startswith(GITLINK) and keys.get("update") != "none":
                 self.modules[path] = id_of(entries[path])
@@ -91,22 +89,21 @@ class _Gathering:
             with suppress(SourceError):
                 await self._mirror.copy(copy, commit)
                 return
-        redact.register_url(url)
-        env = self._origin.access()
+        env = self._origin.access(url)
         if self._origin.folder is None:  # as in git: a remote cannot ask for this machine's files
             env["GIT_PROTOCOL_FROM_USER"] = "0"
         try:
             try:
-                await self._mirror.fetch(url, commit, commit, env)
+                await self._mirror.fetch(bare(url), commit, commit, env)
             except SourceError:
-                await self._mirror.search(url, commit, env)
+                await self._mirror.search(bare(url), commit, env)
         except SourceError as error:
             raise SourceError(
                 f"Cannot fetch commit {commit[:10]} of the submodule {path} from "
                 f"{redact.mask(url)}: {error} Push that commit, or check the URL and access."
             ) from error
 
-    async def _fetch_lfs(self, commit: str, url: str) -> None:
+    async def _fetch_lfs(self, commit: str, url: str, git_dir: Path | None) -> None:
         if not await asyncio.to_thread(shutil.which, "git-lfs"):
             found = await git(self._mirror.path, "grep", "-l", _POINTER, commit, check=False)
             if found.text:
@@ -116,11 +113,14 @@ class _Gathering:
                 )
             return
         self.lfs = True
-        remote = ("-c", f"remote.origin.url={Path(url).as_uri() if url[0] == '/' else url}")
+        env = self._origin.access(url)
+        if git_dir:  # git-lfs looks beside the alternates before it asks the remote
+            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(common_dir_of(git_dir) / "objects")
+        remote = ("-c", f"remote.origin.url={Path(url).as_uri() if url[0] == '/' else bare(url)}")
         try:
             async with self._mirror.lock:
                 fetch = (*remote, "lfs", "fetch", "origin", commit)
-                await git(self._mirror.path, *fetch, env=self._origin.access())
+                await git(self._mirror.path, *fetch, env=env)
         except SourceError as error:
             raise SourceError(
                 f"Git LFS content of {commit[:10]} is not available from {redact.mask(url)}: "
