@@ -8,7 +8,11 @@ from agent.package import Blueprint, compile_java, write_aar
 from tests.support.machine import need, sh, write
 
 NAMESPACE = "com.example.demo"
-TRIPLES = {"arm64-v8a": "aarch64-linux-android24", "x86": "i686-linux-android24"}
+TRIPLES = {
+    "arm64-v8a": "aarch64-linux-android24",
+    "x86": "i686-linux-android24",
+    "x86_64": "x86_64-linux-android24",
+}
 
 
 def blueprint(tree, files=None, version="1.2.0-SNAPSHOT", **fields):
