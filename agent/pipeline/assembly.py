@@ -12,7 +12,7 @@ from agent.model import AbiResult, Blob, Coordinates
 from agent.package import Blueprint, Classes
 from agent.pipeline import version
 from agent.pipeline.context import Context
-from agent.publish import File, Publication, problems_for, render_pom
+from agent.publish import File, problems_for, render_pom
 from agent.recipes import recipe_named
 from agent.recipes.base import Packager, Packaging
 from agent.recipes.toolchain import find_sdk
@@ -30,11 +30,17 @@ class Java:
 
 
 @dataclass(frozen=True)
-class Bundle:
-    """The main file of each publication comes first."""
+class Parcel:
+    """The files of one publication: the main one first."""
 
-    aar: Publication
-    desktop: Publication | None
+    coordinates: Coordinates
+    files: tuple[File, ...]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    aar: Parcel
+    desktop: Parcel | None
 
 
 async def prepare_java(ctx: Context, tree: Tree) -> Java:
@@ -123,7 +129,7 @@ async def assemble(ctx: Context, tree: Tree, java: Java, results: dict[str, AbiR
     return Bundle(*await all_of(_aar(ctx, tree, java, android), _desktop(ctx, java, desktop)))
 
 
-async def _aar(ctx: Context, tree: Tree, java: Java, results: list[AbiResult]) -> Publication:
+async def _aar(ctx: Context, tree: Tree, java: Java, results: list[AbiResult]) -> Parcel:
     coordinates = java.blueprint.coordinates
     made: dict[str | None, Path | None] = {None: ctx.out / "library.aar"}
     made |= {"sources": java.classes.sources, "javadoc": java.javadoc}
@@ -150,7 +156,7 @@ async def _aar(ctx: Context, tree: Tree, java: Java, results: list[AbiResult]) -
     return _with_pom(ctx, coordinates, parts, ctx.variant.layout.dependencies)
 
 
-async def _desktop(ctx: Context, java: Java, results: list[AbiResult]) -> Publication | None:
+async def _desktop(ctx: Context, java: Java, results: list[AbiResult]) -> Parcel | None:
     if java.desktop is None:
         return None
     jar, base = ctx.out / "desktop.jar", java.blueprint.coordinates
@@ -165,7 +171,7 @@ async def _desktop(ctx: Context, java: Java, results: list[AbiResult]) -> Public
 
 def _with_pom(
     ctx: Context, coordinates: Coordinates, parts: list[File], needs: tuple[Dependency, ...]
-) -> Publication:
+) -> Parcel:
     pom = ctx.out / f"{coordinates.artifact}.pom"
     pom.write_bytes(render_pom(coordinates, parts[0].extension, ctx.variant.layout.pom, needs))
-    return Publication(coordinates, (*parts, File(pom, "pom")), None)
+    return Parcel(coordinates, (*parts, File(pom, "pom")))

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import structlog
@@ -30,10 +29,10 @@ async def publish(ctx: Context, bundle: Bundle, inventory: Any) -> None:
         raise Stopped(State.SUPERSEDED)
     # The stamps are stored first, so that after a crash this run completes the same files.
     stamped = []
-    for publication in filter(None, (bundle.desktop, bundle.aar)):
-        if (name := str(publication.coordinates)) not in stamps:
-            stamps[name] = await ctx.repository.next_stamp(publication.coordinates)
-        stamped.append(replace(publication, stamp=stamps[name]))
+    for parcel in filter(None, (bundle.desktop, bundle.aar)):
+        if (name := str(parcel.coordinates)) not in stamps:
+            stamps[name] = await ctx.repository.next_stamp(parcel.coordinates)
+        stamped.append(Publication(parcel.coordinates, parcel.files, stamps[name]))
     ctx.save()
     await ctx.journal.flush()
 

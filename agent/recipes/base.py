@@ -36,7 +36,7 @@ class Layout:
 class Standalone:
     """How the `package` command departs from a daemon's run."""
 
-    build_dirs: Path  # each ABI builds in the folder of its name here
+    build_dirs: Path  # each ABI builds in <abi>/<config> here
     repository: Path  # takes the place of the embedded one, and may be overwritten
     version_suffix: str = ""
     in_place: bool = False

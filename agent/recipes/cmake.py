@@ -90,9 +90,13 @@ def _definitions(job: Job) -> list[str]:
         values["AAR_JDK_INCLUDE"] = toolchain.find_jni_include()
         values["CMAKE_TOOLCHAIN_FILE"] = request.toolchain_file
     if job.tools.toolchain.name == _ZIG:
-        values["CMAKE_TOOLCHAIN_FILE"] = _FILES / "zig.cmake"
-        values |= {"AAR_ZIG": toolchain.find_zig(), "AAR_ZIG_TARGET": _ZIG_TARGETS[request.abi]}
+        values |= zig_definitions(request.abi)
     return ["--no-warn-unused-cli", *(f"-D{k}={v}" for k, v in values.items() if v is not None)]
+
+
+def zig_definitions(target: str) -> dict[str, object]:
+    zig = {"AAR_ZIG": toolchain.find_zig(), "AAR_ZIG_TARGET": _ZIG_TARGETS[target]}
+    return {"CMAKE_TOOLCHAIN_FILE": _FILES / "zig.cmake", **zig}
 
 
 def _collect(job: Job) -> Outputs:

@@ -1,6 +1,6 @@
 """All that one attempt at one ABI needs to know. It can travel as JSON, and holds no secret."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent.model import ABIS, Blob, Snapshot
@@ -25,7 +25,8 @@ class AbiRequest:
     config: str = "Release"
     min_sdk: int = 24
     ops_config: str | None = None  # the text itself
-    env: tuple[str, ...] = field(default=())  # names; the values are the building machine's
+    ops_path: Path | None = None  # the user's own file with that text, which `package` hands on
+    env: tuple[str, ...] = ()  # names; the values are the building machine's
 
     # Paths on the building machine; without them it looks in the usual places.
     ndk: Path | None = None
