@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -127,12 +127,12 @@ class ClassFile:
         owner = "" if dynamic else self.class_name(self._u2(at + 1))
         return Ref(owner, self.text(self._u2(signature + 1)), self.text(self._u2(signature + 3)))
 
-    def callers_of(self, name: str) -> list[Ref]:
-        """The methods whose bytes hold a call of a method of this name, or what looks like one."""
+    def callers_of(self, wanted: Callable[[Ref], bool]) -> list[Ref]:
+        """The methods whose bytes hold a call of a wanted method, or what looks like one."""
         operands = []
         for index, at in enumerate(self._pool):
             with suppress(*MALFORMED):
-                if self.data[at] in _METHODS and self.ref(index).name == name:
+                if self.data[at] in _METHODS and wanted(self.ref(index)):
                     operands.append(re.escape(index.to_bytes(2)))
         if not operands:
             return []

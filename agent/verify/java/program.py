@@ -50,6 +50,7 @@ class Program:
         self.classes = classes
         self._files: dict[str, ClassFile] = {}
         self._runs: dict[Ref, Interpreter | None] = {}
+        self._dead: dict[Ref, bool] = {}
         self._steps = self._depth = 0
 
     def loads(self) -> list[Flow]:
@@ -90,7 +91,8 @@ class Program:
                     pending += callers
                     if not callers:
                         flows.add(Flow(None, source, at, optional))
-        return sorted(flows, key=lambda flow: (flow.source, flow.offset, str(flow.value)))
+        ordered = sorted(flows, key=lambda flow: (flow.source, flow.offset, str(flow.value)))
+        return [flow for flow in ordered if not self._never_runs(flow.source)]
 
     def mentions(self, *texts: str) -> Iterator[JavaClass]:
         """The classes with all these texts in their constant pools, found without parsing."""
@@ -141,15 +143,34 @@ class Program:
         return None
 
     def _calls_of(self, name: str, *also: str) -> Iterator[tuple[Interpreter, int]]:
-        self._steps += len(self.classes) // 8
-        if self._steps > MAX_STEPS:
-            return
-        for java_class in self.mentions(name, *also):
-            file = self._file(java_class.name)
-            for ref in file.callers_of(name):
-                if run := self._run(ref):
-                    calls = run.outcome.calls
-                    yield from ((run, at) for at in calls if calls[at].target.name == name)
+        for caller in self._callers(lambda target: target.name == name, name, *also):
+            if run := self._run(caller):
+                calls = run.outcome.calls
+                yield from ((run, at) for at in calls if calls[at].target.name == name)
+
+    def _callers(self, wanted: Callable[[Ref], bool], *texts: str) -> Iterator[Ref]:
+        self._steps += 1 + len(self.classes) // 8
+        if self._steps <= MAX_STEPS:
+            for java_class in self.mentions(*texts):
+                yield from self._file(java_class.name).callers_of(wanted)
+
+    def _never_runs(self, method: Ref, depth: int = 0) -> bool:
+        """Whether the classes call a method, but only from code that Android does not reach."""
+
+        def is_it(target: Ref) -> bool:
+            return target.name == method.name and self._resolve(target) == method
+
+        def is_harmless(caller: Ref) -> bool:
+            run = self._run(caller)
+            if run and not any(is_it(call.target) for call in run.outcome.calls.values()):
+                return True
+            return self._never_runs(caller, depth + 1)
+
+        if method not in self._dead and depth < MAX_DEPTH:
+            self._dead[method] = False  # what a cycle of calls is told
+            callers = list(self._callers(is_it, method.name, method.descriptor))
+            self._dead[method] = bool(callers) and all(map(is_harmless, callers))
+        return self._dead.get(method, False)
 
     def _outcome(self, method: Ref) -> Outcome:
         run = self._run(method) if self._depth < MAX_DEPTH else None
