@@ -1,0 +1,49 @@
+"""Holds docs/gate.md to the code. `python -m tests.verify.test_docs` rewrites its tables."""
+
+from pathlib import Path
+
+from agent.verify import aar, archive, elf
+from agent.verify.rules import all_rules
+
+PAGE = Path(__file__).parents[2] / "docs/gate.md"
+MARK = "<!-- The rest is generated: python -m tests.verify.test_docs -->\n"
+
+
+def _cell(text):
+    return text.replace("<", "&lt;").replace("*", "\\*") if "`" not in text else text
+
+
+def generated():
+    limits = {
+        "Unpacked size, JARs' contents included": f"{archive.MAX_UNPACKED >> 30} GiB",
+        "One entry": f"{archive.MAX_ENTRY >> 30} GiB",
+        "Entries, JARs' included": f"{archive.MAX_ENTRIES:,}",
+        "One zip directory": f"{archive.MAX_DIRECTORY >> 20} MiB",
+        "JARs within JARs, counting the AAR": f"{archive.MAX_NESTING} deep",
+        "One class, manifest or other metadata file": f"{archive.MAX_DOCUMENT >> 20} MiB",
+        "All metadata files": f"{aar.MAX_DOCUMENT_BYTES >> 20} MiB",
+        "All classes": f"{aar.MAX_CLASS_BYTES >> 20} MiB",
+        "All dynamic symbols": f"{aar.MAX_TOTAL_SYMBOLS:,}",
+        "Dynamic symbols of one library (`ELF-HEADER`)": f"{elf.MAX_SYMBOLS:,}",
+    }
+    lines = [
+        "\n## Size limits\n",
+        "An AAR past one of these is refused under `AAR-SHAPE`.\n",
+        "| What | At most |\n|---|---|",
+        *(f"| {what} | {limit} |" for what, limit in limits.items()),
+        "\n## Rules\n",
+        "| Rule | Severity | Fires when | Fix |\n|---|---|---|---|",
+        *(
+            f"| `{rule.id}` | {rule.gate.value} | {rule.description} | {_cell(rule.fix)} |"
+            for rule in all_rules()
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def test_the_page_lists_the_rules_and_limits_of_the_code():
+    assert PAGE.read_text().partition(MARK)[2] == generated()
+
+
+if __name__ == "__main__":
+    PAGE.write_text(PAGE.read_text().partition(MARK)[0] + MARK + generated())
