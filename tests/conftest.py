@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent import redact
+from tests.support.project import Project
 
 ROOT = Path(__file__).parent.parent
 
@@ -34,3 +35,8 @@ for name in ("PYTHONDONTWRITEBYTECODE", "ANDROID_HOME", "ANDROID_NDK_HOME", "AND
 @pytest.fixture(autouse=True)
 def no_known_secrets(monkeypatch):
     monkeypatch.setattr(redact, "_secrets", ())
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -12,6 +12,8 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+from agent.config.load import load_config
+from agent.pipeline.engine import Engine
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write
 
 BUILD = """#!/bin/sh
@@ -126,6 +128,13 @@ class Project:
         done = self.cli("build", "--json", *args, **options)
         assert done.returncode == code, done.stdout + done.stderr
         return json.loads(done.stdout)
+
+    async def run(self, *variants, ref=None, clean=False):
+        """One run, inside this process, which spares a test the start of another."""
+        async with Engine.open(load_config(self.config), "test") as engine:
+            (run,) = await engine.trigger("tiny", variants, ref, clean)
+            await engine.dispatcher.wait(run.id)
+            return run
 
     @contextmanager
     def daemon(self, env=None):

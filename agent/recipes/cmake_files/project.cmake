@@ -21,6 +21,8 @@ else()
   if(APPLE)
     set(CMAKE_INSTALL_RPATH "@loader_path")
     set(CMAKE_SHARED_MODULE_SUFFIX ".dylib")
+    set(CMAKE_SHARED_MODULE_CREATE_C_FLAGS -dynamiclib)  # zig cannot link a bundle
+    set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -dynamiclib)
   elseif(WIN32)  # System.mapLibraryName adds no "lib" there
     set(CMAKE_SHARED_LIBRARY_PREFIX "")
     set(CMAKE_SHARED_MODULE_PREFIX "")
