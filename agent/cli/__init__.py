@@ -11,10 +11,14 @@ from agent.errors import AgentError
 
 # Each command is imported when it is used, so that none pays for another's libraries.
 _MODULES = {
+    "demo": "demo",
+    "init": "init",
+    "check": "check",
     "run": "run",
     "build": "build",
+    "package": "package",
     "verify": "verify",
-    "demo": "demo",
+    "worker": "worker",
     "notify-test": "notify",
 }
 

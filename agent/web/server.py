@@ -1,43 +1,49 @@
-"""The HTTP server's life."""
+"""The HTTP server's life, and what holds for every request."""
 
+import asyncio
+import socket
+import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Protocol
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from agent.errors import UsageError
-from agent.pipeline.engine import Engine
+from agent import redact
+from agent.errors import AgentError, UsageError
+from agent.web import api, badge, events, hooks, logs, maven, metrics
+from agent.web.access import ACCESS, Access
+from agent.web.control import CLOSING, CONTROL, Control, Refusal, reply
 
-
-class Control(Protocol):
-    """The daemon, as the routes see it."""
-
-    engine: Engine
-
-    def wake(self, project: str) -> None:
-        """Have the project's source looked at now."""
-
-    def dead(self) -> list[str]:
-        """The parts that should be running and are not."""
+ROUTES = [
+    route for part in (api, logs, events, hooks, maven, badge, metrics) for route in part.routes
+]
+_STALL_MS = 120_000
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_HEADERS = {
+    "Cache-Control": "no-cache, private",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+}
 
 
 @asynccontextmanager
-async def serving(control: Control) -> AsyncIterator[str]:
-    """Listen, and yield the URL at which this machine reaches the server."""
-    engine, server = control.engine, control.engine.config.server
+async def serving(control: Control, workers: web.Application | None = None) -> AsyncIterator[str]:
+    """Listen, and yield the URL at which this machine reaches the server.
 
-    async def health(_: web.Request) -> web.Response:
-        dead = control.dead()
-        return web.json_response({"ok": not dead, "dead": dead}, status=503 if dead else 200)
-
-    async def runs(_: web.Request) -> web.Response:
-        return web.json_response([run.to_json() for run in await engine.journal.listing()])
-
-    app = web.Application()
-    app.add_routes([web.get("/healthz", health), web.get("/api/runs", runs)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    `workers` is mounted under /worker/, and has to authenticate its own requests.
+    """
+    server, listeners = control.engine.config.server, control.engine.journal.listeners
+    app = _application(control)
+    if workers is not None:
+        app.add_subapp("/worker/", workers)
+    ours = {app[events.BROADCAST].on_event, app[metrics.TALLY].on_event}
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=75)
     await runner.setup()
+    listeners |= ours
     try:
         try:
             await web.TCPSite(runner, server.host, server.port).start()
@@ -45,6 +51,62 @@ async def serving(control: Control) -> AsyncIterator[str]:
             raise UsageError(
                 f"Cannot listen on {server.listen}: {error.strerror}. Change server.listen."
             ) from error
-        yield f"http://{server.host}:{runner.addresses[0][1]}"
+        host, port = runner.addresses[0][:2]
+        host = _LOOPBACK.get(host, host)
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
+        listeners -= ours
+        app[CLOSING].set()
+        app[events.BROADCAST].wake_all()
         await runner.cleanup()
+
+
+def _application(control: Control) -> web.Application:
+    app = web.Application(middlewares=[_guard])
+    app[CONTROL], app[ACCESS], app[CLOSING] = control, Access(control.engine), asyncio.Event()
+    app[events.BROADCAST], app[metrics.TALLY] = events.Broadcast(), metrics.Tally()
+    redact.register(app[ACCESS].token)  # which also makes it, before any command looks for it
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes(ROUTES)
+    return app
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    _limit_stalls(request)
+    if len(request.match_info.apps) > 1:  # the workers' application
+        return await handler(request)
+    try:
+        request.app[ACCESS].check(request)
+        return await handler(request)
+    except Refusal as refusal:
+        return _refuse(request, refusal.status, str(refusal))
+    except web.HTTPNotFound:
+        return _refuse(request, 404, "There is nothing at this address.")
+    except ConnectionError:  # the client left, so nobody reads this
+        return web.Response(status=400)
+    except (AgentError, OSError, sqlite3.Error) as error:
+        return _refuse(request, 400 if isinstance(error, UsageError) else 503, str(error))
+
+
+def _refuse(request: web.Request, status: int, message: str) -> web.Response:
+    response = reply({"error": redact.mask(message)}, status)
+    if status == 401:
+        # Gradle and Maven wait to be asked for Basic; a browser would put a dialog over the page.
+        browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
+        basic = request.method != "POST" and (request.path.startswith("/maven") or not browser)
+        response.headers["WWW-Authenticate"] = f'{"Basic" if basic else "Bearer"} realm="aar-agent"'
+    return response
+
+
+def _limit_stalls(request: web.Request) -> None:
+    """Have the kernel drop a client that takes no bytes, whichever route is writing to it."""
+    connection = request.get_extra_info("socket")
+    if connection and hasattr(socket, "TCP_USER_TIMEOUT"):
+        with suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALL_MS)
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)

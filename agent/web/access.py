@@ -1,0 +1,136 @@
+"""Who may read, and who may steer.
+
+A browser that signs in gets a cookie that can only read. Cookies go to every port of a host and
+ride on other sites' requests, so whatever changes something takes the token itself, in a header.
+"""
+
+import base64
+import hmac
+import ipaddress
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from agent.config.root import Server
+from agent.pipeline.engine import Engine
+from agent.web.control import Refusal
+
+_SESSION_SECONDS = 30 * 86400
+
+
+def same(given: str, secret: str) -> bool:
+    """Compare in constant time. An empty secret matches nothing."""
+    return bool(secret) and hmac.compare_digest(_bytes(given), _bytes(secret))
+
+
+def bears(request: web.Request, token: str) -> bool:
+    """Whether the request has `Authorization: Bearer <token>`."""
+    return same(_credentials(request, "bearer"), token)
+
+
+def reading_is_open(server: Server) -> bool:
+    return server.public or (server.on_loopback and not server.public_url)
+
+
+class Access:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._generated: str | None = None
+
+    @property
+    def token(self) -> str:
+        if configured := self._engine.config.server.token:
+            return configured.get_secret_value()
+        self._generated = self._generated or self._engine.state.token()
+        return self._generated
+
+    def check(self, request: web.Request) -> None:
+        # As the router sees it: `path` would also decode an escaped slash.
+        path, server = request.rel_url.raw_path, self._engine.config.server
+        if path == "/healthz" or path.startswith("/hooks/"):
+            return
+        if server.on_loopback and not _is_ours(request.headers.get("Host", "localhost"), server):
+            raise Refusal(
+                403,
+                "This daemon listens on loopback, and the request names another host. "
+                "If it came through a proxy, set server.public_url to the proxy's address.",
+            )
+        if request.method in ("GET", "HEAD"):
+            if not (path.startswith("/static/") or self._may_read(request)):
+                raise Refusal(401, "Send the token as a Bearer token, or as Basic's password.")
+        elif not (path == "/sign-out" or bears(request, self.token)):
+            raise Refusal(401, "This needs the header `Authorization: Bearer <token>`.")
+        elif _is_cross_site(request, server):
+            raise Refusal(403, "Another site's page may not post to this daemon.")
+
+    def sign_in(self, request: web.Request, response: web.Response) -> None:
+        expires = str(int(time.time()) + _SESSION_SECONDS)
+        response.set_cookie(
+            self._cookie,
+            f"{expires}.{self._signature(expires)}",
+            max_age=_SESSION_SECONDS,
+            httponly=True,
+            samesite="Lax",  # so that a link from chat opens signed in
+            secure=request.headers.get("Origin", "").startswith("https:"),
+        )
+
+    def sign_out(self, response: web.Response) -> None:
+        response.del_cookie(self._cookie)
+
+    def _may_read(self, request: web.Request) -> bool:
+        return (
+            reading_is_open(self._engine.config.server)
+            or bears(request, self.token)
+            or same(_basic_password(request), self.token)
+            or self._has_session(request)
+        )
+
+    def _has_session(self, request: web.Request) -> bool:
+        expires, _, signature = request.cookies.get(self._cookie, "").partition(".")
+        return same(signature, self._signature(expires)) and int(expires) > time.time()
+
+    @property
+    def _cookie(self) -> str:
+        """Two daemons on one host must not sign each other out."""
+        return f"aar-agent-{self._engine.config.server.port}"
+
+    def _signature(self, expires: str) -> str:
+        return hmac.digest(_bytes(self.token), _bytes(f"session {expires}"), "sha256").hex()
+
+
+ACCESS = web.AppKey("access", Access)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _credentials(request: web.Request, scheme: str) -> str:
+    given, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    return credentials.strip() if given.lower() == scheme else ""
+
+
+def _basic_password(request: web.Request) -> str:
+    try:
+        return base64.b64decode(_credentials(request, "basic")).decode().partition(":")[2]
+    except ValueError:
+        return ""
+
+
+def _is_ours(host: str, server: Server) -> bool:
+    """A page can point its own name at 127.0.0.1, but the browser then still sends that name."""
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or ""
+        named = ("localhost", urlsplit(server.public_url or "").hostname)
+        return name in named or ipaddress.ip_address(name).is_loopback
+    return False
+
+
+def _is_cross_site(request: web.Request, server: Server) -> bool:
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    ours = (request.host, urlsplit(server.public_url or "").netloc or request.host)
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] not in ours

@@ -1,0 +1,153 @@
+"""Reading runs, and steering the daemon."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from aiohttp import web
+from pydantic import Field
+
+from agent.model import Run, State
+from agent.store import outbox, runs
+from agent.web.control import (
+    CONTROL,
+    RUN_ID,
+    Arguments,
+    Refusal,
+    body_of,
+    engine_of,
+    prefix_of,
+    project_of,
+    query_of,
+    reply,
+    run_of,
+)
+from agent.web.status import status_of
+
+routes = web.RouteTableDef()
+Id = Annotated[int, Field(ge=1, lt=2**63)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class RunQuery(Arguments):
+    project: Name | None = None
+    variant: Name | None = None
+    ref: Name | None = None
+    state: State | None = None
+    before: Id | None = None
+    limit: Limit = runs.PAGE
+
+
+class Trigger(Arguments):
+    variant: Name | None = None
+    variants: tuple[Name, ...] = ()
+    ref: Name | None = None
+    clean: bool = False
+
+
+class DeliveryQuery(Arguments):
+    run: Id | None = None
+    state: Literal["pending", "delivered", "failed", "superseded"] | None = None
+    limit: Limit = 100
+
+
+class Replay(Arguments):
+    id: Id | None = None
+
+
+@routes.get("/healthz")
+async def health(request: web.Request) -> web.Response:
+    dead = request.app[CONTROL].dead()
+    return reply({"ok": not dead, "dead": dead}, 503 if dead else 200)
+
+
+@routes.get("/api/status")
+async def status(request: web.Request) -> web.Response:
+    return reply(await status_of(request.app[CONTROL]))
+
+
+async def page_of_runs(request: web.Request, query: RunQuery) -> tuple[list[Run], int | None]:
+    """The runs, and the `before` of the next page if there is one."""
+    found: list[Run] = []
+    for ref in spellings(query.ref):
+        filters = query.model_dump() | {"ref": ref, "limit": query.limit + 1}
+        found += await engine_of(request).journal.listing(**filters)
+    page = sorted(found, key=lambda run: -run.id)[: query.limit]
+    return page, page[-1].id if len(found) > len(page) else None
+
+
+def spellings(ref: str | None) -> list[str | None]:
+    if ref is None or ref.startswith("refs/"):
+        return [ref]
+    return [f"refs/heads/{ref}", f"refs/tags/{ref}", ref]
+
+
+@routes.get("/api/runs")
+async def listing(request: web.Request) -> web.Response:
+    page, before = await page_of_runs(request, query_of(request, RunQuery))
+    response = reply(page)
+    if before:
+        following = request.rel_url.update_query(before=before)
+        response.headers["Link"] = f'<{prefix_of(request)}{following}>; rel="next"'
+    return response
+
+
+@routes.get(f"/api/runs/{RUN_ID}")
+async def one(request: web.Request) -> web.Response:
+    return reply(await run_of(request))
+
+
+@routes.get(f"/api/runs/{RUN_ID}/refused.aar")
+async def refused(request: web.Request) -> web.FileResponse:
+    run = await run_of(request)
+    if not (run.refused and Path(run.refused).is_file()):
+        raise Refusal(404, f"No refused AAR is kept for run {run.id}.")
+    return web.FileResponse(run.refused, headers={"Content-Type": "application/octet-stream"})
+
+
+@routes.post("/api/projects/{project}/trigger")
+async def trigger(request: web.Request) -> web.Response:
+    project, asked = project_of(request), await body_of(request, Trigger)
+    variants = [*filter(None, [asked.variant]), *asked.variants]
+    queued = await engine_of(request).trigger(project.name, variants, asked.ref, asked.clean)
+    return reply(queued, 202)
+
+
+@routes.post(f"/api/runs/{RUN_ID}/cancel")
+async def cancel(request: web.Request) -> web.Response:
+    run = await run_of(request)
+    if run.state in (State.SUCCEEDED, State.FAILED):
+        raise Refusal(409, f"Run {run.id} has already {run.state}, so there is nothing to cancel.")
+    engine_of(request).dispatcher.cancel(run.id)
+    return reply(run, 200 if run.state.final else 202)
+
+
+@routes.post(f"/api/runs/{RUN_ID}/republish")
+async def republish(request: web.Request) -> web.Response:
+    return reply(await engine_of(request).republish((await run_of(request)).id))
+
+
+@routes.post("/api/pause")
+async def pause(request: web.Request) -> web.Response:
+    engine_of(request).dispatcher.set_paused(True)
+    return reply({"paused": True})
+
+
+@routes.post("/api/resume")
+async def resume(request: web.Request) -> web.Response:
+    engine_of(request).dispatcher.set_paused(False)
+    return reply({"paused": False})
+
+
+@routes.get("/api/deliveries")
+async def deliveries(request: web.Request) -> web.Response:
+    query, database = query_of(request, DeliveryQuery), engine_of(request).database
+    return reply(
+        await database.call(outbox.listing, run_id=query.run, state=query.state, limit=query.limit)
+    )
+
+
+@routes.post("/api/deliveries/replay")
+async def replay(request: web.Request) -> web.Response:
+    asked = await body_of(request, Replay)
+    return reply({"replayed": await engine_of(request).outbox.replay(asked.id)})
