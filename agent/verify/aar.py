@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,13 +14,16 @@ from zipfile import ZipInfo
 
 from agent.verify import manifest
 from agent.verify.archive import MAX_NESTING, Archive, ArchiveError, Budget, LimitError
-from agent.verify.elf import ET_DYN, Elf, ElfError, check_magic, read_elf
+from agent.verify.elf import Elf, ElfError, check_magic, read_elf
+from agent.verify.elf_format import ET_DYN
 from agent.verify.java.classfile import ClassError, JavaClass, read_class
 from agent.verify.system import TARGETS
 
 MAX_CLASS_BYTES = 96 << 20
 MAX_DOCUMENT_BYTES = 16 << 20
 MAX_TOTAL_SYMBOLS = 1_500_000
+MAX_LIBRARIES = 2000
+MAX_NATIVE_METHODS = 100_000
 ORT_HEADER = "onnxruntime_c_api.h"
 
 _JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
@@ -72,7 +76,7 @@ class Library:
 class Aar:
     name: str
     size: int
-    entries: list[str] = field(default_factory=list)
+    entries: Counter[str] = field(default_factory=Counter)  # how often each name occurs
     documents: dict[str, bytes] = field(default_factory=dict)
     natives: dict[str, Library] = field(default_factory=dict)  # by path
     classes: dict[str, JavaClass] = field(default_factory=dict)
@@ -100,7 +104,8 @@ def read_aar(path: Path, scratch: Path, unpacked: Mapping[str, Path]) -> Aar:
     """Check every entry and keep what matters. Libraries stay on disk, in `scratch`."""
     budget = Budget()
     with Archive(path, path.name, budget) as archive:
-        aar = Aar(path.name, path.stat().st_size, [entry.filename for entry in archive.entries])
+        names = Counter(entry.filename for entry in archive.entries)
+        aar = Aar(path.name, path.stat().st_size, names)
         _Reader(aar, archive, budget, scratch, unpacked).read()
     return aar
 
@@ -115,9 +120,12 @@ class _Reader:
     class_bytes: int = 0
     document_bytes: int = 0
     symbols: int = 0
+    native_methods: int = 0
 
     def read(self) -> None:
         natives = [entry for entry in self.archive.entries if _NATIVE.fullmatch(entry.filename)]
+        if len(natives) > MAX_LIBRARIES:
+            raise LimitError(self.aar.name, f"more than {MAX_LIBRARIES:,} native files")
         natives.sort(key=lambda entry: -entry.file_size)
         pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
         try:
@@ -203,9 +211,13 @@ class _Reader:
             raise LimitError(self.aar.name, f"more than {MAX_CLASS_BYTES >> 20} MiB of classes")
         try:
             java_class = read_class(jar.read(member), jar.name)
-            self.aar.classes.setdefault(java_class.name, java_class)
         except ClassError:
             self.aar.bad_classes.append((jar.name, member.filename))
+            return
+        self.aar.classes.setdefault(java_class.name, java_class)
+        self.native_methods += len(java_class.natives)
+        if self.native_methods > MAX_NATIVE_METHODS:
+            raise LimitError(self.aar.name, f"more than {MAX_NATIVE_METHODS:,} native methods")
 
     def _check(self, entry: ZipInfo) -> None:
         for _ in self.archive.chunks(entry):

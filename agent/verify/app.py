@@ -28,6 +28,7 @@ class App:
         self.aar, self.others, self.policy = aar, others, policy
         self.systems = {abi: System(abi, policy.ndk) for abi in TARGETS}
         self._closures: dict[Library, Scope] = {}
+        self._scopes: dict[Library, Scope] = {}
 
     def floor(self, abi: str) -> int:
         """The oldest API level that must load this ABI's libraries."""
@@ -135,10 +136,13 @@ class App:
         """A library that is only ever a dependency also sees what its dependants bring."""
         if library.name in self.loaded_files:
             return self.closure(library)
-        scope = Scope()
-        for root in self.folder(library.abi).values():
-            if library in (closure := self.closure(root)).bundled:
-                scope.bundled |= closure.bundled
-                scope.system |= closure.system
-                scope.absent |= closure.absent
-        return scope
+        if library not in self._scopes:
+            scope = self._scopes[library] = Scope()
+            closures = {root: self.closure(root) for root in self.folder(library.abi).values()}
+            # The largest first, as it usually contains the rest.
+            for root, closure in sorted(closures.items(), key=lambda pair: -len(pair[1].bundled)):
+                if library in closure.bundled and root not in scope.bundled:
+                    scope.bundled |= closure.bundled
+                    scope.system |= closure.system
+                    scope.absent |= closure.absent
+        return self._scopes[library]

@@ -7,7 +7,8 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from agent.verify.elf import PT_DYNAMIC, parse_elf
+from agent.verify.elf import parse_elf
+from agent.verify.elf_format import PT_DYNAMIC
 from tests.support.machine import need, sh, write
 
 TRIPLES = {

@@ -70,6 +70,7 @@ BAD = {
     "more than 4 GiB": lambda: claiming(1 << 30, 5),
     "more than 4 MiB": lambda: sound({"proguard.txt": bytes(5 << 20)}),
     "too many entries": lambda: sound({f"{i}{'a' * 60000}": "" for i in range(150)}),
+    "2,000 native files": lambda: sound({f"jni/x86/lib{i}.so": "" for i in range(2001)}),
     "nested more than 3 deep": lambda: sound({"classes.jar": nested(2)}),
     "declares an entity": lambda: sound(
         {"AndroidManifest.xml": '<!DOCTYPE m [<!ENTITY a "b">]><manifest/>'}

@@ -6,7 +6,8 @@ import struct
 import pytest
 
 from agent.verify import rule_ids
-from agent.verify.elf import SHT_DYNAMIC, Tag, parse_elf
+from agent.verify.elf import parse_elf
+from agent.verify.elf_format import SHT_DYNAMIC, Tag
 from tests.support.elf import (
     LFS,
     PLAIN,

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from agent.verify import elf as fmt
+from agent.verify import elf_format as fmt
 from agent.verify.aar import Library
 from agent.verify.app import App
-from agent.verify.elf import Elf, LfsPointerError, Tag
+from agent.verify.elf import LfsPointerError
+from agent.verify.elf_format import Elf, Tag
 from agent.verify.rules.registry import Gate, Hit, dlopen_fails, older_than, rule
 from agent.verify.system import MACHINES, TARGETS
 

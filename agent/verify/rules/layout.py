@@ -1,7 +1,6 @@
 """Rules on the archive and on what lies where."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from agent.units import format_size
@@ -20,7 +19,7 @@ def aar_shape(app: App) -> Iterator[Hit]:
     if problem := app.aar.manifest.problem:
         fix = "Pack the AAR with a well-formed text manifest at its root."
         yield Hit(manifest.NAME, f"{problem}, so no app can be built with this AAR.", fix=fix)
-    for name, count in Counter(app.aar.entries).items():
+    for name, count in app.aar.entries.items():
         if name.startswith("/") or ".." in name.split("/"):
             yield Hit(name, "This entry would unpack outside its folder; build tools refuse that.")
         elif count > 1:

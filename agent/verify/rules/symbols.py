@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from agent.verify.aar import Library
 from agent.verify.app import App, Scope
-from agent.verify.elf import Elf, Import
+from agent.verify.elf_format import Elf, Import
 from agent.verify.rules.needed import is_vendor
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, dlopen_fails, older_than, rule
 from agent.verify.system import BIONIC, SYSTEM_SYMBOL
