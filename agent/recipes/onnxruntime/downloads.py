@@ -1,0 +1,161 @@
+"""Fetches the archives of cmake/deps.txt once, and offers them in the tree's `mirror` folder.
+
+Upstream's CMake takes `mirror/<host>/<path>` in place of `https://<host>/<path>` if it exists.
+Whatever is not there, the build downloads itself, so nothing here can fail a build.
+"""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import structlog
+
+from agent.recipes.base import Job
+from agent.recipes.onnxruntime import upstream
+from agent.recipes.onnxruntime.params import Params
+from agent.store.cache import Cache
+from agent.tasks import all_of, uninterrupted
+
+log = structlog.get_logger()
+
+_KIND = "downloads"
+_AT_ONCE = 8
+_LARGEST = 2 * 1024**3
+_LINE = re.compile(r"^([\w.-]+);https://([^;\s]+);([0-9a-fA-F]{40})[ \t]*$", re.MULTILINE)
+# The list serves every platform. These are large, and no use to a build without that flag.
+_ONLY_WITH = {
+    r"protoc_win.*|directx_headers": "--use_dml",
+    r"cutlass|cudnn_frontend|onnx_tensorrt": "--use_cuda",
+    r"composable_kernel": "--use_rocm",
+    r"coremltools": "--use_coreml",
+    r"dawn": "--use_webgpu",
+}
+
+_fetching: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+_failed_in_run: dict[Path, int] = {}  # so that a run's other ABIs do not wait for the same
+
+
+@dataclass(frozen=True)
+class Archive:
+    name: str
+    path: str  # the URL without its scheme
+    sha1: str
+
+
+def listed(source: Path) -> list[Archive]:
+    """Blocks."""
+    lines = _LINE.findall(upstream.read(source, "cmake/deps.txt"))
+    archives = (Archive(name, path, sha1.lower()) for name, path, sha1 in lines)
+    return [a for a in archives if not {"", ".."} & set(a.path.split("/"))]
+
+
+def adopt(source: Path, cache: Cache) -> None:
+    """Take what a user's own mirror folder holds, since a snapshot may leave it out. Blocks."""
+    for archive in listed(source):
+        theirs = source / "mirror" / archive.path
+        if theirs.is_file() and not cache.get(_KIND, archive.sha1):
+            with cache.scratch() as scratch:
+                copy = Path(shutil.copyfile(theirs, scratch / "archive"))
+                if _sha1(copy) == archive.sha1:
+                    cache.put(_KIND, archive.sha1, copy)
+
+
+@asynccontextmanager
+async def mirrored(job: Job, params: Params) -> AsyncIterator[None]:
+    """Links stand in the mirror folder meanwhile. The tree may be the user's, so none stays."""
+    mirror = job.source / "mirror"
+    wanted = await asyncio.to_thread(_wanted, job.source, params)
+    places = asyncio.Semaphore(_AT_ONCE)
+
+    async def offer(archive: Archive) -> None:
+        async with places:
+            if path := await _obtain(archive, job):
+                with suppress(OSError):
+                    (mirror / archive.path).parent.mkdir(parents=True, exist_ok=True)
+                    (mirror / archive.path).symlink_to(path)
+
+    try:
+        await all_of(*map(offer, wanted))
+        yield
+    finally:
+        await uninterrupted(asyncio.to_thread(_withdraw, mirror, wanted))
+
+
+def _wanted(source: Path, params: Params) -> list[Archive]:
+    if "--cmake_deps_mirror_dir" in params or params.define("onnxruntime_CMAKE_DEPS_MIRROR_DIR"):
+        return []
+    archives = listed(source)
+    _withdraw(source / "mirror", archives)  # what a killed build left
+    unused = [names for names, flag in _ONLY_WITH.items() if flag not in params]
+    return [
+        archive
+        for archive in archives
+        if not any(re.fullmatch(names, archive.name) for names in unused)
+        and not os.path.exists(source / "mirror" / archive.path)
+    ]
+
+
+def _withdraw(mirror: Path, archives: Iterable[Archive]) -> None:
+    for link in (mirror / archive.path for archive in archives):
+        with suppress(OSError):  # no link, or the first folder that holds something else
+            if link.readlink().parent.name == _KIND:
+                link.unlink()
+                for folder in link.parents[: len(link.relative_to(mirror).parts)]:
+                    folder.rmdir()
+
+
+async def _obtain(archive: Archive, job: Job) -> Path | None:
+    key = job.cache.root / _KIND / archive.sha1
+    async with _fetching.setdefault(key, asyncio.Lock()):
+        if path := job.cache.get(_KIND, archive.sha1):
+            return path
+        if _failed_in_run.get(key) != job.request.run_id:
+            with job.cache.scratch() as scratch:
+                if not (cause := await _download(archive, scratch / "archive")):
+                    return job.cache.put(_KIND, archive.sha1, scratch / "archive")
+            _failed_in_run[key] = job.request.run_id
+            log.warning("a download is left to the builds", dependency=archive.name, cause=cause)
+        job.log.note(f"aar-agent: {archive.name} is not in the mirror; the build downloads it")
+        return None
+
+
+async def _download(archive: Archive, target: Path) -> str | None:
+    """Returns what went wrong."""
+    import aiohttp
+
+    from agent import net
+
+    patience = aiohttp.ClientTimeout(total=3600, connect=15, sock_read=60)
+    try:
+        async with (
+            net.session(timeout=3600) as session,
+            session.get(
+                f"https://{archive.path}",
+                timeout=patience,
+                headers={"Accept-Encoding": "identity"},
+                auto_decompress=False,  # some servers call a .tar.gz's own compression theirs
+            ) as reply,
+        ):
+            if reply.status != 200:
+                return f"the server answered {reply.status}"
+            with target.open("wb") as file:
+                async for chunk in reply.content.iter_chunked(1 << 20):
+                    await asyncio.to_thread(file.write, chunk)
+                    if file.tell() > _LARGEST:
+                        return "it is too large"
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        return net.describe(error)
+    actual = await asyncio.to_thread(_sha1, target)
+    return None if actual == archive.sha1 else f"its SHA-1 is {actual}, not {archive.sha1}"
+
+
+def _sha1(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()

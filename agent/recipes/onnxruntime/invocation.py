@@ -1,0 +1,101 @@
+"""The arguments and the environment that build.py gets."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from agent.process.environment import inherited
+from agent.recipes import toolchain
+from agent.recipes.base import Job
+from agent.recipes.cmake import zig_definitions
+from agent.recipes.onnxruntime import upstream
+from agent.recipes.onnxruntime.params import Option, Params
+
+_ANDROID_ONLY = re.compile(r"--(android.*|use_nnapi|nnapi_.*|use_qnn|qnn_home)")
+
+
+def find_python() -> Path:
+    """The one that the script would run in. The agent's own lacks the user's packages."""
+    named = os.environ.get("AAR_AGENT_PYTHON")
+    return toolchain.on_path(named or "python3") or Path(named or sys.executable)
+
+
+def environment(sdk: Path | None, ndk: Path | None, *, standalone: bool) -> dict[str, str]:
+    """What is added to a build's usual environment.
+
+    `package` runs its caller's own tree for them, so like the script it holds nothing back.
+    """
+    folders = {"ANDROID_HOME": sdk, "ANDROID_NDK_HOME": ndk}
+    env = inherited(keep=os.environ) if standalone else {}
+    env.pop("PWD", None)
+    return env | {name: str(folder) for name, folder in folders.items() if folder}
+
+
+def own_params(job: Job) -> list[str]:
+    """`build_params`; for a desktop target, without those that only Android takes."""
+    if job.request.is_android:
+        return list(job.request.params)
+    words = Params(job.request.params).without(lambda o: bool(_ANDROID_ONLY.fullmatch(o.name)))
+    return words if "--skip_tests" in words or "--test" in words else [*words, "--skip_tests"]
+
+
+def output_folder(job: Job) -> Path:
+    """build.py builds in <build_dir>/<config>. `package` hands us that very folder."""
+    return job.build_dir if job.request.build_dir else job.build_dir / job.request.config
+
+
+def jobs_for(job: Job, params: Params) -> int:
+    """A number that the user wrote stands, until it has run the machine out of memory."""
+    written = _written_jobs(params)
+    return max(1, written >> job.request.halvings) if written else job.jobs
+
+
+def _written_jobs(params: Params) -> int:
+    value = params.value("--parallel") or ""
+    return int(value) if value.isdecimal() else 0
+
+
+def arguments(job: Job, params: Params, ops_config: Path | None) -> list[str]:
+    """In the script's order. `params` has the content of argument files too. Blocks."""
+    request = job.request
+    words = _with_jobs(own_params(job), params, jobs_for(job, params))
+    if request.is_android:
+        words += [f"--android_api={request.min_sdk}", f"--config={request.config}"]
+        if upstream.uses_qnn(request.params):
+            words.append(f"--qnn_home={upstream.find_qnn(request.qnn)}")
+        words.append(f"--android_abi={request.abi}")
+    else:
+        words += [f"--config={request.config}", *_cross_compiler(job)]
+    words.append(f"--build_dir={output_folder(job).parent}")
+    if ops_config:
+        words.append(f"--include_ops_by_config={ops_config}")
+    if "--skip_submodule_sync" not in params and not _lacks_submodules(job):
+        words.append("--skip_submodule_sync")
+    return words
+
+
+def _with_jobs(words: list[str], params: Params, jobs: int) -> list[str]:
+    if "--parallel" not in params or _written_jobs(params) == jobs:
+        return words
+    budget = Option((f"--parallel={jobs}",))
+    options = [budget if o.name == "--parallel" else o for o in Params(words).options]
+    if any(word.startswith("@") for word in words):  # the file may say it too; the last one wins
+        options.append(budget)
+    return [word for option in options for word in option.words]
+
+
+def _cross_compiler(job: Job) -> list[str]:
+    values: dict[str, object] = {}
+    if job.request.toolchain_file:
+        values = {"CMAKE_TOOLCHAIN_FILE": job.request.toolchain_file}
+    elif job.tools.toolchain.name == "zig":
+        values = zig_definitions(job.request.abi)
+    return [f"--cmake_extra_defines={name}={value}" for name, value in values.items()]
+
+
+def _lacks_submodules(job: Job) -> bool:
+    """A snapshot has them all. In a user's tree, build.py may still have to fetch them."""
+    if not (job.request.in_place and (job.source / ".git").exists()):
+        return False
+    return not all((job.source / path / ".git").exists() for path in job.request.snapshot.modules)

@@ -1,0 +1,49 @@
+"""What a snapshot lacks of the user's folder, although the build looks likely to need it."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from agent.source.git import git, git_dir_of
+from agent.source.tree import SYMLINK, Tree, is_under
+
+_REMEDY = "`aar-agent package --in-place` builds the folder as it is"
+
+
+async def omissions(folder: Path, tree: Tree, params: Sequence[str]) -> list[str]:
+    """A warning for each edited submodule, and for each absent file that `params` name."""
+    found = await asyncio.to_thread(lambda: list(_absent(folder, tree, params)))
+    for path in tree.snapshot.modules:
+        if git_dir := await asyncio.to_thread(git_dir_of, folder / path):
+            status = ("status", "--porcelain", "--ignore-submodules=dirty")
+            if (await git(git_dir, *status, tree=folder / path, check=False)).text:
+                found.append(
+                    f"The submodule {path} has uncommitted changes, which the snapshot leaves "
+                    f"out. Commit them there; or {_REMEDY}."
+                )
+    return found
+
+
+def _absent(folder: Path, tree: Tree, params: Sequence[str]) -> Iterator[str]:
+    words = (word for param in params for word in re.split(r"[=,;]|^@", param))
+    # An absolute path means the same file from any checkout.
+    paths = (os.path.normpath(word) for word in words if word and word[0] not in "/-")
+    for path in dict.fromkeys(paths):
+        if not os.path.exists(folder / path):
+            continue
+        if is_under(path, ".."):
+            yield (
+                f"The build needs {path}, which is outside the source and so not in the "
+                f"snapshot. Write an absolute path; or {_REMEDY}."
+            )
+        elif not (tree.holds(path) or _is_behind_a_link(path, tree)):
+            yield (
+                f"The build seems to need {path}, which is ignored or not committed and so not "
+                f"in the snapshot. Add it to git; or {_REMEDY}."
+            )
+
+
+def _is_behind_a_link(path: str, tree: Tree) -> bool:
+    return any(tree.entries.get(str(p), "").startswith(SYMLINK) for p in Path(path).parents)
