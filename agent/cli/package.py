@@ -3,8 +3,9 @@
 import asyncio
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import structlog
@@ -12,7 +13,7 @@ import structlog
 from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
 from agent.cli.report import describe, plain, print_runs
-from agent.cli.verify import parse_allowance
+from agent.cli.verify import _allowance
 from agent.config.project import Allow, Project
 from agent.config.root import Limits
 from agent.config.settings import Settings, load_settings
@@ -25,6 +26,7 @@ from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()
+F = TypeVar("F", bound=Callable[..., Any])
 _HEARTBEAT = 60  # seconds; CI services end a job that stays silent
 _TAIL_LINES, _TAIL_BYTES = 30, 16384
 
@@ -45,7 +47,7 @@ class _AsArgparse(click.Command):
         return super().parse_args(ctx, [arg if arg in flags else completed(arg) for arg in args])
 
 
-def _path_option(flag: str, text: str, variable: str | None = None) -> Any:
+def _path_option(flag: str, text: str, variable: str | None = None) -> Callable[[F], F]:
     """Made absolute as the script does it, with links left as they are."""
     return click.option(
         flag,
@@ -133,7 +135,7 @@ def _project(flags: dict[str, Any]) -> Project:
                 f"The Android {kind.upper()} is required. "
                 f"Give --android_{kind}_path, or set {variable}."
             )
-    allowances = map(parse_allowance, flags["allow"])
+    allowances = map(_allowance, flags["allow"])
     project = Project(
         name="onnxruntime",
         source=str(source),

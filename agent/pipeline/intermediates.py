@@ -32,7 +32,8 @@ class IntoFolders:
         self.inner.detach()
 
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
-        assert (folder := request.build_dir)
+        folder = request.build_dir
+        assert folder
         salt, held = await asyncio.to_thread(_recall, folder)
         result = await self.inner.build(replace(request, inputs=request.inputs + salt), observer)
         if result.cached and _content(result) != held:

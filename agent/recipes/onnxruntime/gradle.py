@@ -91,7 +91,9 @@ def _prepare(job: Packaging, java: Path, scratch: Path) -> list[str]:
         "ENABLE_TRAINING_APIS": int(upstream.trains(settings.build_params)),
         "releaseVersionSuffix": suffix[0] if suffix and not repeated else "",
     }
-    for needed in job.variant.layout.dependencies if upstream.uses_qnn(settings.build_params) else ():
+    for needed in (
+        job.variant.layout.dependencies if upstream.uses_qnn(settings.build_params) else ()
+    ):
         if (needed.group, needed.artifact) == upstream.QNN_RUNTIME:
             properties["qnnVersion"] = needed.version
     return [

@@ -1,0 +1,2 @@
+#define ORT_API_VERSION 24
+int OrtGetApiBase(void);
