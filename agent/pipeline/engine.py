@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Self
 
 import structlog
@@ -39,6 +41,8 @@ log = structlog.get_logger()
 @asynccontextmanager
 async def occupy(state: StateFolder, command: str) -> AsyncIterator[None]:
     """Hold a state folder, with nothing left alive or lying about from its last holder."""
+    # The default is a few threads more than cores, and removing a build folder holds one long.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
     with state.held(command):
         if killed := await asyncio.to_thread(kill_survivors, str(state.root)):
             log.warning("ended processes that an earlier aar-agent left", count=killed)
@@ -99,7 +103,7 @@ class Engine:
         self.outbox.configure(
             {p.name: p.notify for p in config.projects}, config.server.public_url or url
         )
-        outputs = [self.state.root]
+        outputs = [self.state.root, Path("/dev/stdout").resolve(), Path("/dev/stderr").resolve()]
         outputs += [t.folder for project in config.projects for t in project.publish if t.folder]
         mirrors = {name: source.mirror for name, source in self.sources.items()}
         self.sources = {

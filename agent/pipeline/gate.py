@@ -28,6 +28,8 @@ async def inspect(
     aar = bundle.aar.files[0].path
     report = await asyncio.to_thread(lambda: verify.verify(aar, _policy(ctx, java, results)))
     ctx.run.findings = report.findings
+    unknown = (a.rule for a in ctx.project.allow if a.rule not in verify.rule_ids())
+    ctx.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
         log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)
     if previous := await ctx.database.call(notes.get, "inventory", inventory_key(bundle)):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from sqlite3 import Connection
 
 import structlog
@@ -14,6 +15,7 @@ from agent.pipeline.journal import Record
 from agent.recipes.base import Variant
 from agent.recipes.catalog import Variants, key_of
 from agent.source import watch
+from agent.source.origin import Refs
 from agent.source.project import Commit, Source, Survey, Tip
 from agent.store import notes
 from agent.tasks import all_of, wait_at_most
@@ -34,11 +36,19 @@ class Tracker:
     def wake(self) -> None:
         self._woken.set()
 
-    async def run(self) -> None:
-        structlog.contextvars.bind_contextvars(project=self._name)
+    async def load(self) -> None:
+        """A folder's tags are noted at once, so that one made just after the start is built."""
         database, prefix = self._engine.database, f"{self._name}/"
         self._branches = await database.call(notes.every, "branches", prefix)
         self._tags = await database.call(notes.every, "tags", prefix)
+        if (source := self._engine.sources[self._name]).origin.git_dir:
+            with suppress(AgentError, OSError):  # the first scan reports it
+                variants = self._engine.catalog.projects[self._name]
+                self._note_old_tags(await source.origin.refs(), variants)
+
+    async def run(self) -> None:
+        structlog.contextvars.bind_contextvars(project=self._name)
+        await self.load()
         await all_of(watch.keep_watching(self._plan, self.wake), self._scan_for_ever())
 
     def _plan(self) -> list[watch.Watch]:
@@ -64,7 +74,8 @@ class Tracker:
 
     async def _scan(self, source: Source, variants: Variants) -> None:
         survey = await source.survey()
-        self._forget_what_is_gone(survey, variants)
+        self._note_old_tags(survey.refs, variants)
+        self._forget_what_is_gone(survey)
         tags = [Tip(ref, id_) for ref, id_ in survey.refs.tags.items()]
         tags = [tip for tip in tags if source.origin.watches(tip.ref, survey.refs)]
         errors = []
@@ -98,11 +109,14 @@ class Tracker:
     def _store(self, kind: str, variant: str, seen: Mapping[str, str]) -> None:
         self._engine.journal.note(kind, f"{self._name}/{variant}", dict(seen))
 
-    def _forget_what_is_gone(self, survey: Survey, variants: Variants) -> None:
-        alive = {*survey.refs.branches, *survey.refs.tags, *(tip.ref for tip in survey.branches)}
+    def _note_old_tags(self, refs: Refs, variants: Variants) -> None:
+        """Tags that are older than a variant are never built."""
         for name in {*variants.valid, *variants.broken} - self._tags.keys():
-            self._tags[name] = dict(survey.refs.tags)  # older than this variant, so never built
-            self._store("tags", name, self._tags[name])
+            self._tags[name] = dict(refs.tags)
+            self._store("tags", name, refs.tags)
+
+    def _forget_what_is_gone(self, survey: Survey) -> None:
+        alive = {*survey.refs.branches, *survey.refs.tags, *(tip.ref for tip in survey.branches)}
         for kind, by_variant in (("branches", self._branches), ("tags", self._tags)):
             for name, seen in by_variant.items():
                 if gone := seen.keys() - alive:

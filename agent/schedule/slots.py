@@ -16,6 +16,7 @@ class Slots:
         self._waiting: dict[Ticket, asyncio.Event] = {}
         self._building: dict[Ticket, int] = {}  # with the jobs that each was given
         self._turns: dict[tuple[str, ...], int] = {}
+        self._shares: dict[str, int] = {}  # the last, by checkout
         self._clock = itertools.count()
         self._pool: Jobserver | None = None
         self._pooled: set[Ticket] = set()
@@ -49,9 +50,12 @@ class Slots:
         self._balance()
 
     def claim_jobs(self, ticket: Ticket, halvings: int = 0) -> int:
-        """The fixed share of a build that holds a slot."""
+        """The fixed share of a build that holds a slot; halved from what its checkout had."""
         demand = len({other.checkout for other in (*self._waiting, *self._building)})
         jobs = policy.share(self.jobs, self.builds, demand, sum(self._building.values()))
+        if halvings:  # the share may have grown since, as the other ABIs ended
+            jobs = min(jobs, self._shares.get(ticket.checkout, jobs))
+        self._shares[ticket.checkout] = jobs
         self._building[ticket] = max(1, jobs >> halvings)
         self._balance()
         return self._building[ticket]

@@ -45,7 +45,7 @@ class Survey:
 
 class Source:
     def __init__(self, project: Project, mirror: Mirror, outputs: Sequence[Path] = ()) -> None:
-        """`outputs` are folders that the agent writes, which may lie inside the source."""
+        """`outputs` are what the agent writes, which may lie inside the source."""
         self.project = project
         self.mirror = mirror
         self.origin = Origin(project)
@@ -64,7 +64,7 @@ class Source:
         """Our own output is no source, and a settings file concerns only its own variant."""
         if path.endswith(".json") and path[: path.rfind("/") + 1] == self._settings_prefix:
             return True
-        return path.startswith(self._output_prefixes)
+        return f"{path}/".startswith(self._output_prefixes)
 
     @property
     def builds_saves(self) -> bool:

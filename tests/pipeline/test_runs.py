@@ -91,7 +91,7 @@ async def test_only_the_failed_abi_is_retried_and_with_fewer_jobs_after_a_kill(p
     run = await project.run()
     assert (run.state, run.abis["x86"].attempts, run.abis["x86_64"].attempts) == ("succeeded", 3, 1)
     second, third = map(int, (project.root / "jobs").read_text().split()[1:])
-    assert third < second or third == 4  # half of a share that grew when the sibling ended
+    assert third == second // 2
     assert len(list(project.state.glob("runs/1/x86.*.log"))) == 3
 
 

@@ -1,0 +1,58 @@
+"""The demo, as a new user meets it."""
+
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from agent.model import ABIS
+from tests.conftest import ROOT
+from tests.support.machine import AGENT, agent, need, sh, wait_for, write
+from tests.support.project import commit
+
+ANSWER = "has 8 words and the fingerprint"
+
+
+def test_the_demo_builds_calls_and_then_follows_commits(tmp_path):
+    folder = tmp_path / "a demo"
+    once = agent("demo", "--once", "--dir", folder)
+    assert once.returncode == 0, once.stdout
+    assert 'implementation("com.example:demo:1.0.0-SNAPSHOT")' in once.stdout
+    assert ANSWER in once.stdout
+    names = set(zipfile.ZipFile(next(folder.glob("state/maven/**/*.aar"))).namelist())
+    assert {f"jni/{abi}/lib{name}.so" for abi in ABIS for name in ("words", "demo_jni")} <= names
+    assert {"headers/words.h", "assets/stopwords.txt", "classes.jar"} <= names
+    jar = next(folder.glob("state/maven/**/demo-desktop-*-1.jar"))
+    assert ANSWER in sh(need("java"), "-cp", jar, "com.example.demo.Demo")
+
+    output = tmp_path / "output"
+    with output.open("w") as file:
+        watching = subprocess.Popen([*AGENT, "demo", "--dir", folder], stdout=file, stderr=file)
+    try:
+        wait_for(lambda: "Watching" in output.read_text())
+        commit(folder / "source", {"assets/stopwords.txt": "or\n"})
+        wait_for(lambda: "signature valid: run.succeeded for run 2" in output.read_text())
+    finally:
+        watching.send_signal(signal.SIGINT)
+        assert watching.wait(60) == 0
+    assert len(list(folder.glob("state/maven/**/*.aar"))) == 2
+
+
+def test_the_demo_overwrites_nothing(tmp_path):
+    done = agent("demo", "--dir", write(tmp_path, {"agent.toml": "mine"}))
+    assert (done.returncode, "holds other files" in done.stderr) == (2, True)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_works_installed_outside_the_checkout(tmp_path, origin, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    url = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+        url = next(tmp_path.glob("*.whl")).as_uri()
+    sh(sys.executable, "-m", "venv", tmp_path / "venv")
+    sh(tmp_path / "venv/bin/pip", "install", "--no-compile", f"aar-agent[demo] @ {url}")
+    assert ANSWER in sh(tmp_path / "venv/bin/aar-agent", "demo", "--once", cwd=tmp_path)
