@@ -13,7 +13,7 @@ import structlog
 from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
 from agent.cli.report import describe, plain, print_runs
-from agent.cli.verify import _allowance
+from agent.cli.verify import parse_allowance
 from agent.config.project import Allow, Project
 from agent.config.root import Limits
 from agent.config.settings import Settings, load_settings
@@ -135,7 +135,7 @@ def _project(flags: dict[str, Any]) -> Project:
                 f"The Android {kind.upper()} is required. "
                 f"Give --android_{kind}_path, or set {variable}."
             )
-    allowances = map(_allowance, flags["allow"])
+    allowances = map(parse_allowance, flags["allow"])
     project = Project(
         name="onnxruntime",
         source=str(source),

@@ -57,7 +57,7 @@ def verify(
     policy = gate.Policy(
         strict=strict,
         others=others,
-        allow=tuple(map(_allowance, allow)),
+        allow=tuple(map(parse_allowance, allow)),
         ndk=_find_ndk(ndk),
         ort_api=True,
     )
@@ -69,7 +69,7 @@ def verify(
     sys.exit(0 if report.ok else 1)
 
 
-def _allowance(text: str) -> gate.Allowance:
+def parse_allowance(text: str) -> gate.Allowance:
     rule, path, symbol = [*text.split(":", 2), "", ""][:3]
     rule, known = rule.upper(), gate.rule_ids()
     if not fnmatch.filter(known, rule):

@@ -1,6 +1,7 @@
 """The Java half of a run, and putting both halves together."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,9 +25,9 @@ from agent.tasks import all_of
 class Java:
     blueprint: Blueprint
     classes: Classes
-    desktop: Classes | None
-    javadoc: Path | None
     packager: Packager | None
+    desktop: Classes | None = None
+    javadoc: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,28 @@ class Bundle:
     desktop: Parcel | None
 
 
-async def prepare_java(ctx: Context, tree: Tree) -> Java:
-    """All that needs no native library, so that it happens while those are built."""
+async def compile_classes(ctx: Context, tree: Tree) -> Java:
     with ctx.step("java"):
         blueprint = await _blueprint(ctx, tree)
         _check_targets(ctx, blueprint.coordinates)
         packager = recipe_named(ctx.project.recipe).packager(ctx.variant, tree.holds)
-        fresh, desktop, javadoc = ctx.run.clean, None, None
         async with ctx.javac_slots:
-            classes = await package.compile_java(blueprint, ctx.cache, fresh=fresh)
-            if ctx.project.desktop:
-                desktop = await package.compile_java(
-                    blueprint, ctx.cache, desktop=True, fresh=fresh
-                )
-            if not (blueprint.coordinates.is_snapshot or packager):
-                javadoc = await package.javadoc_jar(blueprint, ctx.cache)
+            classes = await package.compile_java(blueprint, ctx.cache, fresh=ctx.run.clean)
         ctx.warn(classes.warnings)
-        return Java(blueprint, classes, desktop, javadoc, packager)
+        return Java(blueprint, classes, packager)
+
+
+async def finish_java(ctx: Context, compiling: Awaitable[Java]) -> Java:
+    """The rest that needs no native library, and that no native build waits for."""
+    java, desktop, javadoc = await compiling, None, None
+    async with ctx.javac_slots:
+        if ctx.project.desktop:
+            desktop = await package.compile_java(
+                java.blueprint, ctx.cache, desktop=True, fresh=ctx.run.clean
+            )
+        if not (java.blueprint.coordinates.is_snapshot or java.packager):
+            javadoc = await package.javadoc_jar(java.blueprint, ctx.cache)
+    return replace(java, desktop=desktop, javadoc=javadoc)
 
 
 async def jni_headers(ctx: Context, java: Java) -> dict[str, Blob]:

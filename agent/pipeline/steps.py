@@ -23,8 +23,9 @@ async def execute(ctx: Context) -> None:
         with ctx.step("snapshot"):
             _check_disk(ctx)
             tree = await ctx.source.tree(ctx.run.commit)
-        java_task = asyncio.ensure_future(assembly.prepare_java(ctx, tree))
-        java, results = await all_of(java_task, _build_natives(ctx, tree, java_task))
+        classes = asyncio.ensure_future(assembly.compile_classes(ctx, tree))
+        natives = _build_natives(ctx, tree, classes)
+        _, java, results = await all_of(classes, assembly.finish_java(ctx, classes), natives)
         with ctx.step("package"):
             bundle = await assembly.assemble(ctx, tree, java, results)
         with ctx.step("verify"):
