@@ -24,7 +24,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> str:
     words = [*request.command, *request.params, str(request.toolchain_file or "")]
     return files.digest(
         [request.recipe, request.abi, request.command, request.params, request.config],
-        [request.min_sdk, request.version_id, request.ops_config is None],
+        [request.cmake_dir, request.min_sdk, request.version_id, request.ops_config is None],
         [request.sdk, request.qnn, request.jni_headers is None, tools.toolchain.identity],
         {name: os.environ.get(name) for name in (*VARIABLES, *request.env)},
         {str(path): _content_of(path) for word in words for path in _paths_in(word)},

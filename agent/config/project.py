@@ -87,6 +87,8 @@ class Project(Model):
     """How one ABI is built."""
     command: tuple[str, ...] = ()
     """The `command` recipe's program and arguments. No shell is involved."""
+    cmake_dir: SourcePath = "."
+    """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
     ignore: Some[str] = ()
     """gitignore patterns for files that are no input to the native build."""
     env: Some[str] = ()
@@ -202,11 +204,12 @@ class Project(Model):
             raise ValueError(f'the {recipe} recipe runs none; remove it, or set recipe = "command"')
         return value
 
-    @field_validator("qnn", "packager")
+    @field_validator("cmake_dir", "qnn", "packager")
     @classmethod
-    def _only_for_onnxruntime(cls, value: Any, info: ValidationInfo) -> Any:
-        if value not in (None, "auto") and info.data.get("recipe") in ("command", "cmake"):
-            raise ValueError("only the onnxruntime recipe uses this; remove it")
+    def _only_for_its_recipe(cls, value: Any, info: ValidationInfo) -> Any:
+        recipe = "cmake" if info.field_name == "cmake_dir" else "onnxruntime"
+        if value not in (None, "auto", ".") and info.data.get("recipe", recipe) != recipe:
+            raise ValueError(f"only the {recipe} recipe uses this; remove it")
         return value
 
     @field_validator("group")

@@ -39,6 +39,7 @@ def request_for(
         jni_headers=jni_headers,
         recipe=project.recipe,
         command=project.command,
+        cmake_dir=project.cmake_dir,
         params=variant.settings.build_params,
         config=variant.settings.config,
         min_sdk=variant.settings.android_min_sdk_version,

@@ -55,11 +55,16 @@ class CMakeRecipe(Recipe):
         return Tools(found, warnings=(warning,) if request.is_android else ())
 
     async def build(self, job: Job) -> Outputs:
-        cmake = str(toolchain.find_cmake())
-        await asyncio.to_thread(cmake_reply.prepare, job.source, job.build_dir)
-        where = ["-S", str(job.source), "-B", str(job.build_dir)]
+        cmake, top = str(toolchain.find_cmake()), job.source / job.request.cmake_dir
+        if not (top / "CMakeLists.txt").is_file():
+            raise BuildError(
+                f"The source has no {Path(job.request.cmake_dir, 'CMakeLists.txt')}. "
+                "Commit it, or name its folder in `cmake_dir`."
+            )
+        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir)
+        where = ["-S", str(top), "-B", str(job.build_dir)]
         await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
-        await asyncio.to_thread(cmake_reply.mark_configured, job.source, job.build_dir)
+        await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
         build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])
@@ -79,6 +84,7 @@ def _definitions(job: Job) -> list[str]:
         "CMAKE_BUILD_TYPE": request.config,
         "CMAKE_PROJECT_INCLUDE": _FILES / "project.cmake",
         "AAR_ABI": request.abi,
+        "AAR_SOURCE_DIR": job.source,
         "AAR_JNI_HEADERS": job.jni_headers,
     }
     if request.is_android:

@@ -21,6 +21,7 @@ class AbiRequest:
 
     recipe: str
     command: tuple[str, ...] = ()
+    cmake_dir: str = "."
     params: tuple[str, ...] = ()
     config: str = "Release"
     min_sdk: int = 24

@@ -7,7 +7,7 @@ set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
 if(NOT MSVC)
   # Symbols are split off later. Without its folders' names, a build is the same anywhere.
   set(_aar_flags -g
-    "-ffile-prefix-map=${CMAKE_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build"
+    "-ffile-prefix-map=${AAR_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build"
     "-fdebug-prefix-map=../source=.")
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${_aar_flags}>")
 endif()
