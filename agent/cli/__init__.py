@@ -18,8 +18,17 @@ _MODULES = {
     "build": "build",
     "package": "package",
     "verify": "verify",
-    "worker": "worker",
+    "status": "status",
+    "logs": "logs",
+    "trigger": "steer",
+    "cancel": "steer",
+    "pause": "steer",
+    "resume": "steer",
+    "republish": "resend",
+    "deliveries": "resend",
     "notify-test": "notify",
+    "worker": "worker",
+    "completion": "completion",
 }
 
 

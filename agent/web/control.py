@@ -92,7 +92,7 @@ def prefix_of(request: web.Request) -> str:
 
 
 def query_of(request: web.Request, model: type[A]) -> A:
-    return _checked(model, dict(request.query))
+    return checked(model, dict(request.query))
 
 
 async def body_of(request: web.Request, model: type[A]) -> A:
@@ -104,7 +104,7 @@ async def body_of(request: web.Request, model: type[A]) -> A:
         raise Refusal(400, f"The body is not JSON: {error}.") from None
     if not isinstance(document, dict):
         raise Refusal(400, "The body must be a JSON object, or empty.")
-    return _checked(model, dict(request.query) | document)
+    return checked(model, dict(request.query) | document)
 
 
 async def chunks_of(request: web.Request, limit: int) -> AsyncIterator[bytes]:
@@ -125,7 +125,7 @@ async def chunks_of(request: web.Request, limit: int) -> AsyncIterator[bytes]:
     raise Refusal(413, f"The body is too large; the limit is {limit} bytes.")
 
 
-def _checked(model: type[A], given: dict[str, object] | dict[str, str]) -> A:
+def checked(model: type[A], given: dict[str, object] | dict[str, str]) -> A:
     try:
         return model.model_validate(given)
     except ValidationError as error:

@@ -11,13 +11,13 @@ from aiohttp.typedefs import Handler
 
 from agent import redact
 from agent.errors import AgentError, UsageError
-from agent.web import api, badge, events, hooks, logs, maven, metrics
+from agent.web import api, badge, events, hooks, logs, maven, metrics, pages
 from agent.web.access import ACCESS, Access
 from agent.web.control import CLOSING, CONTROL, Control, Refusal, reply
+from agent.web.render import page
 
-ROUTES = [
-    route for part in (api, logs, events, hooks, maven, badge, metrics) for route in part.routes
-]
+_PARTS = (api, logs, events, hooks, maven, badge, metrics, pages)
+ROUTES = [route for part in _PARTS for route in part.routes]
 _STALL_MS = 120_000
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _HEADERS = {
@@ -80,20 +80,23 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         request.app[ACCESS].check(request)
         return await handler(request)
     except Refusal as refusal:
-        return _refuse(request, refusal.status, str(refusal))
+        return await _refuse(request, refusal.status, str(refusal))
     except web.HTTPNotFound:
-        return _refuse(request, 404, "There is nothing at this address.")
+        return await _refuse(request, 404, "There is nothing at this address.")
     except ConnectionError:  # the client left, so nobody reads this
         return web.Response(status=400)
     except (AgentError, OSError, sqlite3.Error) as error:
-        return _refuse(request, 400 if isinstance(error, UsageError) else 503, str(error))
+        return await _refuse(request, 400 if isinstance(error, UsageError) else 503, str(error))
 
 
-def _refuse(request: web.Request, status: int, message: str) -> web.Response:
-    response = reply({"error": redact.mask(message)}, status)
+async def _refuse(request: web.Request, status: int, message: str) -> web.Response:
+    browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
+    if browser and status != 403 and "text/html" in request.headers.get("Accept", ""):
+        response = await page(request, "refusal", status, code=status, message=redact.mask(message))
+    else:
+        response = reply({"error": redact.mask(message)}, status)
     if status == 401:
         # Gradle and Maven wait to be asked for Basic; a browser would put a dialog over the page.
-        browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
         basic = request.method != "POST" and (request.path.startswith("/maven") or not browser)
         response.headers["WWW-Authenticate"] = f'{"Basic" if basic else "Bearer"} realm="aar-agent"'
     return response

@@ -1,9 +1,11 @@
 """The daemon at a glance, for the overview, `status` and badges."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from sqlite3 import Connection
 
 from agent import __version__, redact
+from agent.errors import AgentError
 from agent.model import Run, State
 from agent.recipes.catalog import WHOLE_FOLDER
 from agent.store import notes, outbox, runs
@@ -37,6 +39,7 @@ class Status:
     jobs: int
     problems: list[Problem]
     queue: list[Run]  # running or queued, oldest first
+    projects: list[str]
     variants: list[VariantStatus]
 
 
@@ -47,7 +50,7 @@ async def status_of(control: Control) -> Status:
         for project, found in engine.catalog.projects.items()
         for name in sorted({*found.valid, *found.broken} - {WHOLE_FOLDER})
     ]
-    if not engine.journal.failure:
+    with suppress(AgentError):  # reported as a problem
         await engine.journal.flush()
     queue = engine.dispatcher.runs
     await engine.database.call(_add_history, variants)
@@ -58,6 +61,7 @@ async def status_of(control: Control) -> Status:
         jobs=engine.slots.jobs,
         problems=await _problems(control),
         queue=queue,
+        projects=[project.name for project in engine.config.projects],
         variants=variants,
     )
 

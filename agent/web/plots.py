@@ -1,0 +1,84 @@
+"""Trends over commits, laid out in percent so that a plot fits any width without script."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from agent.model import Run
+from agent.units import format_duration, format_size
+
+_LABELS = 4
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    value: str
+    run: Run
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    note: str
+    series: dict[str, list[Point]]
+    levels: list[tuple[float, str]]  # the y axis
+    commits: list[tuple[float, str]]  # the x axis
+
+
+def plots_of(runs: Sequence[Run]) -> list[Plot]:
+    """`runs` have succeeded, and stand oldest first."""
+
+    def build_times(run: Run) -> dict[str, float]:
+        return {abi: s.seconds for abi, s in run.abis.items() if s.seconds is not None}
+
+    def sizes(run: Run) -> dict[str, float]:
+        return {abi: sum(status.libraries.values()) for abi, status in run.abis.items()}
+
+    def whole_time(run: Run) -> dict[str, float]:
+        return {"run": run.seconds or 0}
+
+    def whole_size(run: Run) -> dict[str, float]:
+        return {"AAR": run.artifact.size} if run.artifact else {}
+
+    return [
+        _plot(
+            "Build time", "Per ABI. Cache hits are left out.", runs, build_times, format_duration
+        ),
+        _plot("Library size", "Per ABI, stripped and uncompressed.", runs, sizes, format_size),
+        _plot("Run time", "From its start to publication.", runs, whole_time, format_duration),
+        _plot("AAR size", "As it is downloaded.", runs, whole_size, format_size),
+    ]
+
+
+def _plot(
+    title: str,
+    note: str,
+    runs: Sequence[Run],
+    measure: Callable[[Run], Mapping[str, float]],
+    show: Callable[[float], str],
+) -> Plot:
+    measured = [measure(run) for run in runs]
+    highest = max((value for values in measured for value in values.values()), default=0) or 1
+    step = _round_step(highest / 4, 60 if show is format_duration and highest > 120 else 1)
+    top = step * math.ceil(highest / step)
+    xs = [round(100 * (index + 0.5) / len(runs), 2) for index in range(len(runs))]
+    series: dict[str, list[Point]] = {}
+    for x, run, values in zip(xs, runs, measured, strict=True):
+        for name, value in values.items():
+            y = round(100 - 100 * value / top, 2)
+            series.setdefault(name, []).append(Point(x, y, show(value), run))
+    levels = [
+        (round(100 - 100 * n * step / top, 2), show(n * step).replace("min 0 s", "min"))
+        for n in range(round(top / step) + 1)
+    ]
+    commits = [(x, run.commit[:7]) for x, run in zip(xs, runs, strict=True)]
+    return Plot(title, note, series, levels, commits[::-1][:: math.ceil(len(runs) / _LABELS) or 1])
+
+
+def _round_step(least: float, unit: float) -> float:
+    """1, 2 or 5 times a power of ten of that unit, and no finer than labels are."""
+    least = max(least / unit, 0.1)
+    power = 10.0 ** math.floor(math.log10(least))
+    return unit * next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
