@@ -1,5 +1,6 @@
 """Reading runs, and steering the daemon."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -33,16 +34,21 @@ class RunQuery(Arguments):
     project: Name | None = None
     variant: Name | None = None
     ref: Name | None = None
+    """A branch or a tag, with or without `refs/...`."""
     state: State | None = None
     before: Id | None = None
+    """Only runs with a lower id."""
     limit: Limit = runs.PAGE
 
 
 class Trigger(Arguments):
     variant: Name | None = None
     variants: tuple[Name, ...] = ()
+    """With neither this nor `variant`, all are built."""
     ref: Name | None = None
+    """A branch, tag or commit. Default: the main branch."""
     clean: bool = False
+    """Build from nothing, and from no cache."""
 
 
 class DeliveryQuery(Arguments):
@@ -53,12 +59,29 @@ class DeliveryQuery(Arguments):
 
 class Replay(Arguments):
     id: Id | None = None
+    """Default: all that have failed."""
+
+
+@dataclass(frozen=True)
+class Health:
+    ok: bool
+    dead: list[str]
+
+
+@dataclass(frozen=True)
+class Paused:
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Replayed:
+    replayed: int
 
 
 @routes.get("/healthz")
 async def health(request: web.Request) -> web.Response:
     dead = request.app[CONTROL].dead()
-    return reply({"ok": not dead, "dead": dead}, 503 if dead else 200)
+    return reply(Health(not dead, dead), 503 if dead else 200)
 
 
 @routes.get("/api/status")
@@ -130,13 +153,13 @@ async def republish(request: web.Request) -> web.Response:
 @routes.post("/api/pause")
 async def pause(request: web.Request) -> web.Response:
     engine_of(request).dispatcher.set_paused(True)
-    return reply({"paused": True})
+    return reply(Paused(True))
 
 
 @routes.post("/api/resume")
 async def resume(request: web.Request) -> web.Response:
     engine_of(request).dispatcher.set_paused(False)
-    return reply({"paused": False})
+    return reply(Paused(False))
 
 
 @routes.get("/api/deliveries")
@@ -150,4 +173,4 @@ async def deliveries(request: web.Request) -> web.Response:
 @routes.post("/api/deliveries/replay")
 async def replay(request: web.Request) -> web.Response:
     asked = await body_of(request, Replay)
-    return reply({"replayed": await engine_of(request).outbox.replay(asked.id)})
+    return reply(Replayed(await engine_of(request).outbox.replay(asked.id)))

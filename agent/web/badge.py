@@ -7,7 +7,7 @@ from aiohttp import web
 
 from agent.model import State
 from agent.web.api import spellings
-from agent.web.control import engine_of, variant_of
+from agent.web.control import Arguments, engine_of, query_of, variant_of
 from agent.web.status import main_ref, newest
 
 routes = web.RouteTableDef()
@@ -18,11 +18,15 @@ _LOOKS = {
 }
 
 
+class BadgeQuery(Arguments, extra="ignore"):  # image proxies add parameters of their own
+    ref: str | None = None
+    """Default: the main branch."""
+
+
 @routes.get("/badge/{project}/{variant}.svg")
 async def badge(request: web.Request) -> web.Response:
     project, variant = variant_of(request)
-    # Other parameters pass: image proxies add their own.
-    ref = request.query.get("ref")
+    ref = query_of(request, BadgeQuery).ref
     outcome = await engine_of(request).database.call(_outcome, project, variant, ref)
     label = project if variant == "default" else f"{project}/{variant}"
     return web.Response(text=_draw(label, *_LOOKS[outcome]), content_type="image/svg+xml")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
@@ -43,10 +44,19 @@ class Refusal(Exception):
         self.status = status
 
 
+@dataclass(frozen=True)
+class Failure:
+    """The body of every refusal."""
+
+    error: str
+
+
 class Arguments(BaseModel):
     """A query or a body. A misspelt name is refused, since ignoring it would do something else."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
+    )
 
 
 A = TypeVar("A", bound=Arguments)

@@ -21,6 +21,7 @@ class EventQuery(Arguments):
     project: str | None = None
     run: int | None = None
     updates: bool = False
+    """Also send `run.updated`, for every step and for progress."""
 
 
 @dataclass(eq=False)

@@ -42,12 +42,16 @@ Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 class AttemptQuery(Arguments):
     attempt: Annotated[int, Field(ge=1, lt=10**6)] | None = None
+    """Default: the newest."""
 
 
 class LogQuery(AttemptQuery):
     offset: Annotated[int, Field(gt=-(2**62), lt=2**62)] = 0
+    """In bytes. A negative one counts from the end."""
     limit: Count | None = None
+    """In bytes."""
     follow: bool = False
+    """Keep sending until the attempt ends."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,12 @@ class Log:
     attempt: int
     size: int
     complete: bool
+
+
+@dataclass(frozen=True)
+class FirstError:
+    attempt: int
+    offset: int | None
 
 
 def logs_of(state: StateFolder, run: Run) -> list[Log]:
@@ -90,7 +100,7 @@ async def listing(request: web.Request) -> web.Response:
 async def locate(request: web.Request) -> web.Response:
     run, log = await _chosen(request, query_of(request, AttemptQuery).attempt)
     path = engine_of(request).state.log(run.id, log.name, log.attempt)
-    return reply({"attempt": log.attempt, "offset": await asyncio.to_thread(first_error, path)})
+    return reply(FirstError(log.attempt, await asyncio.to_thread(first_error, path)))
 
 
 @routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}")

@@ -123,11 +123,6 @@ async def asset(request: web.Request) -> web.FileResponse:
     return web.FileResponse(_HERE / "static" / request.match_info["name"])
 
 
-@routes.get("/api/openapi.json")
-async def description(_: web.Request) -> web.FileResponse:
-    return web.FileResponse(_HERE / "openapi.json")
-
-
 @routes.post("/sign-in")
 async def sign_in(request: web.Request) -> web.Response:
     request.app[ACCESS].sign_in(request, response := reply({"ok": True}))

@@ -11,12 +11,12 @@ from aiohttp.typedefs import Handler
 
 from agent import redact
 from agent.errors import AgentError, UsageError
-from agent.web import api, badge, events, hooks, logs, maven, metrics, pages
+from agent.web import api, badge, events, hooks, logs, maven, metrics, openapi, pages
 from agent.web.access import ACCESS, Access
-from agent.web.control import CLOSING, CONTROL, Control, Refusal, reply
+from agent.web.control import CLOSING, CONTROL, Control, Failure, Refusal, reply
 from agent.web.render import page
 
-_PARTS = (api, logs, events, hooks, maven, badge, metrics, pages)
+_PARTS = (api, logs, events, hooks, maven, badge, metrics, openapi, pages)
 ROUTES = [route for part in _PARTS for route in part.routes]
 _STALL_MS = 120_000
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -94,7 +94,7 @@ async def _refuse(request: web.Request, status: int, message: str) -> web.Respon
     if browser and status != 403 and "text/html" in request.headers.get("Accept", ""):
         response = await page(request, "refusal", status, code=status, message=redact.mask(message))
     else:
-        response = reply({"error": redact.mask(message)}, status)
+        response = reply(Failure(redact.mask(message)), status)
     if status == 401:
         # Gradle and Maven wait to be asked for Basic; a browser would put a dialog over the page.
         basic = request.method != "POST" and (request.path.startswith("/maven") or not browser)
