@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 
 from agent import web
+from agent.cluster import require_sdk
 from agent.config.load import load_config
 from agent.config.root import Config
 from agent.daemon import systemd
@@ -22,6 +24,9 @@ from agent.pipeline.housekeeping import Housekeeper
 from agent.pipeline.tracker import Tracker
 from agent.source import watch
 from agent.tasks import all_of, wait_at_most
+
+if TYPE_CHECKING:
+    from agent.cluster.executor import ClusterExecutor
 
 log = structlog.get_logger()
 Loader = Callable[[Path], Config]
@@ -60,16 +65,31 @@ class Daemon:
 
     async def start(self, stack: AsyncExitStack) -> None:
         engine = self.engine
-        self.url = await stack.enter_async_context(web.serving(self))
+        cluster = await self._join_cluster()
+        serving = web.serving(self, cluster.routes if cluster else None)
+        self.url = await stack.enter_async_context(serving)
         engine.state.announce(url=self.url)
         await engine.configure(engine.config, self.url)
         engine.dispatcher.resume(await engine.journal.unfinished())
         stack.push_async_callback(self._services.stop)
+        if cluster:
+            cluster.begin(self.url)  # before the next await, when the resumed runs start
+            self._services.start("cluster", cluster.serve)
         self._services.start("outbox", engine.outbox.run)
         self._services.start("reloader", self._reload_on_change)
         self._services.start("housekeeper", self._keep_house)
         self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
         await self._follow_projects()
+
+    async def _join_cluster(self) -> "ClusterExecutor | None":
+        """Only with [cluster] is Temporal's SDK imported."""
+        if not (config := self.engine.config.cluster):
+            return None
+        require_sdk()
+        from agent.cluster.executor import ClusterExecutor
+
+        self.engine.executor = cluster = await ClusterExecutor.open(self.engine, config)
+        return cluster
 
     def wake(self, project: str) -> None:
         if tracker := self._trackers.get(project):

@@ -1,0 +1,56 @@
+"""Brings a request's snapshot and headers to a worker. Only what it lacks travels."""
+
+import asyncio
+import json
+import os
+import shutil
+
+from agent.cluster import transfer
+from agent.cluster.link import Link
+from agent.cluster.messages import Order
+from agent.errors import SourceError
+from agent.model import Blob
+from agent.source.git import git
+from agent.source.mirror import Mirror
+from agent.store.cache import Cache
+
+_TRIES = 3
+
+
+async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
+    snapshot = order.request.snapshot
+    commits = [snapshot.commit, *snapshot.modules.values()]
+    for remaining in reversed(range(_TRIES)):
+        try:
+            await mirror.healing(lambda: _fetch_objects(link, commits, order.tags, mirror))
+            break
+        except SourceError:
+            if not remaining:
+                raise
+            await link.order()  # waits, if the cause is a daemon that is restarting
+    for commit in commits if snapshot.lfs else ():
+        await _fetch_lfs(link, commit, mirror)
+    for blob in (order.request.jni_headers or {}).values():
+        if not cache.has_blob(blob):
+            await link.download("blobs", blob, cache.blob_path(blob))
+
+
+async def _fetch_objects(
+    link: Link, commits: list[str], tags: dict[str, str], mirror: Mirror
+) -> None:
+    url, env = f"{link.url}/git", link.git_environment()
+    for commit in commits:
+        await mirror.fetch(url, commit, commit, env)
+    await mirror.sync_tags(url, tags, env)
+
+
+async def _fetch_lfs(link: Link, commit: str, mirror: Mirror) -> None:
+    if not await asyncio.to_thread(shutil.which, "git-lfs"):
+        raise SourceError("The source uses Git LFS, and git-lfs is not installed. Install it.")
+    listing = await git(mirror.path, "lfs", "ls-files", "--json", commit)
+    for entry in json.loads(listing.stdout)["files"] or ():
+        path = transfer.lfs_path(mirror, entry["oid"])
+        try:
+            os.utime(path)  # retention goes by this
+        except FileNotFoundError:
+            await link.download("lfs", Blob(entry["oid"], entry["size"]), path)

@@ -1,0 +1,179 @@
+"""The daemon's side of a worker's requests. Each concerns one job, and only while that is open."""
+
+import asyncio
+import hmac
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from aiohttp import web
+from pydantic import ValidationError
+
+from agent.build import results
+from agent.cluster import transfer
+from agent.cluster.board import Board, Job
+from agent.cluster.messages import SHA256, Order, Progress, Report
+from agent.errors import SourceError
+from agent.pipeline.context import explain
+from agent.pipeline.engine import Engine
+from agent.source.git import git
+from agent.source.mirror import Mirror
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+_LARGEST_BODY = 32 * 1024 * 1024  # of those that are held in memory
+
+
+def application(engine: Engine, board: Board) -> web.Application:
+    routes = _Routes(engine, board)
+    app = web.Application(middlewares=[routes.guard])
+    sha = f"{{sha256:{SHA256}}}"
+    app.add_routes(
+        [
+            web.get("/jobs/{job}", routes.order),
+            web.get("/jobs/{job}/git/info/refs", routes.upload_pack),
+            web.post("/jobs/{job}/git/git-upload-pack", routes.upload_pack),
+            web.get(f"/jobs/{{job}}/lfs/{sha}", routes.lfs_content),
+            web.get(f"/jobs/{{job}}/results/{sha}", routes.cached_result),
+            web.get(f"/jobs/{{job}}/blobs/{sha}", routes.download),
+            web.put(f"/jobs/{{job}}/blobs/{sha}", routes.upload),
+            web.post("/jobs/{job}/progress", routes.progress),
+            web.post("/jobs/{job}/report", routes.report),
+        ]
+    )
+    return app
+
+
+class _Routes:
+    def __init__(self, engine: Engine, board: Board) -> None:
+        self._engine = engine
+        self._board = board
+        self._cache = engine.cache
+        self._generated_token = "" if engine.config.server.token else engine.state.token()
+        self._packing = asyncio.Semaphore(4)  # a new fleet asks for everything at once
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        server = self._engine.config.server
+        main = server.token.get_secret_value() if server.token else self._generated_token
+        limited = server.worker_token.get_secret_value() if server.worker_token else ""
+        given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
+        accepted = [f"Bearer {token.strip()}".encode() for token in (main, limited) if token]
+        if not any(hmac.compare_digest(given, header) for header in accepted):
+            raise web.HTTPUnauthorized(text="Give the worker token, or the main one, as Bearer.")
+        try:
+            return await handler(request)
+        except ValidationError as error:
+            raise web.HTTPBadRequest(text=error.errors()[0]["msg"]) from None
+        except ConnectionError:
+            raise web.HTTPServiceUnavailable(text="The request was cut short.") from None
+        except (OSError, SourceError) as error:  # no 5xx, which a worker would wait out
+            raise web.HTTPFailedDependency(text=explain(error)) from None
+
+    def _job(self, request: web.Request) -> Job:
+        key = request.match_info["job"]
+        if job := self._board.jobs.get(key):
+            return job
+        if self._board.may_return(key):
+            raise web.HTTPServiceUnavailable(text="This job is not open yet.")
+        raise web.HTTPGone(text="This job is over.")
+
+    def _mirror(self, request: web.Request) -> Mirror:
+        return Mirror(self._engine.state.mirror(self._job(request).request.project))
+
+    async def order(self, request: web.Request) -> web.Response:
+        limits, tag_list = self._engine.config.limits, self._mirror(request).tag_list
+        listing = await asyncio.to_thread(lambda: tag_list.exists() and tag_list.read_bytes())
+        rows = (line.decode(errors="replace").split(" ") for line in (listing or b"").splitlines())
+        order = Order(
+            request=self._job(request).request,
+            tags={ref: object_id for object_id, ref in rows},
+            log_size=limits.log_size,
+            min_free_disk=limits.min_free_disk,
+        )
+        return web.json_response(text=order.model_dump_json())
+
+    async def upload_pack(self, request: web.Request) -> web.StreamResponse:
+        """Git's own protocol, read-only, so that git works out what the worker lacks."""
+        mirror, first = self._mirror(request), request.method == "GET"
+        wishes = await _body_of(request)
+        kind = "advertisement" if first else "result"
+        with self._cache.scratch() as scratch:
+            async with self._packing:
+                await git(
+                    mirror.path,
+                    *("upload-pack", "--stateless-rpc", *["--advertise-refs"] * first),
+                    mirror.path,
+                    env={"GIT_PROTOCOL": "version=2"},
+                    stdin=wishes,
+                    stdout=scratch / "answer",
+                )
+            response = web.StreamResponse()
+            response.content_type = f"application/x-git-upload-pack-{kind}"
+            await response.prepare(request)
+            async for chunk in transfer.chunks_of(scratch / "answer"):
+                await response.write(chunk)
+        return response
+
+    async def lfs_content(self, request: web.Request) -> web.FileResponse:
+        return _file(transfer.lfs_path(self._mirror(request), request.match_info["sha256"]))
+
+    async def cached_result(self, request: web.Request) -> web.Response:
+        self._job(request)
+        result = await asyncio.to_thread(results.look_up, self._cache, request.match_info["sha256"])
+        return web.json_response(text=Report(result=result).model_dump_json())
+
+    async def download(self, request: web.Request) -> web.FileResponse:
+        for blob in (self._job(request).request.jni_headers or {}).values():
+            if blob.sha256 == request.match_info["sha256"]:
+                return _file(self._cache.blob_path(blob))
+        raise web.HTTPNotFound(text="That file is no input of this job.")
+
+    async def upload(self, request: web.Request) -> web.Response:
+        if not (blob := self._job(request).awaited.get(request.match_info["sha256"])):
+            raise web.HTTPConflict(text="No report of this job names that file.")
+        with self._cache.scratch() as scratch:
+            if not await transfer.receive(request.content, scratch / "blob", blob):
+                raise web.HTTPBadRequest(text="The file does not match its hash.")
+            self._cache.put("blobs", blob.sha256, scratch / "blob")
+        return web.json_response({})
+
+    async def progress(self, request: web.Request) -> web.Response:
+        progress, piece = Progress.model_validate(dict(request.query)), await _body_of(request)
+        job = self._job(request)
+        if news := job.advance(progress, piece):
+            await asyncio.to_thread(job.observer.log.write, news)
+        return web.json_response({"stop": job.stopping})
+
+    async def report(self, request: web.Request) -> web.Response:
+        """Answers with the files that the daemon lacks. It holds once there is none."""
+        report = Report.model_validate_json(await _body_of(request))
+        job, cache = self._job(request), self._cache
+        if report.result and report.result.abi != job.request.abi:
+            raise web.HTTPBadRequest(text=f"This job is for {job.request.abi}.")
+        blobs = report.result.blobs() if report.result and not job.stopping else []
+        job.awaited = await asyncio.to_thread(
+            lambda: {blob.sha256: blob for blob in blobs if not cache.has_blob(blob)}
+        )
+        if not (job.awaited or job.stopping):
+            await asyncio.to_thread(self._keep, job, report)
+        if not job.awaited:
+            job.report = report
+            job.reported.set()
+        return web.json_response({"missing": list(job.awaited)})
+
+    def _keep(self, job: Job, report: Report) -> None:
+        """The worker is about to let go, and we may die before the run records the outcome."""
+        if report.result and report.fingerprint:
+            results.remember(self._cache, report.fingerprint, report.result)
+        with self._cache.scratch() as scratch:
+            (scratch / "report").write_text(report.model_dump_json())
+            self._cache.put("reports", job.key, scratch / "report")
+
+
+async def _body_of(request: web.Request) -> bytes:
+    return await request.clone(client_max_size=_LARGEST_BODY).read()
+
+
+def _file(path: Path) -> web.FileResponse:
+    if not path.is_file():
+        raise web.HTTPNotFound(text=f"The daemon no longer has {path.name}; trigger a new run.")
+    return web.FileResponse(path)

@@ -1,0 +1,39 @@
+"""Files of any size to and from HTTP bodies, with the disk and the hashing off the loop."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from aiohttp import StreamReader
+
+from agent.model import Blob
+from agent.source.mirror import Mirror
+
+_CHUNK = 1024 * 1024
+
+
+async def chunks_of(path: Path) -> AsyncIterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+            yield chunk
+
+
+async def receive(body: StreamReader, path: Path, expected: Blob) -> bool:
+    """Write the body to `path`, and say whether it is the expected file."""
+    digest, size = hashlib.sha256(), 0
+    with path.open("wb") as file:
+
+        def take(chunk: bytes) -> None:
+            digest.update(chunk)
+            file.write(chunk)
+
+        async for chunk in body.iter_chunked(_CHUNK):
+            if (size := size + len(chunk)) > expected.size:
+                return False
+            await asyncio.to_thread(take, chunk)
+    return (digest.hexdigest(), size) == (expected.sha256, expected.size)
+
+
+def lfs_path(mirror: Mirror, sha256: str) -> Path:
+    return mirror.path / "lfs" / "objects" / sha256[:2] / sha256[2:4] / sha256
