@@ -36,8 +36,9 @@ def read_text(path: Path) -> str:
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0) -> str:
-    matches = get_close_matches(word.lower(), list(known), 1, cutoff)
-    return f"; did you mean {matches[0]!r}?" if matches else ""
+    spellings = {name.lower(): name for name in known}
+    matches = get_close_matches(word.lower(), spellings, 1, cutoff)
+    return f"; did you mean {spellings[matches[0]]!r}?" if matches else ""
 
 
 def key_name(location: Sequence[str | int]) -> str:

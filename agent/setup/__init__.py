@@ -1,0 +1,1 @@
+"""Getting started: writing a configuration for a tree, and checking one without building."""

@@ -1,0 +1,111 @@
+"""Finds in seconds what would stop a run. It takes no lock, and leaves the state folder alone."""
+
+import asyncio
+import fnmatch
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from agent import redact
+from agent.config.load import load_config
+from agent.config.problems import nearest
+from agent.config.project import Project
+from agent.config.publish import Target
+from agent.config.root import Config
+from agent.config.settings import Settings
+from agent.errors import AgentError, ConfigError
+from agent.publish import check_target, problems_for
+from agent.recipes.base import Variant
+from agent.recipes.catalog import Catalog, Variants, make_variant
+from agent.setup import machine, source, tools
+from agent.setup.results import Note, Result, Status
+from agent.verify import rule_ids
+
+_PATIENCE = 30
+Check = Iterator[Note] | AsyncIterator[Note]  # the first kind blocks
+
+
+async def check_all(path: Path) -> list[Result]:
+    try:
+        config = await asyncio.to_thread(load_config, path)
+    except ConfigError as error:
+        return [Result(None, "configuration", Status.INVALID, redact.mask(p)) for p in error.problems]
+    plan: list[tuple[str | None, str, Check]] = [
+        (None, "configuration", iter([(Status.OK, str(path))])),
+        (None, "git", tools.git()),
+        (None, "state", machine.state(config)),
+        (None, "listen", machine.listen(config)),
+        (None, "cluster", machine.cluster(config)),
+    ]
+    catalog = Catalog()
+    for project in config.projects:
+        variants = await asyncio.to_thread(catalog.load, project)
+        plan += [(project.name, *check) for check in _checks_of(config, project, variants)]
+    found = await asyncio.gather(*(_perform(*step) for step in plan))
+    return list(dict.fromkeys(result for results in found for result in results))
+
+
+def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[str, Check]]:
+    variants = list(found.valid.values())
+    # What the project's own keys ask for is checked even while every settings file is broken.
+    sample = variants or _stand_in(project)
+    return [
+        ("variant", _variants(found)),
+        ("allow", _allowances(project)),
+        ("source", source.check(config, project, sample)),
+        ("toolchain", tools.native(project, sample, elsewhere=bool(config.cluster))),
+        ("java", tools.java(project, sample)),
+        *(("publish", _target(target, sample)) for target in project.publish),
+    ]
+
+
+def _stand_in(project: Project) -> list[Variant]:
+    try:
+        return [make_variant(project, "default", Settings(build_params=()))]
+    except ConfigError:
+        return []
+
+
+async def _perform(project: str | None, name: str, check: Check) -> list[Result]:
+    """Whatever ends one check is its last result, and stops no other."""
+    notes: list[Note] = []
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            if isinstance(check, Iterator):
+                await asyncio.to_thread(notes.extend, check)
+            else:
+                async for note in check:
+                    notes.append(note)
+    except TimeoutError:
+        notes.append((Status.FAILED, f"No answer in {_PATIENCE} s. Check the address and network."))
+    except ConfigError as error:
+        notes += [(Status.INVALID, problem) for problem in error.problems]
+    except AgentError as error:
+        notes.append((Status.FAILED, str(error)))
+    except OSError as error:
+        notes.append((Status.FAILED, f"{error}. Check the path and its rights."))
+    return [Result(project, name, status, redact.mask(message)) for status, message in notes]
+
+
+def _variants(found: Variants) -> Iterator[Note]:
+    for name, variant in found.valid.items():
+        yield Status.OK, f"{name} publishes {variant.layout.group}:{variant.layout.artifact}"
+        yield from ((Status.WARNING, warning) for warning in variant.warnings)
+    for problems in found.broken.values():
+        yield from ((Status.INVALID, problem) for problem in problems.splitlines())
+
+
+def _allowances(project: Project) -> Iterator[Note]:
+    known = rule_ids()
+    for rule in (allow.rule for allow in project.allow if not fnmatch.filter(known, allow.rule)):
+        hint = nearest(rule, known, cutoff=0.6) or "; choose from those in docs/gate.md"
+        yield Status.INVALID, f"{rule!r} is no rule of the gate{hint}"
+
+
+async def _target(target: Target, variants: list[Variant]) -> AsyncIterator[Note]:
+    for layout in (variant.layout for variant in variants):
+        for problem in problems_for(target, layout.pom, layout.dependencies):
+            yield Status.INVALID, f"{target.label}: {problem}"
+    try:
+        yield Status.OK, f"{target.label}: {await check_target(target)}"
+    except AgentError as error:
+        yield Status.FAILED, f"{error}" if target.label in str(error) else f"{target.label}: {error}"

@@ -1,0 +1,78 @@
+"""Checks of the daemon's own needs: its folder, its address and its cluster."""
+
+import errno
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from agent.config.root import Config
+from agent.errors import AgentError
+from agent.setup.results import Note, Status
+from agent.store.folder import StateFolder
+from agent.units import format_size
+
+
+def state(config: Config) -> Iterator[Note]:
+    folder = config.state_dir
+    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not existing.is_dir():
+        raise AgentError(f"{existing} is no folder. Change `state_dir`.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise AgentError(f"{existing} is not writable. Change its rights, or `state_dir`.")
+    free, needed = shutil.disk_usage(existing).free, config.limits.min_free_disk
+    if free < needed:
+        raise AgentError(
+            f"The disk of {folder} has {format_size(free)} free, and limits.min_free_disk asks "
+            f"for {format_size(needed)}. Free some space, or move `state_dir`."
+        )
+    yield Status.OK, f"{folder}: {format_size(free)} free"
+
+
+def listen(config: Config) -> Iterator[Note]:
+    server = config.server
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(
+            server.host, server.port, type=socket.SOCK_STREAM
+        )[0]
+        with socket.socket(family, kind) as probe:
+            # Bound and never listening: it takes no connection, and keeps no daemon out.
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except UnicodeError:
+        raise AgentError(f"{server.host!r} is no host name. Change server.listen.") from None
+    except OSError as error:
+        if not (error.errno == errno.EADDRINUSE and (pid := _own_daemon(config))):
+            raise AgentError(
+                f"Cannot listen on {server.listen}: {error.strerror}. Change server.listen."
+            ) from error
+        yield Status.OK, f"{server.listen} is served by this configuration's daemon (pid {pid})"
+    else:
+        yield Status.OK, f"{server.listen} is free"
+
+
+def _own_daemon(config: Config) -> int | None:
+    holder = StateFolder(config.state_dir).holder()
+    serves = str(holder.get("url")).endswith(f":{config.server.port}")
+    return holder["pid"] if serves and Path(f"/proc/{holder.get('pid')}").exists() else None
+
+
+def cluster(config: Config) -> Iterator[Note]:
+    if not config.cluster:
+        return
+    if not find_spec("temporalio"):
+        yield Status.FAILED, "temporalio is not installed. Run: pip install 'aar-agent[cluster]'"
+    for key, value in config.cluster:
+        if isinstance(value, Path) and not value.is_file():
+            yield Status.FAILED, f"cluster.{key} names {value}, which is no file. Correct the path."
+    address = config.cluster.temporal
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, ValueError) as error:
+        raise AgentError(
+            f"Cannot reach Temporal at {address}: {error}. Start it, or change cluster.temporal."
+        ) from error
+    yield Status.OK, f"{address} takes connections; signing in was not tried"
