@@ -28,7 +28,9 @@ async def check_all(path: Path) -> list[Result]:
     try:
         config = await asyncio.to_thread(load_config, path)
     except ConfigError as error:
-        return [Result(None, "configuration", Status.INVALID, redact.mask(p)) for p in error.problems]
+        return [
+            Result(None, "configuration", Status.INVALID, redact.mask(p)) for p in error.problems
+        ]
     plan: list[tuple[str | None, str, Check]] = [
         (None, "configuration", iter([(Status.OK, str(path))])),
         (None, "git", tools.git()),
@@ -108,4 +110,7 @@ async def _target(target: Target, variants: list[Variant]) -> AsyncIterator[Note
     try:
         yield Status.OK, f"{target.label}: {await check_target(target)}"
     except AgentError as error:
-        yield Status.FAILED, f"{error}" if target.label in str(error) else f"{target.label}: {error}"
+        yield (
+            Status.FAILED,
+            f"{error}" if target.label in str(error) else f"{target.label}: {error}",
+        )

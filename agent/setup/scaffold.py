@@ -111,7 +111,10 @@ def _lines(guess: Guess, source: str, trigger: str, settings: str) -> Iterator[s
     yield "\n[[project]]"
     yield _key("name", guess.name)
     yield _key("source", source, "a folder or a git URL")
-    other = {"commit": '"save" also builds uncommitted edits', "save": '"commit" builds only commits'}
+    other = {
+        "commit": '"save" also builds uncommitted edits',
+        "save": '"commit" builds only commits',
+    }
     yield _key("trigger", trigger, other[trigger])
     yield _key("tags", ["v*"], "a new tag such as v1.2.3 publishes that release")
     yield _key("settings", settings, "each *.json in there is a variant")

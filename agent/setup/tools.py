@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+from agent.config.project import Project
 from agent.errors import AgentError, BuildError
 from agent.model import Coordinates, Snapshot
 from agent.package import Blueprint
 from agent.package.jdk import JVM_FLAGS, find_jdk
-from agent.config.project import Project
 from agent.process import tool
 from agent.recipes import recipe_named, toolchain
 from agent.recipes.base import Variant
