@@ -1,0 +1,87 @@
+"""Small CMake JNI projects, laid out as people lay them out."""
+
+JAVA = """\
+// package of this file: see below
+package org.acme.checksum;
+
+public final class Adler {
+    static { System.loadLibrary("checksum"); }
+
+    public static native int update(int sum, int value);
+}
+"""
+
+JNI = """\
+#include <jni.h>
+#include "{header}"
+
+JNIEXPORT jint JNICALL
+Java_org_acme_checksum_Adler_update(JNIEnv *env, jclass type, jint sum, jint value) {{
+    return (sum + value) % 65521;
+}}
+"""
+
+PLAIN = {
+    "CMakeLists.txt": """\
+cmake_minimum_required(VERSION 3.18)
+# project(Old VERSION 0.0.1)
+project(Checksum VERSION 2.3.1 LANGUAGES C)
+option(CHECKSUM_BUILD_TESTS "Build the tests" ON)
+option(CHECKSUM_SKIP_EXAMPLES "Leave the examples out" ON)
+add_library(checksum native/adler.c)
+target_include_directories(checksum PUBLIC include)
+if(CHECKSUM_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
+""",
+    "tests/CMakeLists.txt": "find_package(GTest REQUIRED)\n",
+    "include/adler.h": "int adler(int sum, int value);\n",
+    "native/adler.c": JNI.format(header="org_acme_checksum_Adler.h"),
+    "src/main/java/org/acme/checksum/Adler.java": JAVA,
+    "src/main/java/org/acme/checksum/test/Vectors.java": (
+        "package org.acme.checksum.test;\npublic class Vectors {}\n"
+    ),
+    "src/test/java/org/acme/checksum/AdlerTest.java": (
+        "package org.acme.checksum;\nimport org.junit.Test;\nclass AdlerTest {}\n"
+    ),
+    "examples/Main.java": "class Main {}\n",
+    "state/machine.h": "enum state { IDLE };\n",
+}
+
+STUDIO = {
+    "settings.gradle.kts": 'include(":app", ":lib")\n',
+    "app/build.gradle": """\
+plugins { id 'com.android.application' }
+android { externalNativeBuild { cmake { path 'CMakeLists.txt' } } }
+""",
+    "app/CMakeLists.txt": "project(showcase)\nadd_library(showcase SHARED main.c)\n",
+    "app/src/main/java/org/acme/app/Main.java": (
+        "package org.acme.app;\nimport androidx.Activity;\nclass Main {}\n"
+    ),
+    "lib/build.gradle.kts": """\
+plugins { id("com.android.library") }
+version = "0.9.0"
+android {
+    namespace = "org.acme.checksum"
+    defaultConfig {
+        minSdk = 26
+        ndk { abiFilters += listOf("arm64-v8a") }
+        externalNativeBuild { cmake { arguments += listOf(
+            "-DFAST=1",
+            "-DANDROID_STL=none") } }
+    }
+    compileOptions { sourceCompatibility = JavaVersion.VERSION_11 }
+    externalNativeBuild { cmake { path = file("src/main/cpp/CMakeLists.txt") } }
+}
+""",
+    "lib/src/main/cpp/CMakeLists.txt": """\
+cmake_minimum_required(VERSION 3.22.1)
+project("checksum" C)
+add_library(${CMAKE_PROJECT_NAME} SHARED adler.c)
+""",
+    "lib/src/main/cpp/adler.c": JNI.format(header="include/adler.h"),
+    "lib/src/main/cpp/include/adler.h": "int adler(int sum, int value);\n",
+    "lib/src/main/java/org/acme/checksum/Adler.java": JAVA,
+    "lib/src/debug/java/org/acme/checksum/Adler.java": JAVA,
+    "lib/src/androidTest/java/org/acme/checksum/OnDevice.java": "package org.acme.checksum;\n",
+}
