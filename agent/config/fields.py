@@ -4,6 +4,7 @@ Each field carries a docstring, from which the reference page and the JSON Schem
 A validator's message says how to fix the value, and never repeats one that may be secret.
 """
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -60,11 +61,13 @@ _BYTES |= {f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)}
 
 Duration = Annotated[
     float,
-    Field(ge=0, allow_inf_nan=False),
+    Field(ge=0, allow_inf_nan=False, json_schema_extra={"title": "duration"}),
     _with_unit(_SECONDS, 'seconds, or a string such as "90m" (units: ms, s, m, h, d)'),
 ]
 Size = Annotated[
-    int, Field(ge=0), _with_unit(_BYTES, 'bytes, or a string such as "20MB" or "2GiB"')
+    int,
+    Field(ge=0, json_schema_extra={"title": "size"}),
+    _with_unit(_BYTES, 'bytes, or a string such as "20MB" or "2GiB"'),
 ]
 
 
@@ -89,7 +92,8 @@ def is_name(text: str) -> bool:
 def resolve(value: str | Path, info: ValidationInfo) -> Path:
     """A path as written in the file that is being read, made absolute."""
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return (folder / Path(value).expanduser()).resolve()
+    # Not pathlib's: they raise RuntimeError for an unknown ~user, and for a loop of links.
+    return Path(os.path.realpath(folder / os.path.expanduser(value)))
 
 
 def _inside_source(value: str) -> str:

@@ -20,15 +20,9 @@ Location = tuple[str | int, ...]
 
 
 def load_config(path: Path) -> Config:
-    if not path.exists():
-        raise ConfigError([f"{path}: no such file; name one with -c, or run `aar-agent init`"])
-    try:
-        document = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError([f"{path}: {error}; fix the TOML"]) from None
     folder = path.absolute().parent
     unresolved: list[tuple[Location, str]] = []
-    document = _interpolate(document, folder, (), unresolved)
+    document = _interpolate(_read(path), folder, (), unresolved)
     problems = [f"{path}: {key_name(location)}: {why}" for location, why in unresolved]
     try:
         config = Config.model_validate(document, context={"folder": folder})
@@ -38,6 +32,32 @@ def load_config(path: Path) -> Config:
         told = tuple(f"{path}: {key_name(location)}: " for location, _ in unresolved)
         problems += [line for line in explain(error, Config, path) if not line.startswith(told)]
     raise ConfigError([*problems, *_settings_problems(document, folder)])
+
+
+def load_contact(path: Path) -> tuple[Path, str | None]:
+    """The state folder and the configured token: all that it takes to talk to the daemon.
+
+    The rest may be broken, or name secrets that only the daemon's environment has.
+    """
+    document, folder = _read(path), path.absolute().parent
+    server = document.get("server")
+    token = server.get("token") if isinstance(server, dict) else None
+    wanted = {"state_dir": document.get("state_dir", "state"), "server": {"token": token}}
+    unresolved: list[tuple[Location, str]] = []
+    found = _interpolate(wanted, folder, (), unresolved)
+    if unresolved:
+        raise ConfigError(f"{path}: {key_name(location)}: {why}" for location, why in unresolved)
+    token = found["server"]["token"]
+    return folder / os.path.expanduser(str(found["state_dir"])), token and str(token)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        raise ConfigError([f"{path}: no such file; name one with -c, or run `aar-agent init`"])
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError([f"{path}: {error}; fix the TOML"]) from None
 
 
 def _interpolate(
@@ -70,8 +90,16 @@ def _look_up(match: re.Match[str], folder: Path) -> str:
         raise ConfigError(["a '${' is never closed; add the '}', or write $$ for a dollar"])
     if name.startswith("file:"):
         # Variables in the path serve systemd: ${file:$CREDENTIALS_DIRECTORY/token}.
-        file = Path(os.path.expandvars(name.removeprefix("file:"))).expanduser()
-        return read_text(folder / file).rstrip("\n")
+        file = re.sub(r"\$(\w+)", lambda found: _variable(found[1]), name.removeprefix("file:"))
+        if "${" in file:
+            raise ConfigError(["references do not nest; write ${file:$NAME/path}"])
+        return read_text(folder / os.path.expanduser(file)).rstrip("\n")
+    if not re.fullmatch(r"[\w.-]+", name):  # not repeated: it may hold a secret as a default
+        raise ConfigError(["write ${NAME} or ${file:PATH}, with no default, or $$ for a dollar"])
+    return _variable(name)
+
+
+def _variable(name: str) -> str:
     if name not in os.environ:
         raise ConfigError([f"the variable {name} is not set; export it, or write $$ for a dollar"])
     return os.environ[name]

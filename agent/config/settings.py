@@ -26,6 +26,7 @@ def _not_a_switch(value: Any) -> Any:
 
 
 ApiLevel = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
+Abi = Annotated[str, Field(json_schema_extra={"enum": list(ABIS)})]
 
 
 class Settings(Model):
@@ -33,7 +34,7 @@ class Settings(Model):
 
     build_params: tuple[str, ...]
     """Arguments for the recipe's build. May be empty."""
-    build_abis: tuple[str, ...] = ABIS
+    build_abis: tuple[Abi, ...] = ABIS
     """The ABIs to build."""
     android_target_sdk_version: ApiLevel = 34
     """The manifest's targetSdkVersion."""

@@ -28,9 +28,8 @@ async def check_all(path: Path) -> list[Result]:
     try:
         config = await asyncio.to_thread(load_config, path)
     except ConfigError as error:
-        return [
-            Result(None, "configuration", Status.INVALID, redact.mask(p)) for p in error.problems
-        ]
+        problems = map(redact.mask, error.problems)
+        return [Result(None, "configuration", Status.INVALID, problem) for problem in problems]
     plan: list[tuple[str | None, str, Check]] = [
         (None, "configuration", iter([(Status.OK, str(path))])),
         (None, "git", tools.git()),
@@ -110,7 +109,5 @@ async def _target(target: Target, variants: list[Variant]) -> AsyncIterator[Note
     try:
         yield Status.OK, f"{target.label}: {await check_target(target)}"
     except AgentError as error:
-        yield (
-            Status.FAILED,
-            f"{error}" if target.label in str(error) else f"{target.label}: {error}",
-        )
+        named = "" if target.label in str(error) else f"{target.label}: "
+        yield Status.FAILED, f"{named}{error}"

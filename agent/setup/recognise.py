@@ -127,10 +127,10 @@ class _CMakeTree:
         guess.java = sorted({c.root for c in classes})
         natives = [c for c in classes if re.search(r"\bnative\s[^;(){}=]+\(", c.text)]
         packages = Counter(c.package for c in natives or classes if c.package)
-        shared = ".".join(os.path.commonprefix([package.split(".") for package in packages]))
+        shared = posixpath.commonpath([p.replace(".", "/") for p in packages] or [""])
         commonest = next((package for package, _ in packages.most_common()), None)
         declared = _first(r"""\bnamespace\s*=?\s*["']([\w.]+)""", gradle)
-        guess.package = declared or (shared if "." in shared else commonest)
+        guess.package = declared or (shared.replace("/", ".") if "/" in shared else commonest)
         release = _first(r"sourceCompatibility\D+(?:1[._])?(\d+)", gradle) or _first(
             r"<maven\.compiler\.(?:release|source)>(?:1\.)?(\d+)", self._text("pom.xml")
         )

@@ -106,16 +106,12 @@ def _settings_folder(folder: Path) -> Path:
 
 
 def _lines(guess: Guess, source: str, trigger: str, settings: str) -> Iterator[str]:
-    yield "# `aar-agent check` tests this file; `aar-agent build` builds once; `aar-agent run` serves."
+    yield "# `aar-agent check` tests this file, `build` builds once, and `run` keeps building."
     yield _key("state_dir", _STATE, "checkouts, logs and the Maven repository; git ignores it")
     yield "\n[[project]]"
     yield _key("name", guess.name)
     yield _key("source", source, "a folder or a git URL")
-    other = {
-        "commit": '"save" also builds uncommitted edits',
-        "save": '"commit" builds only commits',
-    }
-    yield _key("trigger", trigger, other[trigger])
+    yield _key("trigger", trigger, '"commit" builds commits; "save" uncommitted edits too')
     yield _key("tags", ["v*"], "a new tag such as v1.2.3 publishes that release")
     yield _key("settings", settings, "each *.json in there is a variant")
     yield _key("recipe", guess.recipe)

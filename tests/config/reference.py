@@ -1,6 +1,7 @@
 """The key tables of docs/configuration.md, made from the schemas."""
 
 import json
+import re
 
 from tests.config.schemas import REFERENCE, agent_schema, settings_schema
 
@@ -24,7 +25,7 @@ def _one_kind(schema):
     if "enum" in schema:
         return ", ".join(f"`{value}`" for value in schema["enum"])
     if "items" in schema:
-        return f"list of {_kind(schema['items'])}"
+        return "list of " + re.sub(r"\b(string|table)\b", r"\1s", _kind(schema["items"]))
     if "$ref" in schema or schema["type"] == "object":
         return "table"
     word = schema.get("format", schema["type"])

@@ -6,6 +6,7 @@ from agent.config.root import Config
 from agent.config.settings import Settings
 
 REFERENCE = {"type": "string", "pattern": r"\$\{"}
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum"}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -13,7 +14,10 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
     def sort(self, value, parent_key=None):
-        return value  # the models' order is the manual's
+        """Keeps the models' order, and renames the bounds that pydantic leaves on a union."""
+        if not isinstance(value, dict):
+            return [self.sort(item) for item in value] if isinstance(value, list) else value
+        return {_BOUNDS.get(key, key): self.sort(item) for key, item in value.items()}
 
     def function_before_schema(self, schema):
         """Our `before` validators take a lone string for a list, or for a table."""

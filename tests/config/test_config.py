@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent import redact
 from agent.config.fields import Duration, Size
-from agent.config.load import load_config
+from agent.config.load import load_config, load_contact
 from agent.config.settings import load_settings
 from agent.errors import ConfigError
 from agent.recipes.catalog import Catalog
@@ -65,6 +65,28 @@ def test_strings_read_the_environment_and_files(tmp_path, monkeypatch):
         "agent.toml: project[0].hook_secret: the variable UNSET_NAME is not set; "
         "export it, or write $$ for a dollar"
     ]
+
+
+@pytest.mark.parametrize(
+    ("reference", "advice"),
+    [
+        ("${file:$UNSET_NAME/token}", "the variable UNSET_NAME is not set"),
+        ("${file:${HOME}/token}", "do not nest"),
+        ("${file:~nobody-here/token}", "No such file"),
+        ("${NAME:-hunter22}", "with no default"),
+    ],
+)
+def test_a_reference_that_cannot_work_says_why(tmp_path, reference, advice):
+    (problem,) = problems(tmp_path, PROJECT + f'hook_secret = "{reference}"')
+    assert advice in problem
+    assert "hunter22" not in problem
+
+
+def test_reaching_the_daemon_needs_only_the_state_folder_and_the_token(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLACE", str(tmp_path))
+    text = 'state_dir = "s"\n[server]\ntoken = "${file:$PLACE/t}"\n[[project]]\nx = "${UNSET_NAME}"'
+    write(tmp_path, {"agent.toml": text, "t": "open sesame\r\n"})
+    assert load_contact(tmp_path / "agent.toml") == (tmp_path / "s", "open sesame")
 
 
 def test_secrets_are_known_however_written(tmp_path):
