@@ -1,0 +1,45 @@
+"""The rules of docs/architecture.md that a program can check."""
+
+import ast
+import re
+
+from tests.conftest import ROOT
+
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
+# The first column of the page's table of parts, from top to bottom.
+LAYERS = [
+    name
+    for cell in re.findall(r"^\| (`[^|]+)\|", ARCHITECTURE.split("## ")[1], re.MULTILINE)
+    for name in re.findall(r"`(\w+)", cell)
+]
+
+
+def imports():
+    """Each module that each part imports."""
+    for path in ROOT.glob("agent/**/*.py"):
+        part = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for node in () if part.startswith("__") else ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((part, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((part, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_imports_point_down():
+    ours = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("agent.")}
+    upward = {(a, b) for a, b in ours if b != "__version__" and LAYERS.index(b) < LAYERS.index(a)}
+    assert upward == set()
+
+
+def test_only_one_part_spawns_and_only_one_talks_to_the_terminal():
+    def users_of(module):
+        return {part for part, name in imports() if name.split(".")[0] == module}
+
+    assert (users_of("subprocess"), users_of("click")) == ({"process"}, {"cli"})
+
+
+def test_links_in_the_docs_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [(p, to) for p in pages for to in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
+    assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []
+    assert {page.name for page in pages[1:]} <= {to.removeprefix("docs/") for _, to in links}
