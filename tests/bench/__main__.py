@@ -19,7 +19,7 @@ import tests.conftest  # noqa: F401 (gives child processes the tests' environmen
 from agent.schedule.machine import default_jobs
 from tests.bench.measuring import SMOKE
 
-NAMES = ("latency", "idle")
+NAMES = ("latency", "idle", "cold", "incremental", "large", "tree", "output", "soak", "history")
 
 
 def main(names):

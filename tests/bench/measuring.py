@@ -42,7 +42,12 @@ def repeats(count):
 def medians(count, *contenders, warm_up=True):
     """The median figure of each. They take turns, so that a busy machine slows all alike."""
     rounds = [[contender() for contender in contenders] for _ in range(warm_up + repeats(count))]
-    return [statistics.median(figures) for figures in zip(*rounds[warm_up:], strict=True)]
+    return medians_of(rounds[warm_up:])
+
+
+def medians_of(rounds):
+    """The median of each column."""
+    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
 
 
 @contextmanager
@@ -104,12 +109,23 @@ def family(pid):
 
 
 def memory(pid, field="VmRSS"):
-    """In MiB; nothing for a process that has ended. `VmHWM` is the peak."""
+    """In MiB; 0 once it has ended. `VmHWM` is the peak, and `Pss` a fair share."""
+    path = Path(f"/proc/{pid}", "smaps_rollup" if field == "Pss" else "status")
     with suppress(OSError):
-        if match := re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+        if match := re.search(rf"{field}:\s*(\d+)", path.read_text()):
             return int(match[1]) / 1024
     return 0
 
 
 def family_memory(*pids):
     return sum(memory(member) for pid in pids for member in family(pid))
+
+
+def bytes_under(folder):
+    """While the daemon may be removing files."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).lstat().st_size
+    return total
