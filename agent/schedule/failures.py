@@ -96,7 +96,9 @@ SIGNATURES = (
     Signature(
         Cause.PERMANENT,
         "Gradle cannot compile the Java sources",
-        r"compile\w*Java\w* FAILED|requires (Java|JVM) \d+|Unsupported class file major version",
+        # That task also fails when it cannot download its class path.
+        r"compile\w*Java\w* FAILED(?![\s\S]{0,3000}?(Could not (GET|HEAD) '|Timeout waiting to))"
+        r"|requires (Java|JVM) \d+|Unsupported class file major version",
         "Check that JAVA_HOME is a JDK 17.",
         after=3,
     ),
@@ -116,9 +118,10 @@ SIGNATURES = (
     Signature(
         Cause.PERMANENT,
         "a download does not exist",
-        r"returned error: 404|HTTP Error 404",
+        r"downloading '\S+' failed\s+status_code: 22[\s\S]{0,6000}?returned error: 404"
+        r"|returned error: 404|HTTP Error 404",
         "Update its URL.",
-        before=2,
+        before=1,
     ),
     Signature(Cause.TRANSIENT, "the network failed", _NETWORK, before=1, after=1),
     Signature(
@@ -129,10 +132,12 @@ SIGNATURES = (
 )
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# Our echo of the command, build.py's dump of its options, and Python's account of a failed child.
+# Our echo of the command, build.py's dump of its options, Python's account of a failed child,
+# and CMake's discarding what is left of a download that an earlier attempt broke off.
 _NOISE = re.compile(
     r"^\$ .*|^.*Namespace\(.*|^Traceback \(most recent call last\):(\n .*)*"
-    r"(\nsubprocess\.CalledProcessError(?!.*SIGKILL).*)?",
+    r"(\nsubprocess\.CalledProcessError(?!.*SIGKILL).*)?"
+    r"|(does not match expected value(\n.*){2,5})?File already exists but hash mismatch.*",
     re.MULTILINE,
 )
 _TEMPFAIL, _KILLED = 75, 137

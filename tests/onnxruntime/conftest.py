@@ -1,5 +1,6 @@
 import pytest
 
+from tests.onnxruntime.server import serving
 from tests.onnxruntime.stand_in import StandIn
 
 
@@ -21,3 +22,9 @@ def warm(ort, java_cache):
         (java_cache / kind).mkdir(exist_ok=True)
         (cache / kind).symlink_to(java_cache / kind)
     return ort
+
+
+@pytest.fixture
+def archives(tmp_path):
+    with serving(tmp_path) as server:
+        yield server
