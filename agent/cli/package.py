@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 import structlog
+from pydantic import ValidationError
 
 from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
@@ -80,12 +81,14 @@ def _path_option(flag: str, text: str, variable: str | None = None) -> Callable[
     metavar="RULE[:PATH[:SYMBOL]]",
     help="Publish in spite of these findings of the gate. Globs; repeatable.",
 )
-@click.option("--builds", type=click.IntRange(1), default=4, help="ABIs at once.  [default: 4]")
+@click.option("--builds", type=click.IntRange(1), help="ABIs at once.  [default: 4]")
 @click.option(
     "--jobs",
     type=click.IntRange(1),
     help="Compiler jobs over all ABIs.  [default: from the CPUs and the memory]",
 )
+@click.option("--timeout", metavar="TIME", help="For one attempt at one ABI.  [default: 6h]")
+@click.option("--silence", metavar="TIME", help="For an attempt without output.  [default: 1h]")
 @click.option("--clean", is_flag=True, help="Build from nothing, and from no cache.")
 @json_option
 @click.argument("settings_file", type=click.Path(path_type=Path), metavar="SETTINGS.json")
@@ -102,7 +105,7 @@ def package(as_json: bool, **flags: Any) -> None:
         settings=settings,
         warnings=tuple(warnings),
         build_dir=flags["build_dir"] or Path(project.source, DEFAULT_BUILD_DIR),
-        limits=Limits(builds=flags["builds"], jobs=flags["jobs"]),
+        limits=_limits(flags),
         version_suffix=os.environ.get("RELEASE_VERSION_SUFFIX", ""),
         in_place=flags["in_place"],
         clean=flags["clean"],
@@ -120,6 +123,15 @@ def _settings(flags: dict[str, Any]) -> tuple[Settings, list[str]]:
     settings, warnings = load_settings(flags["settings_file"].absolute())
     given = {key: flags[key] for key in ("config", "include_ops_by_config") if flags[key]}
     return settings.model_copy(update=given), warnings
+
+
+def _limits(flags: dict[str, Any]) -> Limits:
+    given = {key: flags[key] for key in ("builds", "jobs", "timeout", "silence") if flags[key]}
+    try:
+        return Limits.model_validate(given)
+    except ValidationError as error:
+        flag = error.errors()[0]["loc"][0]
+        raise UsageError(f"--{flag}: write a time above zero, such as 90m or 8h.") from None
 
 
 def _project(flags: dict[str, Any]) -> Project:

@@ -23,7 +23,7 @@ OUR_VARIABLES = {"AAR_AGENT_OWNER", "CMAKE_BUILD_PARALLEL_LEVEL", "PWD"}
 def matrix():
     """Every file with every config, while the 16 sets of features take turns.
 
-    AAR_TEST_WHOLE_MATRIX=1 runs all 320 combinations, which takes an hour.
+    AAR_TEST_WHOLE_MATRIX=1 runs all 320 combinations.
     """
     sets = [s for n in range(len(FEATURES) + 1) for s in itertools.combinations(FEATURES, n)]
     pairs = list(itertools.product(FILES, CONFIGS))
@@ -103,6 +103,7 @@ def compare_calls(theirs, ours):
         jobs = f"--parallel={call['env']['CMAKE_BUILD_PARALLEL_LEVEL']}"
         upstream = [jobs if arg == "--parallel" else arg for arg in expected["argv"][1:]]
         assert call["argv"][1:] == [*upstream, "--skip_submodule_sync"]
+        assert call["python"] == expected["python"]
         assert call["argv"][0] == f"{call['cwd']}/tools/ci_build/build.py"
         compare_environments(expected, call)
 

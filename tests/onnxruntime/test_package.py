@@ -191,6 +191,18 @@ def test_the_gate_refuses_until_a_rule_is_allowed(warm, packager):
 
 
 @pytest.mark.heavy
+def test_paths_with_spaces_and_a_build_folder_behind_a_link(ort):
+    source = ort.source.rename(ort.root / "onnx runtime")
+    ort.source = ort.root
+    (ort.root / "big disk").mkdir()
+    (source / "out").symlink_to(ort.root / "big disk")
+    for cached in (False, True):
+        run = ort.packaged("--source", source, "--build_dir", source / "out")
+        assert run["abis"]["x86_64"]["cached"] is cached
+    assert run["artifact"]["path"].startswith(f"{source}/out/aar_out/Release/")
+
+
+@pytest.mark.heavy
 def test_an_interrupted_run_leaves_nothing_running(warm):
     ort = warm
     ort.hook("if point == 'compile': mark(f'pid-{os.getpid()}'); wait('never')")

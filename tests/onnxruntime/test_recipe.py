@@ -1,6 +1,7 @@
 """The recipe under an agent.toml."""
 
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from agent.config.load import load_config
 from agent.package import host_target
 from agent.recipes.catalog import Catalog
-from agent.recipes.onnxruntime import gradle
+from agent.recipes.onnxruntime import gradle, invocation
 from tests.support.machine import need, reference, sh, write
 from tests.support.project import commit, git
 
@@ -37,6 +38,15 @@ def test_upstreams_settings_files_load(ort):
     qnn = found.valid["qnn"].layout
     assert list(map(str, qnn.dependencies)) == ["com.qualcomm.qti:qnn-runtime:2.45.0"]
     assert (qnn.pom.name, qnn.pom.url) == ("onnxruntime-qnn", "https://example.org")
+
+
+def test_under_pipx_the_build_gets_the_users_python(tmp_path, monkeypatch):
+    write(tmp_path, {"bin/python3": "#!/bin/sh\n"})
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    assert invocation.find_python() == Path(sys.executable)
+    write(tmp_path, {"pipx_metadata.json": "{}"})
+    assert invocation.find_python() == tmp_path / "bin/python3"
 
 
 def test_the_example_loads():

@@ -13,12 +13,15 @@ from agent.recipes.onnxruntime import upstream
 from agent.recipes.onnxruntime.params import Option, Params
 
 _ANDROID_ONLY = re.compile(r"--(android.*|use_nnapi|nnapi_.*|use_qnn|qnn_home)")
+_MARKS_OF_A_TOOL_INSTALL = ("pipx_metadata.json", "uv-receipt.toml")
 
 
 def find_python() -> Path:
-    """The one that the script would run in. The agent's own lacks the user's packages."""
-    named = os.environ.get("AAR_AGENT_PYTHON")
-    return toolchain.on_path(named or "python3") or Path(named or sys.executable)
+    """Our own, as with the script, unless the user's packages cannot be in that one."""
+    if named := os.environ.get("AAR_AGENT_PYTHON"):
+        return toolchain.on_path(named) or Path(named)
+    private = any(Path(sys.prefix, name).exists() for name in _MARKS_OF_A_TOOL_INSTALL)
+    return (toolchain.on_path("python3") if private else None) or Path(sys.executable)
 
 
 def environment(sdk: Path | None, ndk: Path | None, *, standalone: bool) -> dict[str, str]:

@@ -116,6 +116,7 @@ def build():
 args = parse()
 abi, out = args.android_abi or "desktop", args.build_dir / args.config
 call = {"tool": "build.py", "argv": sys.argv, "cwd": os.getcwd(), "env": dict(os.environ)}
+call["python"] = sys.executable
 (CONTROL / f"call-{time.time_ns()}-{os.getpid()}.json").write_text(json.dumps(call))
 print(args, flush=True)
 if os.geteuid() == 0 and not args.allow_running_as_root:
