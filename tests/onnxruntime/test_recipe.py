@@ -122,8 +122,9 @@ def test_an_older_tree_and_a_python_without_flatbuffers(ort):
     shutil.rmtree(ort.source / "java/src/main/android")
     write(ort.root, {"settings/ops": "ai.onnx;13;Add", "python": '#!/bin/sh\nexec python3 -S "$@"'})
     ort.settings("--enable_reduced_operator_type_support", include_ops_by_config="ops")
-    (warning,) = ort.packaged(env={"AAR_AGENT_PYTHON": str(ort.root / "python")})["warnings"]
-    assert warning.startswith(f"{ort.root}/python has no flatbuffers module")
+    roots, types = ort.packaged(env={"AAR_AGENT_PYTHON": str(ort.root / "python")})["warnings"]
+    assert "has no java/src/main/android" in roots
+    assert types.startswith(f"{ort.root}/python has no flatbuffers module")
 
 
 @pytest.mark.heavy

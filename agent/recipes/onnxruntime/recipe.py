@@ -56,6 +56,11 @@ class OnnxRuntimeRecipe(Recipe):
 
     def check(self, variant: Variant) -> list[str]:
         project, warnings = variant.project, preflight.check_settings(variant)
+        if not project.java and variant.layout.java == (upstream.COMMON_JAVA,):
+            warnings.append(
+                f"This tree has no {upstream.ANDROID_JAVA}, so only {upstream.COMMON_JAVA} is "
+                "compiled. If it keeps Java elsewhere, choose the packager `gradle`."
+            )
         unused = [key for key in _BUILTIN_ONLY if getattr(project, key)]
         if unused and project.packager == "gradle":
             warnings.append(f"{', '.join(unused)}: no effect on an AAR that Gradle packages")
