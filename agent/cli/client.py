@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 
 from pydantic import TypeAdapter
 
-from agent.config.load import load_config
+from agent.config.load import load_contact
 from agent.errors import AgentError, UsageError
 from agent.model import Run
 from agent.store.folder import StateFolder
@@ -38,12 +38,11 @@ class Client:
     """It uses urllib, since importing aiohttp would take longer than any of these commands."""
 
     def __init__(self, config_path: Path) -> None:
-        config = load_config(config_path)
-        state = StateFolder(config.state_dir)
+        folder, token = load_contact(config_path)
+        state = StateFolder(folder)
         self._config_path = config_path
         self.url = self._find(state)
-        token = config.server.token
-        self._token = token.get_secret_value() if token else _generated_token(state)
+        self._token = token or _generated_token(state)
         # The daemon is on this machine, whatever `http_proxy` says.
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

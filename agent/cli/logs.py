@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import click
 
@@ -34,7 +35,7 @@ def logs(config_path: Path, follow: bool, attempt: int | None, names: tuple[str,
     client = Client(config_path)
     run = client.run(int(ids[0])) if ids else _newest(client)
     for abi in abis:  # the daemon says what is wrong with a name or an attempt
-        client.read(f"/api/runs/{run.id}/logs/{abi}", attempt=attempt, limit=0)
+        client.read(f"/api/runs/{run.id}/logs/{quote(abi, safe='')}", attempt=attempt, limit=0)
     printer = _Printer(client, run, abis[0] if abis else None, attempt)
     with suppress(KeyboardInterrupt):
         while True:

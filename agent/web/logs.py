@@ -11,7 +11,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from agent.model import Run
+from agent.model import Run, State
 from agent.store.folder import StateFolder
 from agent.web.control import (
     CLOSING,
@@ -158,7 +158,7 @@ def _is_complete(run: Run, name: str, attempt: int) -> bool:
     if run.state.final or (status and (status.state.final or attempt < status.attempts)):
         return True
     steps = [step for step in run.steps if (step.abi, step.attempt) == (name, attempt)]
-    return bool(status and steps and status.error and steps[-1].state.final)
+    return bool(status and steps) and steps[-1].state is State.FAILED  # awaiting its retry
 
 
 def _size(path: Path) -> int:

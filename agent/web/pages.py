@@ -84,7 +84,6 @@ async def one_run(request: web.Request) -> web.Response:
         timeline=progress.timeline(run),
         logs=logs,
         shown=_log_to_show(run, logs, request.query.get("log")),
-        libraries=sorted({name for status in run.abis.values() for name in status.libraries}),
         downloads=await asyncio.to_thread(lambda: list(_downloads(engine.state, run))),
         deliveries=await engine.database.call(outbox.listing, run_id=run.id),
     )

@@ -61,7 +61,9 @@ def _plot(
 ) -> Plot:
     measured = [measure(run) for run in runs]
     highest = max((value for values in measured for value in values.values()), default=0) or 1
-    step = _round_step(highest / 4, 60 if show is format_duration and highest > 120 else 1)
+    # No finer than the labels are, and in whole minutes where they show those.
+    unit = 1 if show is format_size else 60 if highest > 120 else 0.1
+    step = unit * _round_up(max(1, highest / 4 / unit))
     top = step * math.ceil(highest / step)
     xs = [round(100 * (index + 0.5) / len(runs), 2) for index in range(len(runs))]
     series: dict[str, list[Point]] = {}
@@ -77,8 +79,7 @@ def _plot(
     return Plot(title, note, series, levels, commits[::-1][:: math.ceil(len(runs) / _LABELS) or 1])
 
 
-def _round_step(least: float, unit: float) -> float:
-    """1, 2 or 5 times a power of ten of that unit, and no finer than labels are."""
-    least = max(least / unit, 0.1)
+def _round_up(least: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(least))
-    return unit * next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

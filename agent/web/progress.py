@@ -1,5 +1,6 @@
 """How far an ABI has come, and where a run's time went."""
 
+import math
 from dataclasses import dataclass
 
 from agent.model import Run, State, Step, now, seconds_between
@@ -45,7 +46,7 @@ def _while_running(run: Run, abi: str, expected: float | None) -> tuple[float | 
     fraction, words = None, [format_duration(elapsed)]
     if expected and elapsed < expected:
         fraction = elapsed / expected
-        words.append(f"about {format_duration(round(expected - elapsed + 0.5))} left")
+        words.append(f"about {_roughly(expected - elapsed)} left")
     elif expected:
         words.append(f"last time {format_duration(expected)}")
     if counts := run.abis[abi].progress:
@@ -66,7 +67,15 @@ def timeline(run: Run) -> dict[str, list[Bar]]:
         left = min(100 * seconds_between(start, step.started_at) / span, 100 - width)
         bar = Bar(step, _seconds(step), round(left, 2), round(width, 2))
         rows.setdefault(step.abi or step.name, []).append(bar)
-    return rows
+    # ABIs start in any order. They keep their places among the steps, but in the run's order.
+    abis = iter(abi for abi in run.abis if abi in rows)
+    return {key: rows[key] for key in (next(abis) if name in run.abis else name for name in rows)}
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return format_duration(60 * round(seconds / 60)).removesuffix(" 0 s")
 
 
 def _seconds(step: Step) -> float:

@@ -34,7 +34,11 @@ async def page(
     )
 
 
-def ago(moment: str) -> str:
+def _duration(seconds: float) -> str:
+    return f"{1000 * seconds:.0f} ms" if seconds < 0.1 else format_duration(seconds)
+
+
+def _ago(moment: str) -> str:
     seconds = seconds_between(moment, now())
     for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= length:
@@ -58,7 +62,7 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"size": format_size, "duration": format_duration, "ago": ago}
+    environment.filters |= {"size": format_size, "duration": _duration, "ago": _ago}
     environment.globals |= {"version": __version__, "progress_of": progress.of_abi}
     environment.get_template("parts.html")  # compiled here, and not by a render on the loop
     environment.get_template("base.html")
