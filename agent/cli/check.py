@@ -39,5 +39,9 @@ def _print(results: list[Result]) -> None:
             mark = click.style(f"{result.status:<8}", fg=_COLOURS.get(result.status, "red"))
             click.echo(f"{mark} {result.check:<13} {plain(result.message)}")
     count = sum(bool(result.status.exit_code) for result in results)
-    verdict = f"{count} problem{'s' * (count > 1)} to fix." if count else "Ready to build."
-    click.secho(f"\n{verdict}", fg="red" if count else "green", bold=True)
+    if count:
+        click.secho(f"\n{count} problem{'s' * (count > 1)} to fix.", fg="red", bold=True)
+    elif any(result.status is Status.WARNING for result in results):
+        click.secho("\nReady to build; mind the warnings.", fg="yellow", bold=True)
+    else:
+        click.secho("\nReady to build.", fg="green", bold=True)

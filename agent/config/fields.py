@@ -39,7 +39,7 @@ def written(default: object) -> Any:
     return Field(default=default)
 
 
-def _with_unit(units: dict[str, float], example: str) -> BeforeValidator:
+def _with_unit(kind: str, units: dict[str, float], example: str) -> BeforeValidator:
     term = rf"(\d+(?:\.\d+)?)\s*({'|'.join(sorted(units, key=len, reverse=True))})\s*"
 
     def parse(value: Any) -> Any:
@@ -51,7 +51,7 @@ def _with_unit(units: dict[str, float], example: str) -> BeforeValidator:
         total = sum(float(number) * units[unit] for number, unit in re.findall(term, text))
         return total if "s" in units else int(total)
 
-    return BeforeValidator(parse, json_schema_input_type=float | str)
+    return BeforeValidator(parse, json_schema_input_type=Annotated[float | str, Field(title=kind)])
 
 
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -61,13 +61,13 @@ _BYTES |= {f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)}
 
 Duration = Annotated[
     float,
-    Field(ge=0, allow_inf_nan=False, json_schema_extra={"title": "duration"}),
-    _with_unit(_SECONDS, 'seconds, or a string such as "90m" (units: ms, s, m, h, d)'),
+    Field(ge=0, allow_inf_nan=False),
+    _with_unit("duration", _SECONDS, 'seconds, or a string such as "90m" (units: ms, s, m, h, d)'),
 ]
 Size = Annotated[
     int,
-    Field(ge=0, json_schema_extra={"title": "size"}),
-    _with_unit(_BYTES, 'bytes, or a string such as "20MB" or "2GiB"'),
+    Field(ge=0),
+    _with_unit("size", _BYTES, 'bytes, or a string such as "20MB" or "2GiB"'),
 ]
 
 
@@ -96,6 +96,13 @@ def resolve(value: str | Path, info: ValidationInfo) -> Path:
     return Path(os.path.realpath(folder / os.path.expanduser(value)))
 
 
+def _not_blank(value: Any) -> Any:
+    """An empty variable must not turn into the folder of the file."""
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("is empty; write a path or remove the key")
+    return value
+
+
 def _inside_source(value: str) -> str:
     path = PurePosixPath(value.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts:
@@ -122,7 +129,7 @@ def http_url(value: str) -> str:
     return value
 
 
-LocalPath = Annotated[Path, AfterValidator(resolve)]
+LocalPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(resolve)]
 SourcePath = Annotated[str, AfterValidator(_inside_source)]
 Secret = Annotated[SecretStr, AfterValidator(_register)]
 HttpUrl = Annotated[str, AfterValidator(http_url)]

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agent.config.problems import explain, key_name, read_text
+from agent.config.problems import explain, key_name, read_text, syntax_advice
 from agent.config.root import Config
 from agent.config.settings import load_settings, settings_files
 from agent.errors import ConfigError
@@ -54,10 +54,16 @@ def load_contact(path: Path) -> tuple[Path, str | None]:
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists():
         raise ConfigError([f"{path}: no such file; name one with -c, or run `aar-agent init`"])
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError([f"{path}: {error}; fix the TOML"]) from None
+        advice = "fix the TOML"
+        if place := re.search(r"line (\d+), column (\d+)", str(error)):
+            advice = syntax_advice(text, int(place[1]), int(place[2]), advice)
+        raise ConfigError([f"{path}: {error}; {advice}"]) from None
+    except RecursionError:
+        raise ConfigError([f"{path}: nested too deeply; fix the TOML"]) from None
 
 
 def _interpolate(

@@ -1,6 +1,7 @@
 """Reading a file that a person typed, and telling them what is wrong with it."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -33,6 +34,18 @@ def read_text(path: Path) -> str:
         raise ConfigError([f"{path}: {error.strerror}; check the path and its rights"]) from None
     except UnicodeDecodeError as error:
         raise ConfigError([f"{path}: byte {error.start} is not UTF-8; save it as UTF-8"]) from None
+
+
+def syntax_advice(text: str, line: int, column: int, otherwise: str) -> str:
+    """Names what is hard to see at a syntax error. It never quotes: the line may hold a secret."""
+    rest = "".join(text.split("\n")[line - 1 : line])[column - 1 :]
+    if not text.strip():
+        return "the file is empty; fill it in or remove it"
+    if rest.startswith("```"):
+        return "remove the ``` lines"
+    if not rest[:1].isascii():
+        return f"retype the {unicodedata.name(rest[0], 'character')} there in plain ASCII"
+    return otherwise
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0) -> str:

@@ -1,6 +1,7 @@
 """A settings file: one variant of a project, in ONNX Runtime's format."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,7 @@ from pydantic import (
 )
 
 from agent.config.fields import LocalPath, Model, Name
-from agent.config.problems import explain, nearest, read_text
+from agent.config.problems import explain, nearest, read_text, syntax_advice
 from agent.errors import ConfigError
 from agent.model import ABIS
 
@@ -71,20 +72,27 @@ class Settings(Model):
 
 def load_settings(path: Path) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each key that nothing reads."""
+    text = read_text(path)
+    warnings: list[str] = []
+
+    def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        twice = (key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+        warnings.extend(f"{path}: {key}: given twice, and the last wins; keep one" for key in twice)
+        return dict(pairs)
+
     try:
-        document = json.loads(read_text(path))
+        # As text, an unquoted 1.10 in build_params keeps its zero.
+        document = json.loads(text, parse_float=str, object_pairs_hook=table)
     except json.JSONDecodeError as error:
-        raise ConfigError(
-            [
-                f"{path}: line {error.lineno}, column {error.colno}: {error.msg}; fix the JSON "
-                "(it allows no comments, single quotes or trailing commas)"
-            ]
-        ) from None
+        usual = "fix the JSON (it allows no comments, single quotes or trailing commas)"
+        advice = syntax_advice(text, error.lineno, error.colno, usual)
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ConfigError([f"{path}: {place}: {error.msg}; {advice}"]) from None
     except RecursionError:
         document = None
     if not isinstance(document, dict):
         raise ConfigError([f'{path}: write one object, such as {{"build_params": []}}'])
-    warnings = [
+    warnings += [
         f"{path}: {key}: unknown key, ignored{nearest(key, Settings.model_fields, cutoff=0.75)}"
         for key in document
         if key not in Settings.model_fields and key != "$schema"

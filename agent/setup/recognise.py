@@ -24,6 +24,7 @@ _FOREIGN = r"\..*|build|cmake-build-.*|CMakeFiles|_deps|node_modules|third[_-]?p
 _ASIDES = r"vendor|extern(al)?|(example|sample|benchmark)s?"
 _NOT_THE_LIBRARY = re.compile(f"{_TESTS}|{_FOREIGN}|{_ASIDES}")
 _JAVA_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_GLOB_FROM_TOP = re.compile(r'GLOB_RECURSE[^)]*\s"?(\$\{\w+\}/|\./)?\*')
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 _ROOT_FLAG = "--allow_running_as_root"
 
@@ -40,6 +41,7 @@ class Guess:
     headers: str | None = None
     version: str | None = None
     version_file: str | None = None
+    globs_everything: bool = False  # its build takes whatever sources lie below its top
     settings: dict[str, object]
     notes: list[str] = field(default_factory=list)
 
@@ -85,6 +87,7 @@ class _CMakeTree:
             recipe="cmake",
             name=re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-") or "library",
             cmake_dir=cmake_dir,
+            globs_everything=bool(_GLOB_FROM_TOP.search(self._text(CMAKE_LISTS))),
             settings=_settings(scripts, gradle),
         )
         self._add_java(guess, module, gradle)
@@ -193,6 +196,8 @@ def _settings(scripts: str, gradle: str) -> dict[str, object]:
     params = re.findall(r"""["'](-D\w+(?::\w+)?=[^"'$\n]*)["']""", _lines(gradle, "arguments"))
     if not re.search(r"(?i)add_library\s*\(\s*\S+\s+(SHARED|MODULE)\b(?!\s+IMPORTED)", scripts):
         params.append("-DBUILD_SHARED_LIBS=ON")
+    if re.search(r"(?i)cmake_minimum_required\s*\(\s*VERSION\s+(2\.|3\.[0-4]\b)", scripts):
+        params.append("-DCMAKE_POLICY_VERSION_MINIMUM=3.5")  # CMake 4 refuses anything older
     # Programs that cannot run here, and that a cross-compiler often cannot link.
     extras = r"(?i)\boption\s*\(\s*((?:\w+_)?(?:TESTS?|TESTING|EXAMPLES?|SAMPLES?|BENCHMARKS?))\s"
     switches = [name for name in re.findall(extras, scripts) if not _is_negative(name)]

@@ -40,7 +40,9 @@ async def scaffold(folder: Path) -> Scaffold:
     guess = await asyncio.to_thread(recognise, top, list((await listing.saved(top)).modes))
     source, trigger, guess = await _place(top, guess)
     settings = _settings_folder(folder)
-    texts = {config: "\n".join(_lines(guess, source, trigger, settings.name)) + "\n"}
+    # The user's own builds would compile the checkouts in a state folder that they can see.
+    state = f"../.{top.name}{_STATE}" if guess.globs_everything else _STATE
+    texts = {config: "\n".join(_lines(guess, state, source, trigger, settings.name)) + "\n"}
     if not (settings.exists() and settings_files(settings)):
         texts = {settings / "default.json": json.dumps(guess.settings, indent=2) + "\n"} | texts
     try:
@@ -105,9 +107,9 @@ def _settings_folder(folder: Path) -> Path:
     )
 
 
-def _lines(guess: Guess, source: str, trigger: str, settings: str) -> Iterator[str]:
+def _lines(guess: Guess, state: str, source: str, trigger: str, settings: str) -> Iterator[str]:
     yield "# `aar-agent check` tests this file, `build` builds once, and `run` keeps building."
-    yield _key("state_dir", _STATE, "checkouts, logs and the Maven repository; git ignores it")
+    yield _key("state_dir", state, "checkouts, logs and the Maven repository; git ignores it")
     yield "\n[[project]]"
     yield _key("name", guess.name)
     yield _key("source", source, "a folder or a git URL")

@@ -106,6 +106,31 @@ def test_files_read_the_same_however_saved(tmp_path, encoding):
     assert load(tmp_path, PROJECT.replace("\n", "\r\n").encode(encoding)) == load(tmp_path, PROJECT)
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('state_dir =\u00a0"x"', "retype the NO-BREAK SPACE"),
+        ("\nstate_dir = \u201cx\u201d", "retype the LEFT DOUBLE QUOTATION MARK"),
+        (f"```toml\n{PROJECT}```", "remove the ``` lines"),
+        (f'state_dir = ""\n{PROJECT}', "state_dir: is empty"),
+    ],
+)
+def test_what_is_hard_to_see_is_named(tmp_path, text, advice):
+    (problem,) = problems(tmp_path, text)
+    assert advice in problem
+
+
+def test_settings_are_not_misread_in_silence(tmp_path):
+    text = (
+        '{"build_params": [], "build_params": ["--opset", 1.10], "android_min_sdk_version": 26.0}'
+    )
+    settings, warnings = load_settings(write(tmp_path, {"a.json": text}) / "a.json")
+    assert (settings.build_params, settings.android_min_sdk_version) == (("--opset", "1.10"), 26)
+    assert ["build_params: given twice" in warning for warning in warnings] == [True]
+    with pytest.raises(ConfigError, match="the file is empty"):
+        load_settings(write(tmp_path, {"a.json": "\n"}) / "a.json")
+
+
 def test_variants_are_the_json_files_and_a_broken_one_spoils_no_other(tmp_path):
     litter = [".default.json.swp", ".#default.json", "default.json~", "#default.json#"]
     write(tmp_path / "settings", dict.fromkeys([*litter, "bad.json"], "{"))

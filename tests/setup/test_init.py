@@ -39,7 +39,8 @@ def test_a_new_user_goes_from_init_to_an_aar(tmp_path):
     with (folder / "agent.toml").open("a") as config:
         config.write('[server]\nlisten = "127.0.0.1:0"\n')
     checked = agent("check", cwd=folder)
-    assert (checked.returncode, checked.stdout.splitlines()[-1]) == (0, "Ready to build.")
+    assert checked.returncode == 0, checked.stdout
+    assert "Ready to build; mind the warnings." in checked.stdout  # of zig, for want of an NDK
     assert not (folder / ".aar-agent").exists()
 
     coordinates, names = built(folder)
@@ -57,7 +58,7 @@ async def test_an_android_studio_library_builds_before_its_first_commit(tmp_path
     assert (project["java"], project["java_release"]) == (["lib/src/main/java"], 11)
     assert settings == {
         "build_abis": ["arm64-v8a"],
-        "build_params": ["-DFAST=1", "-DANDROID_STL=none"],
+        "build_params": ["-DFAST=1", "-DANDROID_STL=none", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"],
         "android_min_sdk_version": 26,
     }
     coordinates, names = built(tmp_path)
@@ -108,6 +109,15 @@ async def test_what_will_not_be_built_is_said(tmp_path):
 async def test_an_odd_tree_still_gets_a_valid_configuration(tmp_path, files):
     project, _ = await initialised(write(tmp_path / 'Ünï "${x}"', files))
     assert project["version"] == "0.1.0"
+
+
+@pytest.mark.parametrize(
+    ("glob", "inside"), [("*.c", False), ('"${PROJECT_SOURCE_DIR}/*.c"', False), ("src/*.c", True)]
+)
+async def test_the_state_folder_keeps_out_of_a_recursive_glob(tmp_path, glob, inside):
+    folder = write(tmp_path / "lib", {"CMakeLists.txt": f"file(GLOB_RECURSE SOURCES {glob})"})
+    state = load_config((await scaffold(folder)).config).state_dir
+    assert state.parent == (folder if inside else tmp_path)
 
 
 async def test_nothing_is_overwritten(tmp_path):

@@ -75,7 +75,7 @@ android {
 }
 """,
     "lib/src/main/cpp/CMakeLists.txt": """\
-cmake_minimum_required(VERSION 3.22.1)
+cmake_minimum_required(VERSION 3.4.1)
 project("checksum" C)
 add_library(${CMAKE_PROJECT_NAME} SHARED adler.c)
 """,
