@@ -9,7 +9,7 @@ from agent.build.commands import Commands, compiler_cache
 from agent.build.executor import Observer
 from agent.build.fingerprint import fingerprint, setup_of
 from agent.build.workspace import Workspace
-from agent.errors import TransientBuildError
+from agent.errors import BuildError, TransientBuildError
 from agent.model import AbiResult
 from agent.process.environment import inherited
 from agent.process.tool import Argv
@@ -31,6 +31,7 @@ class LocalExecutor:
         self._state = state
         self._slots = slots
         self._cache = Cache(state.cache)
+        self._looking = asyncio.Lock()
 
     def detach(self) -> None:
         """Local builds end with the daemon; their build folders keep what was done."""
@@ -42,12 +43,12 @@ class LocalExecutor:
         ticket = Ticket(*who, str(space.source), request.expected_seconds)
         # In line before the lookup, so that the order does not depend on whose ends first.
         with self._slots.queue(ticket) as granted:
-            tools, setup, known = await asyncio.to_thread(self._look_up, request)
+            tools, setup, known = await self._look_up(request)
             if not known and not granted.is_set():
                 observer.waiting("a build slot")
                 await granted.wait()
                 # Another branch may have built the same, or the toolchain changed, meanwhile.
-                tools, setup, known = await asyncio.to_thread(self._look_up, request)
+                tools, setup, known = await self._look_up(request)
             if known:
                 observer.log.note("aar-agent: these inputs were built before; reusing that result")
                 return known
@@ -65,12 +66,16 @@ class LocalExecutor:
             await asyncio.to_thread(self._remember, request, setup, result)
             return result
 
-    def _look_up(self, request: AbiRequest) -> tuple[Tools, str, AbiResult | None]:
-        tools = recipe_named(request.recipe).tools(request)
-        setup = setup_of(request, tools)
-        if request.clean or request.in_place:
-            return tools, setup, None
-        return tools, setup, results.look_up(self._cache, fingerprint(request, setup))
+    async def _look_up(self, request: AbiRequest) -> tuple[Tools, str, AbiResult | None]:
+        def look() -> tuple[Tools, str, AbiResult | None]:
+            tools = recipe_named(request.recipe).tools(request)
+            setup = setup_of(request, tools)
+            if request.clean or request.in_place:
+                return tools, setup, None
+            return tools, setup, results.look_up(self._cache, fingerprint(request, setup))
+
+        async with self._looking:  # side by side, they would only fight over the interpreter
+            return await asyncio.to_thread(look)
 
     def _remember(self, request: AbiRequest, setup: str, result: AbiResult) -> None:
         # An outside file that changed during the build may or may not be in the result.
@@ -107,5 +112,9 @@ class LocalExecutor:
             run=commands.run,
             run_pooled=run_pooled,
         )
-        outputs = await recipe_named(request.recipe).build(job)
+        try:
+            outputs = await recipe_named(request.recipe).build(job)
+        except BuildError as error:  # a makeshift toolchain is the likeliest cause
+            error.args = (" ".join([str(error), *tools.warnings]),)
+            raise
         return await results.collect(self._cache, request.abi, outputs, tools)

@@ -4,7 +4,7 @@ import ipaddress
 from collections import Counter
 from typing import Annotated
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from agent.config.cluster import Cluster
 from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size, written
@@ -106,6 +106,18 @@ class Config(Model):
         name, count = Counter(project.name for project in projects).most_common(1)[0]
         if count > 1:
             raise ValueError(f"{count} projects are named {name!r}; give each its own name")
+        return projects
+
+    @field_validator("projects")
+    @classmethod
+    def _lie_outside_the_state(
+        cls, projects: tuple[Project, ...], info: ValidationInfo
+    ) -> tuple[Project, ...]:
+        for project in projects if "state_dir" in info.data else ():
+            if project.folder and project.folder.is_relative_to(info.data["state_dir"]):
+                raise ValueError(
+                    f"state_dir holds the source of {project.name}; give it a folder of its own"
+                )
         return projects
 
     def project(self, name: str) -> Project | None:

@@ -65,6 +65,7 @@ async def build_abis(ctx: Context, requests: Sequence[AbiRequest]) -> dict[str, 
     key = f"{ctx.run.project}/{ctx.run.variant}"
     history = await ctx.database.call(notes.get, "durations", key) or {}
     timed = [replace(r, expected_seconds=history.get(r.abi, 0)) for r in requests]
+    timed.sort(key=lambda request: -request.expected_seconds)
     await all_of(*(_AbiBuild(ctx, request).complete() for request in timed))
 
     statuses, results = ctx.run.abis, ctx.record.progress.results

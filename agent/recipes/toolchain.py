@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import re
-import shutil
+from functools import cache
 from pathlib import Path
 
 from agent import files
@@ -52,6 +52,7 @@ def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)]
 
 
+@cache
 def _bundled(package: str, relative: str) -> Path | None:
     """A program from the `demo` extra, which is not on PATH unless its environment is active."""
     spec = importlib.util.find_spec(package)
@@ -60,7 +61,9 @@ def _bundled(package: str, relative: str) -> Path | None:
 
 
 def on_path(name: str) -> Path | None:
-    found = shutil.which(name)
+    """`shutil.which` with less overhead, which would lie between a commit and its build."""
+    paths = (f"{folder}/{name}" for folder in os.get_exec_path() if folder)
+    found = next((p for p in paths if os.access(p, os.X_OK) and os.path.isfile(p)), None)
     return Path(found).absolute() if found else None
 
 
@@ -101,7 +104,7 @@ def signature(program: Path | None) -> object:
         status = program.stat() if program else None
     except OSError:
         return None
-    return program and status and (str(program.resolve()), status.st_size, status.st_mtime_ns)
+    return program and status and (os.path.realpath(program), status.st_size, status.st_mtime_ns)
 
 
 def identify(name: str, programs: list[Path | None], ndk: Path | None = None) -> Toolchain:

@@ -78,7 +78,8 @@ class Mirror:
         """One process, where `git fetch` takes six and most of the time before a build."""
         await git(
             self.path,
-            *("pack-objects", "-q", "--revs", "--non-empty", "--delta-base-offset"),
+            *("-c", "core.fsync=none"),  # `healing` copes with what a power cut tears
+            *("pack-objects", "-q", "--revs", "--non-empty", "--delta-base-offset", "--window=0"),
             self.path / "objects" / "pack" / "pack",
             env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")},
             stdin="\n".join([object_id, "--not", *self.pins(), ""]).encode(),
@@ -129,7 +130,7 @@ class Mirror:
         """The commit that an id stands for, and its subject."""
         shown = await git(self.path, "rev-list", "-1", "--format=%s", f"{object_id}^{{commit}}")
         header, _, subject = shown.text.partition("\n")
-        return header.removeprefix("commit "), subject[:1000]
+        return header.removeprefix("commit "), subject
 
     async def healing(self, action: Callable[[], Awaitable[T]]) -> T:
         """If `action` fails and the mirror turns out damaged, repeat it on an empty one."""

@@ -3,7 +3,7 @@
 import base64
 import os
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -24,6 +24,7 @@ class Refs:
     branches: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     current: str | None = None  # the branch that HEAD names, if that exists
+    subjects: dict[str, str] = field(default_factory=dict)  # of the commits that came with them
 
 
 def bare(url: str) -> str:
@@ -73,12 +74,13 @@ class Origin:
             raise SourceError(f"{self.folder} is not a folder. Restore it, or correct `source`.")
         if self.git_dir is None:
             return Refs()
-        form = "--format=%(refname) %(objectname) %(objecttype)%(*objecttype) %(HEAD)"
+        form = "--format=%(refname) %(objectname) %(objecttype)%(*objecttype) %(HEAD)%(subject)"
         listing = await git(self.git_dir, "for-each-ref", form, HEADS, TAGS)
         rows = [line.split(" ", 3) for line in listing.stdout.decode(errors="replace").split("\n")]
         rows = [row for row in rows if row[0] and not row[2].endswith(("blob", "tree"))]
-        current = next((row[0] for row in rows if row[3] == "*"), None)
-        return _split({row[0]: row[1] for row in rows}, current)
+        current = next((row[0] for row in rows if row[3].startswith("*")), None)
+        subjects = {row[1]: row[3][1:] for row in rows if row[2] == "commit"}
+        return replace(_split({row[0]: row[1] for row in rows}, current), subjects=subjects)
 
     async def _remote_refs(self) -> Refs:
         arguments = ("ls-remote", "--symref", "--", self.url, "HEAD", f"{HEADS}*", f"{TAGS}*")

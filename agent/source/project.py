@@ -138,10 +138,11 @@ class Source:
                 await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
             except SourceError as error:
                 log.warning("cannot fetch the tags", cause=error)
-        commit, subject = await self.mirror.describe(arrived)
-        if commit != arrived:
+        commit, subject = arrived, refs.subjects.get(arrived)
+        if subject is None:
+            commit, subject = await self.mirror.describe(arrived)
             self.mirror.pin(commit)
-        return Commit(tip, commit, redact.mask(subject))
+        return Commit(tip, commit, redact.mask(subject)[:1000])
 
     async def _obtain(self, wanted: str, object_id: str) -> str:
         if git_dir := self.origin.git_dir:

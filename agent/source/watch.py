@@ -1,6 +1,7 @@
 """Turns file events into wake-ups. What changed is always for git and the loaders to say."""
 
 import asyncio
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from agent.source.project import Source
 from agent.tasks import uninterrupted
 
 log = structlog.get_logger()
+_GIT_CHATTER = re.compile(r"/\.git/(index|COMMIT_EDITMSG|(ORIG|FETCH)_HEAD|[^/]+\.lock)$")
 _RECHECK = 2  # seconds between looks at whether the watched folders are still the same ones
 
 
@@ -100,7 +102,7 @@ class _Watcher(threading.Thread):
     def run(self) -> None:
         batches = watchfiles.watch(
             *(folder for folder, _ in self._watch.folders),
-            watch_filter=None,
+            watch_filter=lambda _, path: not _GIT_CHATTER.search(path),
             recursive=self._watch.recursive,
             step=self._watch.step,
             debounce=self._watch.step * 10,

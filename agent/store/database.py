@@ -13,6 +13,7 @@ from agent.store.schema import MIGRATIONS
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_QUICKLY_CHECKED = 20_000_000  # bytes
 
 
 class Database:
@@ -84,9 +85,15 @@ def _checked_version(path: Path) -> int:
                     f"{path} has state format {version}, and this aar-agent knows formats up to "
                     f"{len(MIGRATIONS)}. Upgrade aar-agent, or use another state folder."
                 )
-            # The check reads every page, so skip it when the file is as we closed it.
+            db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+            # The check reads every page. Skip it when the file is as we closed it, and when a
+            # large one is as a crash left it, which the log makes safe.
             sealed = _seal(path).exists() and _seal(path).read_text() == _signature(path)
-            if not sealed and (damage := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            trusted = sealed or (logged and path.stat().st_size > _QUICKLY_CHECKED)
+            if (
+                not trusted
+                and (damage := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok"
+            ):
                 raise sqlite3.DatabaseError(damage)
     except sqlite3.DatabaseError as error:
         raise StateError(

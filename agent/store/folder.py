@@ -72,6 +72,13 @@ class StateFolder:
     @contextmanager
     def held(self, command: str) -> Iterator[None]:
         """Be the one process that uses the folder. The kernel lets go when the process dies."""
+        is_ours = self.database.exists() or (self.root / "lock").exists()
+        for swept in () if is_ours else (self.cache, self.mirrors, self.work, self.runs):
+            if swept.exists():  # retention would remove what is in there
+                raise StateError(
+                    f"{self.root} is no state folder, and already has a {swept.name}/ of its own. "
+                    "Choose a new or empty folder."
+                )
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             lock = (self.root / "lock").open("a")
@@ -92,8 +99,8 @@ class StateFolder:
                 ) from None
             lock.truncate(0)
             self.announce(pid=os.getpid(), command=command)
-            with suppress(OSError):
-                (self.root / ".gitignore").write_text("*\n")
+            with suppress(OSError), (self.root / ".gitignore").open("x") as ignore:
+                ignore.write("*\n")
             try:
                 yield
             finally:

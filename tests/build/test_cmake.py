@@ -91,9 +91,13 @@ async def test_ninja_joins_the_pool_and_an_old_make_gets_a_fixed_share(tmp_path)
 
 
 async def test_without_an_ndk_zig_builds_and_says_what_it_cannot(tmp_path):
-    run = await cmake_project(tmp_path, keys="").run()
+    project = cmake_project(tmp_path, "find_package(JNI REQUIRED)", keys="")
+    project.commit({"binding.c": "#include <jni.h>\nJNIEXPORT jlong wide;"})
+    run = await project.run()
     assert (run.state, run.abis["x86_64"].toolchain) == ("succeeded", "zig")
     assert "freestanding code only" in run.warnings[0]
+    project.commit({"hosted.c": "#include <pthread.h>"})
+    assert "freestanding code only" in (await project.run()).error
 
 
 @pytest.mark.heavy

@@ -100,3 +100,9 @@ def test_the_least_recently_used_go_first(tmp_path, max_bytes, max_age, needed, 
         os.utime(write(tmp_path, {name: "x" * 100}) / name, (now - 10 * age,) * 2)
     retention.trim(tmp_path.iterdir(), max_bytes, max_age, now - needed)
     assert "".join(sorted(contents(tmp_path))) == left
+
+
+def test_somebody_elses_folder_is_not_taken_for_a_state_folder(tmp_path):
+    write(tmp_path, {"cache/precious": ""})
+    with pytest.raises(StateError, match="cache/ of its own"), StateFolder(tmp_path).held("run"):
+        pass

@@ -32,6 +32,7 @@ else()
 endif()
 
 if(AAR_JDK_INCLUDE)
+  list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}/modules")
   include_directories(SYSTEM "${CMAKE_CURRENT_LIST_DIR}/jni" "${AAR_JDK_INCLUDE}")
 endif()
 if(AAR_JNI_HEADERS)
