@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agent.config.root import Config
-from agent.errors import AgentError, ConfigError
+from agent.errors import AgentError
 from agent.setup.results import Note, Status
 from agent.store.folder import StateFolder
 from agent.units import format_size
@@ -17,10 +17,6 @@ from agent.units import format_size
 
 def state(config: Config) -> Iterator[Note]:
     folder = config.state_dir
-    for project in config.projects:
-        if project.folder and project.folder.is_relative_to(folder):
-            problem = f"{folder} holds the source of {project.name}"
-            raise ConfigError([f"{problem}. Give `state_dir` a folder of its own."])
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not existing.is_dir():
         raise AgentError(f"{existing} is no folder. Change `state_dir`.")

@@ -110,7 +110,7 @@ async def test_sources_that_cannot_be_built(project):
     project.configure('trigger = "save"\nheaders = "made"\nassets = "assets"')
     assert_found(await problems(project), "failed source: made is empty or ignored")
     project.configure(top='state_dir = "."')
-    assert_found(await problems(project), "invalid state: holds the source")
+    assert_found(await problems(project), "invalid configuration: holds the source")
 
 
 @pytest.mark.parametrize("filters", ["true", "false"])
