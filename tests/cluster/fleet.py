@@ -66,7 +66,8 @@ class Worker:
             self.process.kill()
 
     def close(self):
-        self.stop()
+        if self.process.returncode is None:
+            assert self.stop() == 0, self.log
         assert "Traceback" not in self.log, self.log
 
 

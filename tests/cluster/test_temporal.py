@@ -159,6 +159,7 @@ def test_without_a_server_or_a_worker_the_run_says_so_and_outlives_a_killed_serv
 
 def test_cancel_and_supersede_end_the_remote_process_tree(fleet):
     project = fleet.project()
+    project.config.write_text(re.sub("grace = .*", "", project.config.read_text()))
     project.hook("""setsid sh -c 'trap "" TERM; echo $$ >> "$0/pids"; sleep 300' "$ROOT" &
         gate go""")
     fleet.workers("a")
