@@ -44,7 +44,7 @@ class Connection:
         assert self._client
         return self._client
 
-    async def watch(self, on_look: Callable[[], None] = lambda: None) -> None:
+    async def watch(self, interval: float, on_look: Callable[[], None] = lambda: None) -> None:
         """Connect, and keep `problem` true. A connected client reconnects by itself."""
         while True:
             before, self.problem = self.problem, await self._look()
@@ -54,7 +54,7 @@ class Connection:
                 log.info("connected to Temporal", server=self.config.temporal)
                 self._connected.set()
             on_look()
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(_PAUSE if self.problem else interval)
 
     async def _look(self) -> str | None:
         config = self.config

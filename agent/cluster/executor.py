@@ -78,7 +78,7 @@ class ClusterExecutor:
 
         connection = self._connection
         try:
-            await all_of(connection.watch(self._explain_waits), connection.poll(workers))
+            await all_of(connection.watch(2, self._explain_waits), connection.poll(workers))
         finally:
             await cancel_and_wait(self._terminations)
 

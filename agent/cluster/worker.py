@@ -92,8 +92,8 @@ class Worker:
 
     async def run(self) -> None:
         connection = self._connection
-        services = map(asyncio.create_task, (connection.watch(), connection.poll(self._pollers)))
-        tasks = [*services, asyncio.create_task(self._stop.wait())]
+        work = (connection.watch(30), connection.poll(self._pollers), self._stop.wait())
+        tasks = [asyncio.create_task(one) for one in work]
         async with self._session:
             try:
                 ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -5,6 +5,7 @@ The builds wait instead of compiling, since all the workers share this machine's
 
 import json
 import os
+import re
 import socket
 import socketserver
 import statistics
@@ -12,10 +13,13 @@ import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 from agent.model import ABIS, seconds_between
-from tests.cluster.fleet import Fleet, Temporal
+from tests.cluster.fleet import TOKEN, Fleet, Temporal
+from tests.support.machine import wait_for
 
 ROUNDS = 3
 WAIT = 10  # seconds per ABI
@@ -81,12 +85,31 @@ def _four_abis(root, temporal, workers):
             return statistics.median(_seconds(_run(project, daemon)) for _ in range(ROUNDS))
 
 
+def _cpu_per_log_piece(project, daemon, worker, pieces=500):
+    """Sends a held build's log the way its worker does, only without the pauses."""
+    project.hook("gate go")
+    before, commit = len(project.builds), project.commit()
+    wait_for(lambda: len(project.builds) > before)
+    job = re.findall('"job": "(.*?)"', worker.log)[-1]
+    line, samples = b"[1/2] Building CXX object a_file_with_a_long_name.cc.o\n" * 4, []
+    with closing(HTTPConnection(daemon.url.removeprefix("http://"))) as connection:
+        for number in range(ROUNDS * pieces + 1):
+            if number % pieces == 0:
+                samples.append(_cpu_seconds(daemon.process))
+            query = f"worker=a&stream=bench&started=true&offset={number * len(line)}"
+            path = f"/worker/jobs/{job}/progress?{query}"
+            connection.request("POST", path, line, {"Authorization": f"Bearer {TOKEN}"})
+            assert json.load(connection.getresponse()) == {"stop": False}
+    project.release("go")
+    daemon.wait(commit=commit)
+    return statistics.median(after - before for before, after in pairwise(samples)) / pieces
+
+
 def _one_abi(root, temporal):
-    """Whole runs of one ABI: an instant build, one that waits, and one with a large result."""
+    """Whole runs of one ABI: an instant build, and one with a large result."""
     root.mkdir()
     hooks = {
         "instant": "",
-        "waiting": f"sleep {WAIT}",
         "large": f'mkdir "$AAR_OUT/headers"; head -c {LARGE} /dev/urandom > "$AAR_OUT/headers/x.h"',
     }
     with Fleet(root, temporal.address) as fleet:
@@ -110,6 +133,7 @@ def _one_abi(root, temporal):
                 samples = [sample() for _ in range(ROUNDS)]
                 for key in samples[0]:
                     figures[f"{kind}_{key}"] = statistics.median(s[key] for s in samples)
+            figures["log_piece_cpu_ms"] = 1000 * _cpu_per_log_piece(project, daemon, worker)
             for name, process in {"worker": worker.process, "daemon": daemon.process}.items():
                 pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
                 figures[f"{name}_mib"] = pages * os.sysconf("SC_PAGE_SIZE") / 2**20
