@@ -17,9 +17,13 @@ import pytest
 
 import tests.conftest  # noqa: F401 (gives child processes the tests' environment)
 from agent.schedule.machine import default_jobs
+from tests.bench.adapters import ADAPTERS
 from tests.bench.measuring import SMOKE
 
-NAMES = ("latency", "idle", "cold", "incremental", "large", "tree", "output", "soak", "history")
+NAMES = (
+    *("latency", "idle", "script", "cold", "incremental", "large", "tree", "output"),
+    *("verify", "cluster", "history", "soak"),
+)
 
 
 def main(names):
@@ -33,7 +37,10 @@ def main(names):
     for name in names or NAMES:
         start = time.monotonic()
         try:
-            rows += importlib.import_module(f"tests.bench.{name}").measure()
+            module = importlib.import_module(f"tests.bench.{name}")
+            measured = ADAPTERS[name](module) if name in ADAPTERS else module.measure()
+            print(table(measured), file=sys.stderr)  # the whole run takes a while
+            rows += measured
         except pytest.skip.Exception as lack:
             notes.append(f"`{name}` did not run: {lack}.")
         except (Exception, pytest.fail.Exception) as error:

@@ -1,8 +1,8 @@
 """`aar-agent build` runs, with an empty state folder, a command that puts the libraries of ONNX
 Runtime's published AAR in place; its classes and headers come from the source. The clock runs
-from the first ABI's libraries being there to the publication, so stripping, compressing, the
-gate and the checksums count. The peer zips the same files with `zipfile` at level 6. Memory is
-sampled in runs of its own, since sampling takes CPU.
+from the first ABI's libraries being there to the publication, so compressing, the gate and the
+checksums count; the libraries are already stripped. The peer zips the same files with `zipfile`
+at level 6, and memory is sampled in runs of its own, since sampling takes CPU.
 """
 
 import shutil
