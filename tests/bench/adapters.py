@@ -22,10 +22,15 @@ def verify(module):
 def cluster(module):
     module.ROUNDS = repeats(module.ROUNDS)
     figures = module.measure()
-    four, one = figures["four_workers_seconds"], figures["one_worker_seconds"]
-    return [
-        Row(f"4 ABIs that each wait {module.WAIT} s, on four workers", "s", four, "one", one),
-    ]
+    four, one = figures.pop("four_workers_seconds"), figures.pop("one_worker_seconds")
+    del figures["ratio"]
+    work = f"4 ABIs that each wait {module.WAIT} s, on four workers"
+    return [Row(work, "s", four, "one worker", one, 0.35), *_plain("Cluster", figures)]
+
+
+def _plain(topic, figures):
+    """Figures with no peer and no target, whose names give their units."""
+    return [Row(f"{topic}: `{name}`", "", value) for name, value in figures.items()]
 
 
 ADAPTERS = {adapter.__name__: adapter for adapter in (script, verify, cluster)}

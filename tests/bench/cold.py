@@ -1,7 +1,7 @@
-"""The `cmake` recipe builds 300 generated C files for four ABIs with clang, from nothing and
-without ccache. The clock runs from the branch's creation to the publication, so checkouts,
-configuring and packaging count. A launcher around each compile and link of that same build notes
-its CPU time, and their sum divided by the cores is the floor.
+"""The `cmake` recipe builds 300 generated C files of five functions each for four ABIs with
+clang, from nothing and without ccache. The clock runs from the branch's creation to the
+publication, so checkouts, configuring and packaging count. A launcher around each compile and link
+of that same build notes its CPU time, and their sum divided by the cores is the floor.
 """
 
 import time
@@ -9,10 +9,10 @@ import time
 from agent.model import ABIS
 from agent.schedule.machine import default_jobs
 from tests.bench.generated import generated_project
-from tests.bench.measuring import Row, medians_of, publications, repeats, scratch
+from tests.bench.measuring import SMOKE, Row, medians_of, publications, repeats, scratch
 from tests.support.machine import need, sh
 
-C_FILES = 300
+C_FILES = 15 if SMOKE else 300
 # In C, since its own time counts against the agent 1,200 times.
 _LAUNCHER = r"""
 #include <stdio.h>

@@ -50,9 +50,9 @@ public class Part{number} {{
 
 
 def c_file(number, edit=0):
-    """Twelve functions with a loop each."""
+    """Five functions with a loop each."""
     return "".join(
-        _FUNCTION.format(name=f"{number}_{i}", seed=1 + number * 100 + i + edit) for i in range(12)
+        _FUNCTION.format(name=f"{number}_{i}", seed=1 + number * 100 + i + edit) for i in range(5)
     )
 
 
