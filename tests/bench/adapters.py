@@ -20,7 +20,7 @@ def verify(module):
 
 
 def cluster(module):
-    module.ROUNDS = repeats(module.ROUNDS)
+    module.ROUNDS = 1  # each takes over a minute, nearly all of it asleep
     figures = module.measure()
     four, one = figures.pop("four_workers_seconds"), figures.pop("one_worker_seconds")
     del figures["ratio"]

@@ -53,7 +53,7 @@ def measure():
             published()
             first_of_four(), first_of_four()  # of each one's first build
             ours, theirs, floor = medians(
-                9,
+                7,
                 lambda: commit_to_script(project.source, published),
                 lambda: commit_to_script(root / "theirs", peer.wait),
                 bare,

@@ -1,7 +1,8 @@
 """One daemon builds 1,000 commits, each giving a different library, and sends every event to a
 webhook, with retention set so that it is full after about 100 runs. Resident memory, open
-descriptors and the state folder's size are read after every tenth run. Flat means that the
-median of the last quarter is within a tenth of that of the second.
+descriptors and the state folder's size are read after every tenth run, and flat means that the
+median of the last quarter is within a tenth of that of the second. The folder includes SQLite's
+4 MiB log, so its growth per run is given too; the mirror has to grow with the source's history.
 """
 
 import os
@@ -54,7 +55,15 @@ def measure():
     late, early = medians_of(samples[-quarter:]), medians_of(samples[quarter : 2 * quarter])
     kinds = {"Memory": "MiB", "Open descriptors": "", "The state folder": "MiB"}
     against = f"runs {RUNS // 4} to {RUNS // 2}"
-    return [
+    rows = [
         Row(f"{kind} in the last quarter of {RUNS:,} runs", unit, ours, against, peer, 1.1)
         for (kind, unit), ours, peer in zip(kinds.items(), late, early, strict=True)
     ]
+    return [*rows, Row("The state folder's growth per run", "KiB", _growth(samples, quarter))]
+
+
+def _growth(samples, quarter):
+    """Between the low points of the two quarters, since retention sweeps only now and then."""
+    points = [(size * 1024, index * 10) for index, (_, _, size) in enumerate(samples)]
+    (before, first), (after, last) = min(points[quarter : 2 * quarter]), min(points[-quarter:])
+    return (after - before) / (last - first)
