@@ -27,7 +27,7 @@ _STEERING = re.compile(rb"\x1b\[[0-9;?]*[A-Za-ln-z]|\x1b(?!\[[0-9;]*m)|\xc2[\x80
 @click.option("--attempt", type=click.IntRange(1), help="Default: the newest.")
 @click.argument("names", nargs=-1, metavar="[RUN] [ABI]")
 def logs(config_path: Path, follow: bool, attempt: int | None, names: tuple[str, ...]) -> None:
-    """Print a run's build logs: by default those of all ABIs of the newest run."""
+    """Print build logs; by default, all of the newest run."""
     ids = [name for name in names if name.isdecimal()]
     abis = [name for name in names if not name.isdecimal()]
     if len(ids) > 1 or len(abis) > 1:

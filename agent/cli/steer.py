@@ -42,7 +42,7 @@ def trigger(
     wait: bool,
     names: tuple[str, ...],
 ) -> None:
-    """Have the daemon build those variants, or all, whether or not anything changed."""
+    """Have the daemon build those variants, or all, now."""
     client, runs = Client(config_path), list[Run]()
     for project, variants in client.choose(names).items():
         path = f"/api/projects/{quote(project)}/trigger"
