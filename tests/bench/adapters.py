@@ -19,6 +19,12 @@ def verify(module):
     ]
 
 
+def api(module):
+    figures = module.measure()
+    work = f"The API's 99th percentile while {figures['followers']} clients follow logs"
+    return [Row(work, "ms", figures["p99_ms"], target=figures["target_p99_ms"])]
+
+
 def cluster(module):
     module.ROUNDS = 1  # each takes over a minute, nearly all of it asleep
     figures = module.measure()
@@ -33,4 +39,4 @@ def _plain(topic, figures):
     return [Row(f"{topic}: `{name}`", "", value) for name, value in figures.items()]
 
 
-ADAPTERS = {adapter.__name__: adapter for adapter in (script, verify, cluster)}
+ADAPTERS = {adapter.__name__: adapter for adapter in (script, verify, api, cluster)}

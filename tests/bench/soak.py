@@ -39,6 +39,7 @@ def measure():
     with scratch() as root, Receiver() as receiver:
         files = {"tiny.c": 'const char name[] = "run-0000";\n', "number": ""}
         project = Project(root, files=files, top=_RETENTION, project=_NOTIFY.format(receiver))
+        project.settings(build_params=["-Wl,-s"])  # stripping would take much of each run
         project.hook(_HOOK)
         with project.daemon() as daemon, publications(project) as published:
             published()
