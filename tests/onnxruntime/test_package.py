@@ -83,6 +83,7 @@ def test_the_build_folder_always_holds_what_was_packaged(warm):
     assert not ort.packaged("--clean")["abis"]["x86_64"]["cached"]
 
 
+@pytest.mark.heavy
 def test_a_failed_abi_shows_its_log_and_gets_no_links(warm):
     ort = warm
     ort.settings(build_abis=["x86", "x86_64"])
