@@ -1,5 +1,6 @@
 import pytest
 
+from agent.store.folder import StateFolder
 from tests.onnxruntime.server import serving
 from tests.onnxruntime.stand_in import StandIn
 
@@ -17,10 +18,12 @@ def java_cache(tmp_path_factory):
 @pytest.fixture
 def warm(ort, java_cache):
     """`ort`, sharing the results of javac and javadoc with other tests: they cost the most."""
-    (cache := ort.build_dir / ".aar-agent/cache").mkdir(parents=True)
+    state = StateFolder(ort.build_dir / ".aar-agent")
+    with state.held("test"):
+        state.cache.mkdir()
     for kind in ("javac", "classes", "javadoc"):
         (java_cache / kind).mkdir(exist_ok=True)
-        (cache / kind).symlink_to(java_cache / kind)
+        (state.cache / kind).symlink_to(java_cache / kind)
     return ort
 
 
