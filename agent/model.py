@@ -74,6 +74,7 @@ class Snapshot:
     commit: str
     modules: dict[str, str] = field(default_factory=dict)  # commits by path, outermost first
     lfs: bool = False
+    attributes: str = ""  # a hash of the .gitattributes files, which shape the others
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,12 @@ def mask(text: str) -> str:
 
 
 def reveals_secret(value: str) -> bool:
-    """Whether a variable holds a secret. A short one may be part of PATH by chance."""
-    return any(value.strip() == s or (len(s) >= 8 and s in value) for s in _secrets)
+    """Whether a variable holds a secret. A short one may be part of a word or path by chance."""
+    return any(
+        secret in value
+        and (len(secret) >= 8 or re.search(rf"(?<![\w/.-]){re.escape(secret)}(?![\w/.-])", value))
+        for secret in _secrets
+    )
 
 
 class StreamMask:

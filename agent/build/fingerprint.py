@@ -25,7 +25,13 @@ def setup_of(request: AbiRequest, tools: Tools) -> str:
     return files.digest(
         [request.recipe, request.abi, request.command, request.params, request.config],
         [request.cmake_dir, request.min_sdk, request.version_id, request.ops_config is None],
-        [request.sdk, request.qnn, request.jni_headers is None, tools.toolchain.identity],
+        [
+            request.snapshot.attributes,
+            request.sdk,
+            request.qnn,
+            request.jni_headers is None,
+            tools.toolchain.identity,
+        ],
         {name: os.environ.get(name) for name in (*VARIABLES, *request.env)},
         {str(path): _content_of(path) for word in words for path in _paths_in(word)},
     )
@@ -40,7 +46,7 @@ def fingerprint(request: AbiRequest, setup: str) -> str:
 
 def _paths_in(word: str) -> list[Path]:
     """Absolute paths in forms such as /x, --flag=/x, -DKEY=/x;/y, @/x and -C/x."""
-    starts = re.finditer(r"(?:^(?:-\w)?|[=@,;:\s\"'])(?=/)", word)
+    starts = re.finditer(r"(?:^(?:-[\w-]+)?|[=@,;:\s\"'])(?=/)", word)
     tails = [word[start.end() :] for start in starts]
     return [Path(path) for tail in tails for path in {tail, re.split(r"[,;:\s\"']", tail)[0]}]
 

@@ -15,7 +15,7 @@ from agent.cli.report import progress_lines
 from agent.model import Run
 from agent.pipeline.engine import Engine
 from agent.pipeline.housekeeping import Housekeeper
-from agent.pipeline.tracker import mark_built
+from agent.pipeline.tips import mark_built
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()

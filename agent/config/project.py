@@ -80,8 +80,7 @@ class Project(Model):
     forge: Literal["github", "gitlab", "gitea"] = "github"
     """How that hook is authenticated. Forgejo is `gitea`."""
     settings: LocalPath | None = None
-    """A folder in which each `*.json` is a variant. Default: `settings` if that exists, else
-    one variant with no parameters."""
+    """A folder in which each `*.json` is a variant. Default: `settings`."""
 
     recipe: Literal["command", "cmake", "onnxruntime"] = "command"
     """How one ABI is built."""
@@ -191,7 +190,7 @@ class Project(Model):
     @classmethod
     def _default_settings(cls, value: Path | None, info: ValidationInfo) -> Path | None:
         if value is None and "folder" in (info.context or {}):
-            return usual if (usual := resolve("settings", info)).is_dir() else None
+            return resolve("settings", info)
         return value
 
     @field_validator("command")

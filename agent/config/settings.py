@@ -48,6 +48,13 @@ class Settings(Model):
     artifact_id: Name | None = None
     """The variant's whole artifact id."""
 
+    @field_validator("build_params")
+    @classmethod
+    def _fit_a_command_line(cls, params: tuple[str, ...]) -> tuple[str, ...]:
+        if any("\0" in param for param in params):
+            raise ValueError("holds a NUL character; remove it")
+        return params
+
     @field_validator("build_abis")
     @classmethod
     def _known_abis(cls, abis: tuple[str, ...]) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from agent.pipeline.context import Context, explain
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
 from agent.schedule.retry import with_retries
-from agent.source.tree import Tree, id_of
+from agent.source.tree import Inputs, Tree, id_of
 from agent.store import notes
 from agent.tasks import all_of
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 def request_for(
-    ctx: Context, tree: Tree, inputs: str, abi: str, jni_headers: dict[str, Blob] | None
+    ctx: Context, tree: Tree, inputs: Inputs, abi: str, jni_headers: dict[str, Blob] | None
 ) -> AbiRequest:
     project, variant, limits = ctx.project, ctx.variant, ctx.config.limits
     standalone = variant.standalone
@@ -34,7 +34,8 @@ def request_for(
         variant=variant.name,
         abi=abi,
         snapshot=tree.snapshot,
-        inputs=inputs,
+        inputs=inputs.content,
+        input_names=inputs.names,
         version_id=id_of(tree.entries.get(variant.layout.version_file or "", "")),
         jni_headers=jni_headers,
         recipe=project.recipe,

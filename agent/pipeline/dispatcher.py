@@ -11,23 +11,25 @@ from agent.errors import AgentError
 from agent.model import AbiStatus, Run, State, now
 from agent.pipeline.context import Stopped, explain
 from agent.pipeline.journal import Journal, Progress, Record
+from agent.pipeline.tips import tip_key
 from agent.recipes.base import Variant
-from agent.recipes.catalog import key_of
 from agent.schedule import policy
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()
+Work = Callable[[], Awaitable[None]]
 
 
 class Dispatcher:
     def __init__(
-        self, journal: Journal, execute: Callable[[Record], Awaitable[None]], next_id: int
+        self, journal: Journal, prepare: Callable[[Record], Work | None], next_id: int
     ) -> None:
+        """`prepare` gives a run's work, or None while the run has to wait."""
         self.paused = False
         self.stopped = False
         self._journal = journal
-        self._execute = execute
+        self._prepare = prepare
         self._next_id = next_id
         self._active: dict[int, Record] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -39,6 +41,10 @@ class Dispatcher:
         """Those that are queued or running, oldest first."""
         return [record.run for record in self._active.values()]
 
+    @property
+    def waiting(self) -> list[Run]:
+        return [run for run in self.runs if run.id not in self._tasks]
+
     def submit(self, variant: Variant, commit: Commit, *, clean: bool = False) -> Run:
         tip = commit.tip
         run = Run(
@@ -47,7 +53,7 @@ class Dispatcher:
         self._next_id += 1
         run.abis = {abi: AbiStatus() for abi in variant.settings.build_abis}
         run.uncommitted, run.clean = tip.uncommitted, clean or run.is_tag
-        record = Record(run, Progress(f"{commit.id} {key_of(variant)}", tip.main))
+        record = Record(run, Progress(tip_key(variant, tip), tip.main))
         # While draining for an upgrade, what runs is left to finish.
         entries = [entry for entry in self._entries() if not (self.paused and entry.running)]
         for old in policy.superseded_by(self._entry(record), entries):
@@ -56,7 +62,7 @@ class Dispatcher:
             self._stop(old.id, Stopped(State.SUPERSEDED))
         self._add(record)
         self._journal.save(record, "run.queued")
-        self._start_what_can()
+        self.start_what_can()
         return run
 
     def resume(self, records: list[Record]) -> None:
@@ -65,7 +71,7 @@ class Dispatcher:
             record.progress.protected |= record.run.state is State.RUNNING
             self._add(record)
             self._journal.save(record)
-        self._start_what_can()
+        self.start_what_can()
 
     def cancel(self, run_id: int, reason: str | None = None) -> bool:
         """Safe to repeat. False if the run has already ended."""
@@ -77,7 +83,7 @@ class Dispatcher:
     def set_paused(self, paused: bool) -> None:
         """While paused, runs are queued but not started."""
         self.paused = paused
-        self._start_what_can()
+        self.start_what_can()
 
     async def wait(self, run_id: int) -> None:
         if ended := self._ended.get(run_id):
@@ -110,15 +116,16 @@ class Dispatcher:
             self._verdicts[run_id] = verdict
             self._tasks[run_id].cancel()
 
-    def _start_what_can(self) -> None:
+    def start_what_can(self) -> None:
         if self.paused or self.stopped:
             return
         for entry in policy.startable(self._entries()):
             record = self._active[entry.id]
-            self._tasks[entry.id] = task = asyncio.create_task(self._run(record))
-            task.add_done_callback(partial(self._conclude, record))
+            if work := self._prepare(record):
+                self._tasks[entry.id] = task = asyncio.create_task(self._run(record, work))
+                task.add_done_callback(partial(self._conclude, record))
 
-    async def _run(self, record: Record) -> None:
+    async def _run(self, record: Record, work: Work) -> None:
         run = record.run
         structlog.contextvars.bind_contextvars(run=run.id, project=run.project, variant=run.variant)
         if run.state is State.QUEUED:
@@ -126,7 +133,7 @@ class Dispatcher:
             self._journal.save(record, "run.started")
         log.info("run started", ref=run.ref, commit=run.commit[:10], subject=run.subject)
         await self._journal.flush()
-        await self._execute(record)
+        await work()
 
     def _conclude(self, record: Record, task: asyncio.Task[None]) -> None:
         del self._tasks[record.run.id]
@@ -140,7 +147,7 @@ class Dispatcher:
             self._finish(record, State.FAILED, explain(error))
         elif not task.cancelled():
             self._finish(record, State.SUCCEEDED, None)
-        self._start_what_can()
+        self.start_what_can()
 
     def _finish(self, record: Record, state: State, error: str | None) -> None:
         run = record.run

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -20,13 +21,13 @@ from agent.model import Coordinates, Run, State
 from agent.notify import Outbox
 from agent.pipeline import steps
 from agent.pipeline.context import Context, Stopped, explain
-from agent.pipeline.dispatcher import Dispatcher
+from agent.pipeline.dispatcher import Dispatcher, Work
 from agent.pipeline.journal import Journal, Record
 from agent.pipeline.publishing import distribute
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish import FolderRepository
-from agent.recipes.catalog import WHOLE_FOLDER, Catalog, Variants
+from agent.recipes.catalog import Catalog, Variants
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
 from agent.source.project import Source
@@ -64,7 +65,7 @@ class Engine:
         self.repository = FolderRepository(self.state.maven)
         self.outbox = Outbox(database)
         self.journal = Journal(database, self.outbox)
-        self.dispatcher = Dispatcher(self.journal, self._execute, next_id)
+        self.dispatcher = Dispatcher(self.journal, self._prepare, next_id)
         self.slots = Slots(config.limits.builds, config.limits.jobs)
         self.executor: Executor = LocalExecutor(self.state, self.slots)
         self.catalog = Catalog()
@@ -153,14 +154,16 @@ class Engine:
         self.journal.save(record, f"run.{run.state}" if run.state is not before else None)
         return run
 
-    async def _execute(self, record: Record) -> None:
+    def _prepare(self, record: Record) -> Work | None:
+        async def give_up() -> None:
+            raise Stopped(State.CANCELLED, f"The project {run.project} was removed.")
+
         run = record.run
+        if run.project not in self.sources:
+            return give_up
         variants = self.catalog.projects.get(run.project, Variants())
-        if run.variant not in variants.valid and not {run.variant, WHOLE_FOLDER} & {
-            *variants.broken
-        }:
-            raise Stopped(State.CANCELLED, f"{run.project} no longer has a variant {run.variant}.")
-        variant = variants.select((run.variant,))[0]
+        if (variant := variants.valid.get(run.variant)) is None:
+            return None
         scratch = variant.standalone and FolderRepository(
             variant.standalone.repository, scratch=True
         )
@@ -177,4 +180,4 @@ class Engine:
             repository=scratch or self.repository,
             javac_slots=self._javac_slots,
         )
-        await steps.execute(context)
+        return partial(steps.execute, context)

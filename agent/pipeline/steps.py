@@ -2,18 +2,23 @@
 
 import asyncio
 
+import structlog
+
 from agent import files
-from agent.errors import AgentError
+from agent.errors import AgentError, SourceError, TransientBuildError
 from agent.model import AbiResult, AbiStatus, State, now
 from agent.pipeline import assembly, gate, publishing
 from agent.pipeline.abis import build_abis, request_for
 from agent.pipeline.assembly import Java
 from agent.pipeline.context import Context
 from agent.recipes.catalog import key_of
+from agent.schedule.retry import with_retries
 from agent.source.tree import Tree
 from agent.store import runs
 from agent.tasks import all_of, uninterrupted
 from agent.units import format_size
+
+log = structlog.get_logger()
 
 
 async def execute(ctx: Context) -> None:
@@ -22,7 +27,7 @@ async def execute(ctx: Context) -> None:
     try:
         with ctx.step("snapshot"):
             _check_disk(ctx)
-            tree = await ctx.source.tree(ctx.run.commit)
+            tree = await _fetch_tree(ctx)
         classes = asyncio.ensure_future(assembly.compile_classes(ctx, tree))
         natives = _build_natives(ctx, tree, classes)
         _, java, results = await all_of(classes, assembly.finish_java(ctx, classes), natives)
@@ -60,11 +65,28 @@ def _check_disk(ctx: Context) -> None:
         )
 
 
+async def _fetch_tree(ctx: Context) -> Tree:
+    """Submodules and LFS content come over the network, which may be away for a moment."""
+
+    async def attempt() -> Tree:
+        try:
+            return await ctx.source.tree(ctx.run.commit)
+        except SourceError as error:
+            raise TransientBuildError(str(error)) from error
+
+    async def on_retry(error: TransientBuildError, pause: float) -> None:
+        log.warning("the snapshot will be retried", delay=round(pause, 3), error=error)
+
+    return await with_retries(attempt, ctx.config.retry, 0, on_retry)
+
+
 async def _build_natives(
     ctx: Context, tree: Tree, java: asyncio.Future[Java]
 ) -> dict[str, AbiResult]:
     layout = ctx.variant.layout
     roots = (*layout.java, *(layout.desktop_java or ()))
-    inputs = await asyncio.to_thread(tree.inputs, ctx.project.ignore, roots, ctx.source.left_out)
+    inputs = await asyncio.to_thread(
+        tree.inputs, ctx.project.ignore, roots, ctx.source.is_settings_file
+    )
     headers = await assembly.jni_headers(ctx, await java) if layout.jni_headers else None
     return await build_abis(ctx, [request_for(ctx, tree, inputs, a, headers) for a in ctx.run.abis])

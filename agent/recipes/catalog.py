@@ -23,13 +23,17 @@ class Variants:
     broken: dict[str, str] = field(default_factory=dict)  # the error, by name
     folders: set[Path] = field(default_factory=set)  # where a change may change them
 
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self.valid, *self.broken} - {WHOLE_FOLDER})
+
     def select(self, names: tuple[str, ...] = ()) -> list[Variant]:
         """Those variants, or all; an error if any of them cannot be built."""
         relevant = (*names, WHOLE_FOLDER) if names else self.broken
         if problems := [self.broken[name] for name in relevant if name in self.broken]:
             raise ConfigError(problems)
         if unknown := [name for name in names if name not in self.valid]:
-            known = ", ".join(sorted([*self.valid, *self.broken]))
+            known = ", ".join(self.names)
             raise UsageError(f"There is no variant {unknown[0]!r}. Choose from: {known}.")
         return [self.valid[name] for name in dict.fromkeys(names or self.valid)]
 
@@ -77,20 +81,17 @@ def make_variant(project: Project, name: str, settings: Settings) -> Variant:
 
 def _read(project: Project) -> Variants:
     found, folder = Variants(), project.settings
+    if folder is None:  # `package` supplies its variant itself
+        return found
+    found.folders.add(folder)
     try:
-        if folder is None:
-            found.valid["default"] = make_variant(project, "default", Settings(build_params=()))
-            return found
-        found.folders.add(folder)
-        paths = settings_files(folder)
-    except ConfigError as error:
-        return replace(found, broken={WHOLE_FOLDER: str(error)})
+        paths, lack = settings_files(folder), "holds no variant"
     except OSError as error:
-        problem = f"{folder}: {error.strerror}; point `settings` at a folder of *.json files"
-        return replace(found, broken={WHOLE_FOLDER: problem})
+        paths, lack = [], str(error.strerror)
     if not paths:
         found.broken[WHOLE_FOLDER] = (
-            f'{folder}: no variant; add default.json: {{"build_params": []}}'
+            f"{folder}: {lack}; point `settings` at a folder of *.json files, "
+            'the least being a default.json with {"build_params": []}'
         )
     for path in paths:
         try:
@@ -131,6 +132,4 @@ def _claim(found: Variants, name: str, owners: dict[str, Variant]) -> None:
 
 
 def _described(variant: Variant) -> str:
-    folder = variant.project.settings
-    file = f"{folder / variant.name}.json" if folder else "the default variant"
-    return f"{file} (project {variant.project.name})"
+    return f"{variant.project.settings}/{variant.name}.json (project {variant.project.name})"

@@ -61,10 +61,12 @@ class CMakeRecipe(Recipe):
                 f"The source has no {Path(job.request.cmake_dir, 'CMakeLists.txt')}. "
                 "Commit it, or name its folder in `cmake_dir`."
             )
-        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir)
+        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir, job.request.input_names)
         where = ["-S", str(top), "-B", str(job.build_dir)]
         await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
-        await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
+        await asyncio.to_thread(
+            cmake_reply.mark_configured, top, job.build_dir, job.request.input_names
+        )
         build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])

@@ -13,51 +13,64 @@ _CLIENT = "client-aar-agent"
 _MARK = "aar-agent-configured"
 
 
-def prepare(source: Path, build_dir: Path) -> None:
+def prepare(top: Path, build_dir: Path, names: str) -> None:
     """Ask for the replies, and drop CMake's cache if the project's CMake files have changed.
 
-    The cache would keep the old default of an `option()`. Objects stay, and are reused where
-    their command lines come out the same.
+    The cache would keep the old default of an `option()`; and what `find_path` found, so it also
+    goes when `names`, the hash of the source's paths, changes. Objects stay, and are reused where
+    their command lines come out the same. Libraries go, since some may no longer be built.
     """
     for kind in ("codemodel-v2", "cmakeFiles-v1"):
         files.write_atomically(build_dir / _API / "query" / _CLIENT / kind, b"")
     mark = build_dir / _MARK
-    if not mark.exists() or mark.read_text() != _state_of_scripts(source, build_dir):
+    if not mark.exists() or mark.read_text() != _state_of(top, build_dir, names):
         files.remove(build_dir / "CMakeCache.txt")
+        for target in _shared_targets(build_dir, None):
+            files.remove(build_dir / target["artifacts"][0]["path"])
     files.remove(mark)
 
 
-def mark_configured(source: Path, build_dir: Path) -> None:
-    files.write_atomically(build_dir / _MARK, _state_of_scripts(source, build_dir).encode())
+def mark_configured(top: Path, build_dir: Path, names: str) -> None:
+    files.write_atomically(build_dir / _MARK, _state_of(top, build_dir, names).encode())
 
 
-def _state_of_scripts(source: Path, build_dir: Path) -> str:
+def _state_of(top: Path, build_dir: Path, names: str) -> str:
     inputs = _reply(build_dir, "cmakeFiles-v1").get("inputs", [])
-    own = [i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isExternal"))]
-    return files.digest([signature(source / path) for path in own])
+    own = [i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isCMake"))]
+    return files.digest(names, [signature(top / path) for path in own])
 
 
 def shared_libraries(source: Path, build_dir: Path, config: str) -> dict[str, Path]:
     """The ones that the project declares, and prebuilt ones of its own that those link."""
-    configurations = _reply(build_dir, "codemodel-v2")["configurations"]
-    chosen = next((c for c in configurations if c["name"] == config), configurations[0])
-    built, linked = [], []
-    for entry in chosen["targets"]:
-        target = _read(build_dir, entry["jsonFile"])
-        if target["type"] in ("SHARED_LIBRARY", "MODULE_LIBRARY"):
-            built.append(build_dir / target["artifacts"][0]["path"])
-            for part in target.get("link", {}).get("commandFragments", []):
-                linked += [(build_dir / word).resolve() for word in shlex.split(part["fragment"])]
+    targets = _shared_targets(build_dir, config)
+    built = [build_dir / target["artifacts"][0]["path"] for target in targets]
+    linked = [path for target in targets for path in _linked_by(target, build_dir)]
     ours = (source.resolve(), build_dir.resolve())
-    prebuilt = [p for p in linked if p.suffix == ".so" and any(map(p.is_relative_to, ours))]
+    prebuilt = [path for path in linked if any(map(path.resolve().is_relative_to, ours))]
     return {path.name: path for path in (*prebuilt, *built) if path.is_file()}
+
+
+def _shared_targets(build_dir: Path, config: str | None) -> list[Any]:
+    configurations = _reply(build_dir, "codemodel-v2").get("configurations", [{"targets": []}])
+    chosen = next((c for c in configurations if c.get("name") == config), configurations[0])
+    targets = (_read(build_dir, entry["jsonFile"]) for entry in chosen["targets"])
+    return [target for target in targets if target["type"] in ("SHARED_LIBRARY", "MODULE_LIBRARY")]
+
+
+def _linked_by(target: Any, build_dir: Path) -> list[Path]:
+    parts = target.get("link", {}).get("commandFragments", [])
+    words = [word for part in parts for word in shlex.split(part["fragment"])]
+    folders, names = ([w[2:] for w in words if w.startswith(flag)] for flag in ("-L", "-l"))
+    searched = [f"{folder}/lib{name}.so" for folder in folders for name in names]
+    return [build_dir / word for word in (*words, *searched) if word.endswith(".so")]
 
 
 def _reply(build_dir: Path, kind: str) -> Any:
     index = max((build_dir / _API / "reply").glob("index-*.json"), default=None)
     if index is None:
         return {}
-    return _read(build_dir, _read(build_dir, index.name)["reply"][_CLIENT][kind]["jsonFile"])
+    answer = _read(build_dir, index.name)["reply"].get(_CLIENT, {}).get(kind, {})
+    return _read(build_dir, answer["jsonFile"]) if "jsonFile" in answer else {}
 
 
 def _read(build_dir: Path, name: str) -> Any:

@@ -16,6 +16,7 @@ class AbiRequest:
 
     snapshot: Snapshot
     inputs: str  # a hash of the snapshot's files that a native build may read
+    input_names: str = ""  # of their paths alone
     version_id: str | None = None  # of the version file's content
     jni_headers: dict[str, Blob] | None = None
 

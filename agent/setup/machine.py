@@ -17,6 +17,7 @@ from agent.units import format_size
 
 def state(config: Config) -> Iterator[Note]:
     folder = config.state_dir
+    StateFolder(folder).refuse_if_foreign()
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not existing.is_dir():
         raise AgentError(f"{existing} is no folder. Change `state_dir`.")

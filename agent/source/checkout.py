@@ -57,6 +57,8 @@ async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pris
     _copy_if_present(mirror.path / "shallow", git_dir / "shallow")
     for stale in git_dir.glob("*.lock"):
         stale.unlink()
+    if pristine:  # the index would vouch for files that were written under other attributes
+        (git_dir / "index").unlink(missing_ok=True)
     switch = (*(LFS_FILTER if lfs else ()), "checkout", "-q", "--force", "--detach", commit)
     await git(git_dir, *switch, tree=folder)
     await git(git_dir, "clean", "-qffdx" if pristine else "-qffd", tree=folder)

@@ -11,6 +11,7 @@ _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
     "gc.auto=0",
+    "i18n.logOutputEncoding=UTF-8",
     "maintenance.auto=false",
     "safe.directory=*",  # a service reads repositories that belong to people
     "submodule.recurse=false",
@@ -58,7 +59,8 @@ async def init(git_dir: Path, object_id: str, lfs_store: Path) -> None:
     store = str(lfs_store).replace("\\", "\\\\").replace('"', '\\"')
     with (git_dir / "config").open("a", errors="surrogateescape") as config:
         config.write(
-            f"[core]\nbare = {git_dir.name != '.git'}\nautocrlf = false\nsafecrlf = false\n"
+            f"[core]\nbare = {git_dir.name != '.git'}\n"
+            "autocrlf = false\neol = lf\nsafecrlf = false\n"
             f'[gc]\npackRefs = false\n[lfs]\nstorage = "{store}"\n'
         )
 

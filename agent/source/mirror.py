@@ -40,7 +40,9 @@ class Mirror:
 
     async def prepare(self, object_id: str = "") -> None:
         """Create the mirror, or clear what a killed git left in it. Needs `lock`."""
-        if not (self._pins.is_dir() and (self.path / "HEAD").is_file()):
+        exists = self._pins.is_dir() and (self.path / "HEAD").is_file()
+        other_hash = exists and object_id and any(len(p) != len(object_id) for p in self.pins())
+        if other_hash or not exists:
             await asyncio.to_thread(files.empty_folder, self.path)
             await init(self.path, object_id, self.path / "lfs")
             self._pins.mkdir()
@@ -68,8 +70,10 @@ class Mirror:
             if self.has(object_id):
                 return
             common = common_dir_of(git_dir)
+            if any(common.glob("objects/pack/*.promisor")):  # a partial clone has only its tip
+                self._history = False
             if self._history and not (common / "shallow").exists():
-                with suppress(SourceError):  # a partial clone, say; `fetch` can cope or explain
+                with suppress(SourceError):  # `fetch` can cope, or explain
                     await self._pack(common, object_id)
                     return
             await self._fetch(str(git_dir), object_id, None)

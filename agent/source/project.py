@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from agent import redact
+from agent import files, redact
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
 from agent.source import snapshots
@@ -52,6 +52,7 @@ class Source:
         self.outputs = outputs
         self._output_prefixes = tuple(filter(None, map(self._prefix_of, outputs)))
         self._settings_prefix = self._prefix_of(project.settings) if project.settings else None
+        self._git_mark = mirror.path / f"was-git-{files.digest(self.origin.url)[:8]}"
         self._trees: dict[str, asyncio.Task[Tree]] = {}
 
     def _prefix_of(self, path: Path) -> str | None:
@@ -60,11 +61,12 @@ class Source:
             return None
         return "".join(f"{part}/" for part in path.relative_to(folder).parts)
 
+    def is_settings_file(self, path: str) -> bool:
+        """Such a file concerns only its own variant, so it counts as no part of the source."""
+        return path.endswith(".json") and path[: path.rfind("/") + 1] == self._settings_prefix
+
     def left_out(self, path: str) -> bool:
-        """Our own output is no source, and a settings file concerns only its own variant."""
-        if path.endswith(".json") and path[: path.rfind("/") + 1] == self._settings_prefix:
-            return True
-        return f"{path}/".startswith(self._output_prefixes)
+        return self.is_settings_file(path) or f"{path}/".startswith(self._output_prefixes)
 
     @property
     def builds_saves(self) -> bool:
@@ -73,11 +75,8 @@ class Source:
 
     async def survey(self) -> Survey:
         refs = await self.origin.refs()
-        if self.origin.is_plain_folder and not self.builds_saves:
-            raise SourceError(
-                f"{self.origin.folder} is not the top of a git repository. "
-                'Point `source` at the top, or set trigger = "save".'
-            )
+        if self.origin.folder and self.origin.is_plain_folder:
+            self._check_plain(self.origin.folder)
         main = self.origin.main_ref(refs)
         tips = {
             ref: Tip(ref, id_, ref == main)
@@ -88,6 +87,21 @@ class Source:
             saved = await self.mirror.healing(lambda: self._working_tree(refs, main))
             tips[saved.ref] = saved
         return Survey(refs, sorted(tips.values(), key=lambda tip: not tip.main))
+
+    def _check_plain(self, folder: Path) -> None:
+        """A repository that is half removed or not mounted must not be built as a plain folder."""
+        if self._git_mark.exists():
+            raise SourceError(
+                f"{folder} is no longer a git repository. Restore it; or, to build it as a folder "
+                f"without git, remove {self._git_mark}."
+            )
+        if not any(folder.iterdir()):
+            raise SourceError(f"{folder} is empty. Restore it, or correct `source`.")
+        if not self.builds_saves:
+            raise SourceError(
+                f"{folder} is not the top of a git repository. "
+                'Point `source` at the top, or set trigger = "save".'
+            )
 
     async def _working_tree(self, refs: Refs, main: str) -> Tip:
         folder, git_dir = self.origin.folder, self.origin.git_dir
@@ -147,6 +161,7 @@ class Source:
     async def _obtain(self, wanted: str, object_id: str) -> str:
         if git_dir := self.origin.git_dir:
             await self.mirror.copy(git_dir, object_id)
+            self._git_mark.touch()
             return object_id
         return await self.mirror.fetch(self.origin.url, wanted, object_id, self.origin.access())
 

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from agent import redact
+from agent import files, redact
 from agent.errors import SourceError
 from agent.model import Snapshot
 from agent.source.git import common_dir_of, git, git_dir_of
@@ -20,7 +20,10 @@ _POINTER = "^version https://git-lfs.github.com/spec/v1$"
 async def complete(mirror: Mirror, origin: Origin, commit: str) -> Tree:
     gathering = _Gathering(mirror, origin)
     await gathering.add(commit, "", origin.url, origin.git_dir)
-    return Tree(Snapshot(commit, gathering.modules, gathering.lfs), gathering.entries, mirror)
+    snapshot = Snapshot(
+        commit, gathering.modules, gathering.lfs, files.digest(gathering.attributes)
+    )
+    return Tree(snapshot, gathering.entries, mirror)
 
 
 def resolve_url(base: str, url: str) -> str:
@@ -42,6 +45,7 @@ class _Gathering:
         self._origin = origin
         self.entries: Entries = {}
         self.modules: dict[str, str] = {}
+        self.attributes: list[str] = []
         self.lfs = False
 
     async def add(self, commit: str, prefix: str, url: str, git_dir: Path | None) -> None:
@@ -49,6 +53,7 @@ class _Gathering:
         entries = await list_files(self._mirror, commit, prefix)
         self.entries |= entries
         attributes = [id_of(e) for path, e in entries.items() if path.endswith(".gitattributes")]
+        self.attributes += attributes
         modules = f"{prefix}.gitmodules" in entries
         if git_dir and (attributes or modules):  # go on from where the user's copy was cloned
             url = (await git(git_dir, "config", "remote.origin.url", check=False)).text or url

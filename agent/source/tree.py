@@ -38,6 +38,14 @@ def is_under(path: str, root: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """Hashes over the files that a native build may read."""
+
+    content: str
+    names: str
+
+
+@dataclass(frozen=True)
 class Tree:
     snapshot: Snapshot
     entries: Entries
@@ -45,20 +53,21 @@ class Tree:
 
     def inputs(
         self, ignore: Sequence[str], java_roots: Sequence[str], left_out: Callable[[str], bool]
-    ) -> str:
-        """A hash of every file that a native build may read. Blocks."""
+    ) -> Inputs:
+        """Blocks."""
         ignored: Callable[[str], bool] | None = None
         if ignore:
             from pathspec import GitIgnoreSpec
 
             ignored = GitIgnoreSpec.from_lines(ignore).match_file
-        total = hashlib.sha256()
+        content, names = hashlib.sha256(), hashlib.sha256()
         for path, entry in self.entries.items():
             java = path.endswith(".java") and any(is_under(path, root) for root in java_roots)
             skipped = java or left_out(path) or (ignored and ignored(path))
             if not (skipped or entry.startswith(GITLINK)):
-                total.update(os.fsencode(f"{entry}\t{path}\0"))
-        return total.hexdigest()
+                names.update(name := os.fsencode(f"{path}\0"))
+                content.update(entry.encode() + name)
+        return Inputs(content.hexdigest(), names.hexdigest())
 
     def holds(self, root: str) -> bool:
         return root in self.entries or any(is_under(path, root) for path in self.entries)

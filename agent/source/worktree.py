@@ -1,6 +1,8 @@
 """Makes a commit in the mirror out of a working tree, through an index of our own."""
 
+import asyncio
 import os
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -49,29 +51,60 @@ async def commit_tree(
 async def _write_tree(
     mirror: Mirror, folder: Path, head: str | None, left_out: Callable[[str], bool]
 ) -> str:
-    lfs = LFS_FILTER if shutil.which("git-lfs") else ()
+    options = [*(LFS_FILTER if shutil.which("git-lfs") else ()), *await _own_settings(folder)]
 
-    async def ours(*args: str, paths: set[bytes] | None = None) -> Completed:
-        stdin = b"".join(path + b"\0" for path in sorted(paths or ()))
-        return await git(mirror.path, *lfs, *args, tree=folder, stdin=stdin)
+    async def ours(*args: str, stdin: bytes = b"") -> Completed:
+        return await git(mirror.path, *options, *args, tree=folder, stdin=stdin)
 
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", *_EDITOR_FILES)
-    if theirs := git_dir_of(folder):  # their index knows what is tracked although ignored
-        present = await git(theirs, *listing, tree=folder)
-    else:
-        no_index = {"GIT_INDEX_FILE": str(mirror.path / "no-index")}
-        present = await git(mirror.path, *listing, tree=folder, env=no_index)
+    present = await _present(mirror, folder)
     if head:
         await ours("read-tree", "--reset", head)  # keeps what it knows of unchanged files
-    wanted = {p for p in _paths(present) if not left_out(os.fsdecode(p))}
-    held = _paths(await ours("ls-files", "-z"))
-    gone = {p for p in held - wanted if not (head and left_out(os.fsdecode(p)))}
+    held = await ours("ls-files", "-z")
+
+    def compare() -> list[bytes]:
+        wanted = {
+            p for p in present - _behind_links(folder, present) if not left_out(os.fsdecode(p))
+        }
+        gone = {p for p in _paths(held) - wanted if not (head and left_out(os.fsdecode(p)))}
+        return [b"".join(path + b"\0" for path in sorted(paths)) for paths in (gone, wanted)]
+
+    gone, wanted = await asyncio.to_thread(compare)
     if gone:
-        await ours("update-index", "-z", "--force-remove", "--stdin", paths=gone)
-    # git lists a nested repository that is no submodule with a slash, and would not add it.
-    wanted = {p for p in wanted if not p.endswith(b"/")}
-    await ours("update-index", "-z", "--add", "--remove", "--replace", "--stdin", paths=wanted)
+        await ours("update-index", "-z", "--force-remove", "--stdin", stdin=gone)
+    await ours("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=wanted)
     return (await ours("write-tree")).text
+
+
+async def _own_settings(folder: Path) -> list[str]:
+    """How the user's git reads this tree, so that what is clean to it is clean to us."""
+    if not (git_dir := git_dir_of(folder)):
+        return []
+    keys = r"^core\.(filemode|autocrlf|symlinks)$"
+    found = (await git(git_dir, "config", "--get-regexp", keys, check=False)).text.splitlines()
+    return [word for line in found for word in ("-c", line.replace(" ", "=", 1))]
+
+
+async def _present(mirror: Mirror, folder: Path) -> set[bytes]:
+    """The files that are tracked or not ignored, with those of clones that are no submodule."""
+    command = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", *_EDITOR_FILES)
+    if theirs := git_dir_of(folder):  # their index knows what is tracked although ignored
+        listing = await git(theirs, *command, tree=folder)
+    else:
+        no_index = {"GIT_INDEX_FILE": str(mirror.path / "no-index")}
+        listing = await git(mirror.path, *command, tree=folder, env=no_index)
+    paths = await asyncio.to_thread(_paths, listing)
+    for clone in [path for path in paths if path.endswith(b"/")]:
+        paths.remove(clone)
+        paths |= {clone + path for path in await _present(mirror, folder / os.fsdecode(clone))}
+    return paths
+
+
+def _behind_links(folder: Path, paths: set[bytes]) -> set[bytes]:
+    """Files that are still tracked, although a link has replaced their folder."""
+    folders = {path.rpartition(b"/")[0] for path in paths}
+    parents = {f[: part.end()] for f in folders for part in re.finditer(rb"[^/]+", f)}
+    links = tuple(p + b"/" for p in parents & paths if (folder / os.fsdecode(p)).is_symlink())
+    return {path for path in paths if path.startswith(links)}
 
 
 def _paths(listing: Completed) -> set[bytes]:

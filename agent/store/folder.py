@@ -69,16 +69,20 @@ class StateFolder:
         redact.register(token)
         return token
 
-    @contextmanager
-    def held(self, command: str) -> Iterator[None]:
-        """Be the one process that uses the folder. The kernel lets go when the process dies."""
-        is_ours = self.database.exists() or (self.root / "lock").exists()
+    def refuse_if_foreign(self) -> None:
+        """Retention would remove whatever somebody else keeps under these names."""
+        is_ours = os.path.exists(self.database) or os.path.exists(self.root / "lock")
         for swept in () if is_ours else (self.cache, self.mirrors, self.work, self.runs):
-            if swept.exists():  # retention would remove what is in there
+            if os.path.exists(swept):
                 raise StateError(
                     f"{self.root} is no state folder, and already has a {swept.name}/ of its own. "
                     "Choose a new or empty folder."
                 )
+
+    @contextmanager
+    def held(self, command: str) -> Iterator[None]:
+        """Be the one process that uses the folder. The kernel lets go when the process dies."""
+        self.refuse_if_foreign()
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             lock = (self.root / "lock").open("a")

@@ -39,6 +39,7 @@ CHANGES = {
     "Java outside the roots": (False, lambda p, _: p.commit({"gen/B.java": ""})),
     "ops config": (False, lambda p, _: write(p.root, {"ops": "2"})),
     "ignored version file": (True, lambda p, _: p.commit({"VERSION_NUMBER": "2"})),
+    "attributes": (True, lambda p, _: p.commit({".gitattributes": "*.c eol=crlf"})),
     "outside file": (True, lambda p, _: write(p.root, {"outside.h": "//"})),
     "NDK": (True, lambda p, _: ndk(p, "28")),
     "program": (True, lambda p, _: write(p.root, {"bin/rustc": "#!/bin/sh\n"})),
@@ -57,7 +58,7 @@ async def test_each_input_causes_a_rebuild(project, monkeypatch, name):
     project.configure(keys + ('java = "java"' if "Java" in name else ""))
     write(project.root, {"ops": "1", "outside.h": ""})
     ndk(project, "27")
-    params = ["-include", f"{project.root}/outside.h"]
+    params = [f"-include{project.root}/outside.h"]
     project.base = {"build_params": params, "include_ops_by_config": "../ops"}
     project.settings(**project.base)
     if name == "submodule":

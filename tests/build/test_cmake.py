@@ -70,6 +70,31 @@ async def test_rebuilds_are_incremental_and_never_stale(tmp_path):
     assert b"big_answer" in (await libraries(project))["libtiny.so"]
 
 
+async def test_what_cmake_found_or_built_earlier_does_not_linger(tmp_path):
+    more = """find_path(FOUND v.h PATHS new old NO_DEFAULT_PATH)
+        target_include_directories(tiny PRIVATE ${FOUND})
+        add_subdirectory(more)"""
+    project = cmake_project(tmp_path, more)
+    extra = "add_library(extra MODULE {} extra.c)"
+    project.commit({"tiny.c": '#include "v.h"', "old/v.h": "int old_v;"})
+    project.commit({"more/CMakeLists.txt": extra.format(""), "more/extra.c": "int extra;"})
+    assert "libextra.so" in await libraries(project)
+    project.commit({"new/v.h": "int new_v;"})
+    assert b"new_v" in (await libraries(project))["libtiny.so"]
+    project.commit({"more/CMakeLists.txt": extra.format("EXCLUDE_FROM_ALL")})
+    assert "libextra.so" not in await libraries(project)
+
+
+async def test_a_prebuilt_library_of_the_source_is_bundled(tmp_path):
+    more = "target_link_directories(tiny PRIVATE pre)\ntarget_link_libraries(tiny foo)"
+    project = cmake_project(tmp_path, more)
+    library = next(tmp_path.glob("ndk/**/libc++_shared.so")).read_bytes()
+    project.commit(
+        {"pre/libfoo.so": library.replace(b"libc++_shared.so", b"libfoo.so".ljust(16, b"\0"))}
+    )
+    assert set(await libraries(project)) == {"libtiny.so", "libfoo.so"}
+
+
 async def test_variants_share_compiler_cache_hits_and_give_the_same_bytes(tmp_path):
     project = cmake_project(tmp_path)
     project.settings("other")
@@ -91,7 +116,10 @@ async def test_ninja_joins_the_pool_and_an_old_make_gets_a_fixed_share(tmp_path)
 
 
 async def test_without_an_ndk_zig_builds_and_says_what_it_cannot(tmp_path):
-    project = cmake_project(tmp_path, "find_package(JNI REQUIRED)", keys="")
+    project = cmake_project(
+        tmp_path, "find_package(JNI REQUIRED)\nadd_executable(t tiny.c)", keys=""
+    )
+    project.settings(build_params=["-DCMAKE_C_FLAGS=-DOWN"], build_abis=["x86", "x86_64"])
     project.commit({"binding.c": "#include <jni.h>\nJNIEXPORT jlong wide;"})
     run = await project.run()
     assert (run.state, run.abis["x86_64"].toolchain) == ("succeeded", "zig")

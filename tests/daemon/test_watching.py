@@ -136,3 +136,28 @@ def test_deleting_a_branch_cancels_its_run(project):
         wait_for(lambda: project.builds)
         project.git("branch", "-D", "side")
         assert daemon.wait("cancelled")["error"] == "side was deleted."
+
+
+def test_a_source_that_is_cloned_anew_releases_no_old_tag(project):
+    project.configure(NO_POLL + 'tags = ["v*"]')
+    project.git("tag", "v0.1")
+    with project.daemon() as daemon:
+        daemon.wait(id=1)
+        tagged = project.git("rev-parse", "v0.1")
+        project.git("tag", "-d", "v0.1")
+        daemon.wait(commit=project.commit())
+        project.git("tag", "v0.1", tagged)
+        assert daemon.wait(commit=project.commit())["id"] == 3
+        assert len(daemon.runs()) == 3
+
+
+def test_an_interrupted_run_waits_for_its_settings_to_be_repaired(project):
+    project.hook("gate go")
+    with project.daemon():
+        wait_for(lambda: project.builds)
+    project.settings(build_abis=[])
+    project.release("go")
+    with project.daemon() as daemon:
+        wait_for(lambda: "settings are invalid" in daemon.log)
+        project.settings()
+        daemon.wait(id=1)

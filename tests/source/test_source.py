@@ -70,6 +70,25 @@ async def test_saved_files_become_a_commit_and_the_repository_is_not_written(rep
     assert before == {name: path.read_bytes() for name, path in files.files_under(repo).items()}
 
 
+async def test_saved_trees_with_links_nested_clones_and_untrusted_modes(repo, tmp_path):
+    commit(repo, {"inc/x": "1"})
+    git(repo, "config", "core.fileMode", "false")
+    (repo / "a").chmod(0o755)
+    source = source_of(repo, tmp_path, trigger="save")
+    assert not (await source.resolve(None)).tip.uncommitted
+    (repo / "inc").rename(repo / "real")
+    (repo / "inc").symlink_to("real")
+    repository(repo / "vendored", {"v": "2"})
+    assert await checked_out(source) == {"a": "1", "b": "1", "real/x": "1", "vendored/v": "2"}
+
+
+async def test_a_repository_that_lost_its_git_folder_is_not_built(repo, tmp_path):
+    await source_of(repo, tmp_path).resolve(None)
+    shutil.rmtree(repo / ".git")
+    with pytest.raises(SourceError, match="no longer a git repository"):
+        await source_of(repo, tmp_path).resolve(None)
+
+
 async def test_a_folder_without_git(tmp_path):
     folder = write(tmp_path / "plain", {"a": "1", "d/b": "2", "x.o": "", ".gitignore": "*.o"})
     source = source_of(folder, tmp_path)
@@ -119,6 +138,7 @@ def test_relative_submodule_urls():
 @pytest.mark.parametrize("kind", [["--bare"], ["--depth=1"], ["--filter=blob:none"]])
 async def test_kinds_of_clone(repo, tmp_path, kind):
     git(repo, "config", "uploadpack.allowFilter", "true")
+    commit(repo, {"a": "only in history"})
     commit(repo, {"a": "2"})
     git(tmp_path, "clone", "-q", *kind, repo.as_uri(), "clone")
     assert await checked_out(source_of(tmp_path / "clone", tmp_path)) == {"a": "2", "b": "1"}
