@@ -1,17 +1,23 @@
 """Keeps the state folder within the limits of [retention]."""
 
 import asyncio
+import sqlite3
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from sqlite3 import Connection
+
+import structlog
 
 from agent import files
 from agent.config.root import Retention
+from agent.errors import AgentError
+from agent.model import Event
 from agent.pipeline.engine import Engine
 from agent.recipes.catalog import WHOLE_FOLDER
 from agent.store import notes, outbox, retention, runs
+from agent.tasks import wait_at_most
 
+log = structlog.get_logger()
 _PINS = 100  # commits per mirror that stay fetched, beyond those of unfinished runs
 # Hours of compiling should outlive an editor that deletes a settings file to save it.
 _SECOND_THOUGHTS = 600
@@ -22,7 +28,36 @@ class Housekeeper:
         self._engine = engine
         self._unwanted: dict[Path, float] | None = None  # since when; None before the first sweep
 
+    async def run(self) -> None:
+        """Sweep after runs, and hourly. Resting between sweeps keeps their cost small."""
+        ended, urgent = asyncio.Event(), asyncio.Event()
+        backlog = 0
+
+        def on_event(event: Event) -> None:
+            nonlocal backlog
+            if event.run and event.run.state.final:
+                backlog += 1
+                ended.set()
+                if backlog >= max(10, self._engine.config.retention.runs // 10):
+                    urgent.set()
+
+        self._engine.journal.listeners.add(on_event)
+        try:
+            while True:
+                began, backlog = time.monotonic(), 0
+                await self.sweep()
+                await wait_at_most(urgent, min(600, 50 * (time.monotonic() - began)))
+                await wait_at_most(ended, 3600)
+        finally:
+            self._engine.journal.listeners.discard(on_event)
+
     async def sweep(self) -> None:
+        try:
+            await self._sweep()
+        except (AgentError, OSError, sqlite3.Error) as error:
+            log.warning("housekeeping failed", error=error)
+
+    async def _sweep(self) -> None:
         engine, limits = self._engine, self._engine.config.retention
         queued = (datetime.fromisoformat(run.queued_at) for run in engine.dispatcher.runs)
         # File times are coarser than the clock.
@@ -81,7 +116,7 @@ class Housekeeper:
         return name in variants.broken or WHOLE_FOLDER in variants.broken
 
 
-def _prune_records(db: Connection, limits: Retention) -> int:
+def _prune_records(db: sqlite3.Connection, limits: Retention) -> int:
     """One batch, so that no transaction holds up the runs for long."""
     oldest = datetime.now(UTC) - timedelta(seconds=min(limits.age, time.time()))
     gone = runs.prune(db, limits.runs, oldest.isoformat())
@@ -91,5 +126,5 @@ def _prune_records(db: Connection, limits: Retention) -> int:
     return len(gone)
 
 
-def _with_record(db: Connection, folders: list[Path]) -> list[Path]:
+def _with_record(db: sqlite3.Connection, folders: list[Path]) -> list[Path]:
     return [f for f in folders if f.name.isdecimal() and runs.exists(db, int(f.name))]

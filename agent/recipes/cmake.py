@@ -99,7 +99,7 @@ def _definitions(job: Job) -> list[str]:
         values["CMAKE_TOOLCHAIN_FILE"] = request.toolchain_file
     if job.tools.toolchain.name == _ZIG:
         values |= zig_definitions(request.abi)
-    return ["--no-warn-unused-cli", *(f"-D{k}={v}" for k, v in values.items() if v is not None)]
+    return [f"-D{name}={value}" for name, value in values.items() if value is not None]
 
 
 def zig_definitions(target: str) -> dict[str, object]:

@@ -10,6 +10,7 @@ from agent.process import tool
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
+    "core.logAllRefUpdates=false",  # a checkout's reflog would grow for ever
     "gc.auto=0",
     "i18n.logOutputEncoding=UTF-8",
     "maintenance.auto=false",

@@ -5,7 +5,7 @@ from functools import cache
 from sqlite3 import Connection
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from agent.model import Run, State
 
@@ -32,7 +32,10 @@ def save(db: Connection, run: dict[str, Any]) -> None:
 
 
 def _parse(document: str) -> Run:
-    return _adapter().validate_python(json.loads(document))
+    try:
+        return _adapter().validate_json(document)
+    except ValidationError:  # the quick parser refuses a file name that is not UTF-8
+        return _adapter().validate_python(json.loads(document))
 
 
 def get(db: Connection, run_id: int) -> Run | None:

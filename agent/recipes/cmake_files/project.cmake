@@ -1,6 +1,10 @@
 # Included after the project's first project() call: what every library in an AAR needs.
 include_guard(GLOBAL)
 
+# Offered to the project, which need not use them: spare it CMake's warning.
+set(_aar_offered ${AAR_ABI} ${ANDROID_PLATFORM} ${ANDROID_SUPPORT_FLEXIBLE_PAGE_SIZES}
+  ${AAR_ZIG} ${CMAKE_TOOLCHAIN_FILE})
+
 # Android's installer and the desktop loader know a library by one plain file name.
 set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
 
