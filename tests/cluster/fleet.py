@@ -2,14 +2,13 @@
 
 import json
 import os
-import signal
 import subprocess
 import zipfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from tests.support.machine import AGENT, free_port, need, sh, wait_for, write
-from tests.support.project import Project
+from tests.support.project import Daemon, Project
 
 TOKEN = "only-for-workers"
 
@@ -58,12 +57,7 @@ class Worker:
         assert text in self.log, self.log
         return self
 
-    def stop(self, how=signal.SIGTERM):
-        self.process.send_signal(how)
-        try:
-            return self.process.wait(60)
-        finally:
-            self.process.kill()
+    stop = Daemon.stop
 
     def close(self):
         if self.process.returncode is None:
