@@ -1,9 +1,8 @@
 """The daemon's life, from taking the state folder to leaving every run resumable."""
 
 import asyncio
+import gc
 import signal
-import sqlite3
-import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -17,13 +16,13 @@ from agent.config.load import load_config
 from agent.config.root import Config
 from agent.daemon import systemd
 from agent.daemon.services import Services
-from agent.errors import AgentError, ConfigError
-from agent.model import Event, State
+from agent.errors import ConfigError
+from agent.model import State
 from agent.pipeline.engine import Engine
 from agent.pipeline.housekeeping import Housekeeper
 from agent.pipeline.tracker import Tracker
 from agent.source import watch
-from agent.tasks import all_of, wait_at_most
+from agent.tasks import all_of
 
 if TYPE_CHECKING:
     from agent.cluster.executor import ClusterExecutor
@@ -66,20 +65,22 @@ class Daemon:
     async def start(self, stack: AsyncExitStack) -> None:
         engine = self.engine
         cluster = await self._join_cluster()
+        unfinished = await engine.journal.unfinished()
+        trackers = await self._new_trackers()
         serving = web.serving(self, cluster.routes if cluster else None)
         self.url = await stack.enter_async_context(serving)
-        engine.state.announce(url=self.url)
-        await engine.configure(engine.config, self.url)
-        engine.dispatcher.resume(await engine.journal.unfinished())
+        engine.serve_at(self.url)
+        engine.dispatcher.resume(unfinished)
         stack.push_async_callback(self._services.stop)
         if cluster:
             cluster.begin(self.url)  # before the next await, when the resumed runs start
             self._services.start("cluster", cluster.serve)
         self._services.start("outbox", engine.outbox.run)
         self._services.start("reloader", self._reload_on_change)
-        self._services.start("housekeeper", self._keep_house)
+        self._services.start("housekeeper", Housekeeper(engine).run)
         self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
-        await self._follow_projects()
+        self._follow(trackers)
+        gc.freeze()  # a full collection of all that the imports made stalls the loop for 30 ms
 
     async def _join_cluster(self) -> "ClusterExecutor | None":
         """Only with [cluster] is Temporal's SDK imported."""
@@ -105,17 +106,24 @@ class Daemon:
         counts = f"{running} running, {len(dispatcher.runs) - running} queued"
         return f"paused; {counts}" if dispatcher.paused else counts
 
-    async def _follow_projects(self) -> None:
+    async def _new_trackers(self) -> dict[str, Tracker]:
+        names = [name for name in self.engine.sources if name not in self._trackers]
+        return {name: await Tracker(self.engine, name).load() for name in names}
+
+    def _follow(self, new: dict[str, Tracker]) -> None:
+        for tracker in self._trackers.values():
+            tracker.wake()
+        self._trackers |= new
+        for name, tracker in new.items():
+            self._services.start(f"watcher of {name}", tracker.run)
+
+    async def _drop_trackers(self) -> None:
         engine = self.engine
         for name in self._trackers.keys() - engine.sources.keys():
             del self._trackers[name]
             await self._services.stop(f"watcher of {name}")
             engine.problems = {k: v for k, v in engine.problems.items() if k[1:2] != (name,)}
-        for name in engine.sources:
-            if name not in self._trackers:
-                self._trackers[name] = Tracker(engine, name)
-                self._services.start(f"watcher of {name}", self._trackers[name].run)
-            self.wake(name)
+        engine.dispatcher.start_what_can()
 
     async def _reload_on_change(self) -> None:
         def signature() -> object:
@@ -158,27 +166,7 @@ class Daemon:
             log.warning(engine.problems["config",])
         server = new.server.model_copy(update={"listen": old.server.listen})
         kept = {"state_dir": old.state_dir, "cluster": old.cluster, "server": server}
-        await engine.configure(new.model_copy(update=kept), self.url)
-        await self._follow_projects()
+        await engine.configure(new.model_copy(update=kept))
+        await self._drop_trackers()
+        self._follow(await self._new_trackers())
         log.info("configuration reloaded")
-
-    async def _keep_house(self) -> None:
-        """After runs, and hourly. Sweeping takes at most a fiftieth of the time."""
-        housekeeper, due = Housekeeper(self.engine), asyncio.Event()
-
-        def on_event(event: Event) -> None:
-            if event.run and event.run.state.final:
-                due.set()
-
-        self.engine.journal.listeners.add(on_event)
-        try:
-            while True:
-                began = time.monotonic()
-                try:
-                    await housekeeper.sweep()
-                except (AgentError, OSError, sqlite3.Error) as error:
-                    log.warning("housekeeping failed", error=error)
-                await asyncio.sleep(min(600, 50 * (time.monotonic() - began)))
-                await wait_at_most(due, 3600)
-        finally:
-            self.engine.journal.listeners.discard(on_event)

@@ -72,6 +72,7 @@ class Engine:
         self.sources: dict[str, Source] = {}
         self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
         self._javac_slots = asyncio.Semaphore(2)  # many runs may start at once
+        self._url: str | None = None
         self._republishing: set[int] = set()
 
     @classmethod
@@ -93,7 +94,7 @@ class Engine:
             finally:
                 await database.close()
 
-    async def configure(self, config: Config, url: str | None = None) -> None:
+    async def configure(self, config: Config) -> None:
         """Runs under way keep the configuration that they started with."""
         names = {project.name for project in config.projects}
         self.catalog.projects = {n: v for n, v in self.catalog.projects.items() if n in names}
@@ -101,9 +102,7 @@ class Engine:
             await asyncio.to_thread(self.catalog.load, project)
         self.config = config
         self.slots.resize(config.limits.builds, config.limits.jobs)
-        self.outbox.configure(
-            {p.name: p.notify for p in config.projects}, config.server.public_url or url
-        )
+        self._configure_outbox()
         outputs = [self.state.root, Path("/dev/stdout").resolve(), Path("/dev/stderr").resolve()]
         outputs += [t.folder for project in config.projects for t in project.publish if t.folder]
         mirrors = {name: source.mirror for name, source in self.sources.items()}
@@ -111,6 +110,16 @@ class Engine:
             p.name: Source(p, mirrors.get(p.name) or Mirror(self.state.mirror(p.name)), outputs)
             for p in config.projects
         }
+
+    def serve_at(self, url: str) -> None:
+        """Tell other commands, and the readers of notifications, where the daemon listens."""
+        self._url = url
+        self._configure_outbox()
+        self.state.announce(url=url)
+
+    def _configure_outbox(self) -> None:
+        notifiers = {project.name: project.notify for project in self.config.projects}
+        self.outbox.configure(notifiers, self.config.server.public_url or self._url)
 
     def project(self, name: str) -> Project:
         if project := self.config.project(name):

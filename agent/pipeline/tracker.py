@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Self
 
 import structlog
 
@@ -29,17 +30,17 @@ class Tracker:
     def wake(self) -> None:
         self._woken.set()
 
-    async def load(self) -> None:
+    async def load(self) -> Self:
         """A folder's tags are noted at once, so that one made just after the start is built."""
         await self._engine.database.call(self._tips.load)
         if (origin := self._engine.sources[self._name].origin).git_dir:
             with suppress(AgentError, OSError):  # the first scan reports it
                 variants = self._engine.catalog.projects[self._name]
                 self._tips.note_old_tags(variants.names, origin.url, (await origin.refs()).tags)
+        return self
 
     async def run(self) -> None:
         structlog.contextvars.bind_contextvars(project=self._name)
-        await self.load()
         await all_of(watch.keep_watching(self._plan, self.wake), self._scan_for_ever())
 
     def _plan(self) -> list[watch.Watch]:

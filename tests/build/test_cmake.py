@@ -72,7 +72,7 @@ async def test_rebuilds_are_incremental_and_never_stale(tmp_path):
 
 async def test_what_cmake_found_or_built_earlier_does_not_linger(tmp_path):
     more = """find_path(FOUND v.h PATHS ${CMAKE_SOURCE_DIR} PATH_SUFFIXES new old NO_DEFAULT_PATH)
-        target_include_directories(tiny PRIVATE ${FOUND})
+        include_directories(${FOUND})
         add_subdirectory(more)"""
     project = cmake_project(tmp_path, more)
     extra = "add_library(extra MODULE {} extra.c)"
