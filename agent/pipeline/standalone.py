@@ -63,7 +63,10 @@ async def fulfil(order: Order, see_through: Callable[[Engine, list[Run]], Awaita
         commit = await source.resolve(None)
         if not order.in_place:
             needed = await asyncio.to_thread(_needed_files, order)
-            lacking = await omissions(order.source, await source.tree(commit.id), needed)
+            lacking = await omissions(
+                order.source, await source.tree(commit.id), needed, edits=True
+            )
+            lacking = [f"{each} Or build the folder as it is, with --in-place." for each in lacking]
             variant = replace(variant, warnings=(*variant.warnings, *lacking))
         await asyncio.to_thread(downloads.adopt, order.source, engine.cache)
         # Each config is a variant, so that building one neither wipes nor sweeps away another.

@@ -13,6 +13,7 @@ from agent.pipeline.assembly import Java
 from agent.pipeline.context import Context
 from agent.recipes.catalog import key_of
 from agent.schedule.retry import with_retries
+from agent.source.omissions import omissions
 from agent.source.tree import Tree
 from agent.store import runs
 from agent.tasks import all_of, uninterrupted
@@ -30,7 +31,8 @@ async def execute(ctx: Context) -> None:
             tree = await _fetch_tree(ctx)
         classes = asyncio.ensure_future(assembly.compile_classes(ctx, tree))
         natives = _build_natives(ctx, tree, classes)
-        _, java, results = await all_of(classes, assembly.finish_java(ctx, classes), natives)
+        rest = assembly.finish_java(ctx, classes)
+        results, java, *_ = await all_of(natives, rest, classes, _warn_of_omissions(ctx, tree))
         with ctx.step("package"):
             bundle = await assembly.assemble(ctx, tree, java, results)
         with ctx.step("verify"):
@@ -78,6 +80,12 @@ async def _fetch_tree(ctx: Context) -> Tree:
         log.warning("the snapshot will be retried", delay=round(pause, 3), error=error)
 
     return await with_retries(attempt, ctx.config.retry, 0, on_retry)
+
+
+async def _warn_of_omissions(ctx: Context, tree: Tree) -> None:
+    if (folder := ctx.project.folder) and not ctx.variant.standalone:  # `package` warns earlier
+        words = (*ctx.project.command, *ctx.variant.settings.build_params)
+        ctx.warn(await omissions(folder, tree, words, edits=ctx.source.builds_saves))
 
 
 async def _build_natives(

@@ -105,7 +105,8 @@ SIGNATURES = (
     Signature(
         Cause.PERMANENT,
         "a source does not compile",
-        r"\.\w+:\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]",
+        r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]"
+        r"|(clang|cc|\+\+)[\d-]*: error: (unknown|unrecognized|unsupported|no such file)",
         after=2,
     ),
     Signature(
@@ -127,8 +128,16 @@ SIGNATURES = (
     Signature(
         Cause.TRANSIENT, "a lock was taken", r"Timeout waiting to lock|could not lock config file"
     ),
+    Signature(
+        Cause.PERMANENT,
+        "CMake cannot configure it",
+        r"CMake Error.*\n\s*(Could NOT find |Could not find a package configuration file"
+        r"|Cannot find source file|Parse error|Unknown CMake command|By not providing )",
+        after=3,
+    ),
     Signature(Cause.TRANSIENT, "", r"What went wrong:|CMake Error", after=3),
-    Signature(Cause.TRANSIENT, "", r"(?i:\b(error|fatal)\b[:\]])|^FAILED: ", after=1),
+    Signature(Cause.TRANSIENT, "", r"(?i:\b(error|fatal)\b[:\]])", after=1),
+    Signature(Cause.TRANSIENT, "", r"^FAILED: ", after=3),
 )
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -141,6 +150,7 @@ _NOISE = re.compile(
     re.MULTILINE,
 )
 _TEMPFAIL, _KILLED = 75, 137
+_NOT_RUNNABLE = (126, 127)
 _LINE = 300
 
 
@@ -151,6 +161,8 @@ def diagnose(code: int, output: str) -> BuildError:
     signature, quote = _recognise(text)
     if code == _KILLED:
         signature = SIGNATURES[0]
+    elif code in _NOT_RUNNABLE and not signature.what:
+        signature = Signature(Cause.PERMANENT, "a program is missing", "", "Install it.")
     cause = Cause.TRANSIENT if code == _TEMPFAIL else signature.cause
     reason = f" because {signature.what}" if signature.what and code != _TEMPFAIL else ""
     message = f"The build failed (exit {code}){reason}: {quote or 'it printed nothing'}"

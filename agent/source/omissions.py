@@ -9,19 +9,17 @@ from pathlib import Path
 from agent.source.git import git, git_dir_of
 from agent.source.tree import SYMLINK, Tree, is_under
 
-_REMEDY = "`aar-agent package --in-place` builds the folder as it is"
 
-
-async def omissions(folder: Path, tree: Tree, params: Sequence[str]) -> list[str]:
-    """A warning for each edited submodule, and for each absent file that `params` name."""
+async def omissions(folder: Path, tree: Tree, params: Sequence[str], *, edits: bool) -> list[str]:
+    """Absent files that `params` name; and edited submodules, where `edits` are built."""
     found = await asyncio.to_thread(lambda: list(_absent(folder, tree, params)))
-    for path in tree.snapshot.modules:
+    for path in tree.snapshot.modules if edits else ():
         if git_dir := await asyncio.to_thread(git_dir_of, folder / path):
             status = ("status", "--porcelain", "--ignore-submodules=dirty")
             if (await git(git_dir, *status, tree=folder / path, check=False)).text:
                 found.append(
                     f"The submodule {path} has uncommitted changes, which the snapshot leaves "
-                    f"out. Commit them there; or {_REMEDY}."
+                    f"out. Commit them there."
                 )
     return found
 
@@ -36,12 +34,12 @@ def _absent(folder: Path, tree: Tree, params: Sequence[str]) -> Iterator[str]:
         if is_under(path, ".."):
             yield (
                 f"The build needs {path}, which is outside the source and so not in the "
-                f"snapshot. Write an absolute path; or {_REMEDY}."
+                f"snapshot. Write an absolute path."
             )
         elif not (tree.holds(path) or _is_behind_a_link(path, tree)):
             yield (
                 f"The build seems to need {path}, which is ignored or not committed and so not "
-                f"in the snapshot. Add it to git; or {_REMEDY}."
+                f"in the snapshot. Add it to git."
             )
 
 

@@ -196,6 +196,12 @@ async def test_mistakes_in_the_source_are_named(project, files, keys, message):
     assert message in (await project.run()).error
 
 
+async def test_an_ignored_file_that_the_parameters_name_is_pointed_out(project):
+    project.commit({".gitignore": "local.h", "local.h": ""})
+    project.settings(build_params=["-DLOCAL=local.h"])
+    assert "local.h, which is ignored or not committed" in (await project.run()).warnings[0]
+
+
 async def test_a_run_needs_free_space(project):
     project.configure(limits='min_free_disk = "900TB"')
     assert "min_free_disk" in (await project.run()).error
