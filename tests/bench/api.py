@@ -15,6 +15,7 @@ import aiohttp
 import tests.conftest  # noqa: F401 (gives child processes the tests' environment)
 from agent.model import ABIS
 from tests.bench.measuring import SMOKE, scratch
+from tests.support.machine import wait_for
 from tests.support.project import Project
 
 FOLLOWERS = 50
@@ -35,7 +36,8 @@ def measure():
         with project.daemon() as daemon:
             daemon.wait()
             for _ in range(HISTORY):
-                daemon.wait(id=daemon.request("/api/projects/tiny/trigger", {})[0]["id"])
+                daemon.request("/api/projects/tiny/trigger", {})
+                wait_for(lambda: not daemon.request("/api/status")["queue"])
             project.hook(BUSY)
             run = daemon.wait("running", commit=project.commit())
             times, received = asyncio.run(_under_load(project, daemon.url, run["id"]))
