@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -123,14 +124,17 @@ async def text(request: web.Request) -> web.StreamResponse:
     )
     response.content_length = None if query.follow else end - offset
     await response.prepare(request)
+    caught_up = False
     while offset < end and request.method == "GET":
         # Asked before the size, so that no last line is missed.
         complete = not query.follow or _is_complete(run, log.name, log.attempt)
         if (ready := min(_size(path), end) - offset) > 0:
-            chunk = await asyncio.to_thread(_read, path, offset, min(ready, _CHUNK))
+            read = partial(_read, path, offset, min(ready, _CHUNK))
+            # What was just written is still in memory, and a thread would cost more than it saves.
+            chunk = read() if caught_up else await asyncio.to_thread(read)
             await response.write(chunk)
             offset += len(chunk)
-        if ready <= _CHUNK and offset < end:
+        if caught_up := ready <= _CHUNK and offset < end:
             if complete or request.transport is None or request.app[CLOSING].is_set():
                 break
             await asyncio.sleep(_PAUSE)

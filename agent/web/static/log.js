@@ -89,7 +89,7 @@ export class LogView {
     if (!answer.ok) throw new Error(answer.statusText);
     this.size = Number(answer.headers.get("X-Log-Size"));
     this.complete = answer.headers.get("X-Log-Complete") === "true";
-    const size = this.size < 1e6 ? `${(this.size / 1e3).toFixed(1)} kB` : `${(this.size / 1e6).toFixed(1)} MB`;
+    const size = formatSize(this.size);
     byId("log-state").textContent = this.complete ? size : `live · ${size}`;
     const bytes = new Uint8Array(await answer.arrayBuffer());
     return { bytes, start: Number(answer.headers.get("X-Log-Offset")) };
@@ -138,6 +138,11 @@ export class LogView {
     }
     return block;
   }
+}
+
+function formatSize(bytes) {
+  if (bytes < 1e3) return `${bytes} B`;
+  return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
 
 function wholeLinesFrom(bytes) {
