@@ -114,8 +114,8 @@ def test_a_log_of_100_mb_opens_at_its_first_error_and_only_a_window_is_fetched(b
         page.on("response", lambda reply: fetched.append(reply.headers.get("content-length", 0)))
         page.goto("/runs/1")
         log, error = page.locator("#log"), page.locator("#first-error")
-        log.scroll_into_view_if_needed()
         expect(error).to_have_text("a.c:1:1: error: the first")
+        log.scroll_into_view_if_needed()
         expect(error).to_be_in_viewport()
         expect(page.locator("#log-state")).to_have_text("101.1 MB")
 

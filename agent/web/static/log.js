@@ -13,6 +13,7 @@ export class LogView {
     byId("log-top").onclick = () => this.enqueue(() => this.jump(0));
     byId("log-end").onclick = () => this.enqueue(() => this.jump(null));
     byId("log-error").onclick = () => this.enqueue(() => this.open());
+    byId("viewer").firstElementChild.onclick = () => this.box.scrollIntoView({ block: "nearest" });
     this.box.onscroll = () => this.tick();
     setInterval(() => this.tick(), POLL_MS);
   }
