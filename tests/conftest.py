@@ -28,7 +28,10 @@ os.environ.update(
     GIT_COMMITTER_NAME="Test",
     GIT_COMMITTER_EMAIL="test@example.org",
 )
-for name in ("PYTHONDONTWRITEBYTECODE", "ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_SDK_ROOT"):
+for name in (
+    *("PYTHONDONTWRITEBYTECODE", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"),
+    *("ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_SDK_ROOT"),
+):
     os.environ.pop(name, None)
 
 
