@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
+from agent.web.openapi import document
 from tests.config import reference, schemas
-from tests.verify import test_docs as gate
+from tests.verify import rule_list
 
 ROOT = Path(__file__).parent.parent
 MARK = "<!-- The rest is generated: make docs -->\n"
@@ -25,7 +26,8 @@ FILES = {
     "agent/config/schemas/agent.schema.json": lambda _: _json(schemas.agent_schema()),
     "agent/config/schemas/settings.schema.json": lambda _: _json(schemas.settings_schema()),
     "docs/configuration.md": lambda path: _page(path, MARK, reference.key_tables),
-    "docs/gate.md": lambda path: _page(path, gate.MARK, gate.generated),
+    "docs/openapi.json": lambda _: json.dumps(document(), indent=1) + "\n",
+    "docs/gate.md": lambda path: _page(path, MARK, rule_list.generated),
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The commands: the only code that prints or exits."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -39,7 +40,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        gc.disable()  # imports make no garbage, and searching them for it takes a tenth of the time
         module = importlib.import_module(f"agent.cli.{_MODULES[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import logging
-import shutil
 import signal
 import sys
 from typing import TextIO, cast
@@ -11,6 +10,7 @@ from typing import TextIO, cast
 import structlog
 
 from agent import logs
+from agent.cli.live import Block
 from agent.cli.report import progress_lines
 from agent.model import Run
 from agent.pipeline.engine import Engine
@@ -26,27 +26,19 @@ class Foreground(io.TextIOBase):
     """Standard error, with the log scrolling above a block of progress lines."""
 
     def __init__(self) -> None:
-        self._shown: list[str] = []
+        self._block = Block(sys.stderr)
         logs.configure(cast(TextIO, self), logging.WARNING if self.isatty() else logging.INFO)
 
     def isatty(self) -> bool:
         return sys.stderr.isatty()
 
     def write(self, text: str) -> int:
-        self._draw(self._shown, text)
+        self._block.write_above(text)
         return len(text)
-
-    def _draw(self, lines: list[str], above: str = "") -> None:
-        erase = f"\x1b[{len(self._shown)}F\x1b[J" if self._shown else ""
-        self._shown = lines
-        sys.stderr.write(erase + above + "".join(f"{line}\n" for line in lines))
-        sys.stderr.flush()
 
     async def _animate(self, runs: list[Run]) -> None:
         while self.isatty():
-            columns, rows = shutil.get_terminal_size()
-            lines = [line[: columns - 1] for run in runs for line in progress_lines(run)]
-            self._draw(lines[: rows - 1])
+            self._block.draw([line for run in runs for line in progress_lines(run)])
             await asyncio.sleep(0.1)
 
     async def see_through(self, engine: Engine, runs: list[Run]) -> None:
@@ -62,7 +54,7 @@ class Foreground(io.TextIOBase):
                 await engine.dispatcher.wait(run.id)
         finally:
             await cancel_and_wait([animation])
-            self._draw([])
+            self._block.draw([])
         if engine.journal.failure:
             return
         await engine.journal.flush()

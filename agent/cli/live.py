@@ -8,15 +8,19 @@ from typing import TextIO
 class Block:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._height = 0
+        self._shown: list[str] = []
 
     def draw(self, lines: Sequence[str]) -> None:
         """Lines are cut to the screen, since one that wrapped could not be erased."""
-        if not self._stream.isatty():
-            return
-        columns, rows = shutil.get_terminal_size()
-        shown = [line[: columns - 1] for line in lines[: rows - 1]]
-        erase = f"\x1b[{self._height}F\x1b[J" if self._height else ""
-        self._height = len(shown)
-        self._stream.write(erase + "".join(f"{line}\n" for line in shown))
+        if self._stream.isatty():
+            columns, rows = shutil.get_terminal_size()
+            self._show("", [line[: columns - 1] for line in lines[: rows - 1]])
+
+    def write_above(self, text: str) -> None:
+        self._show(text, self._shown)
+
+    def _show(self, above: str, lines: list[str]) -> None:
+        erase = f"\x1b[{len(self._shown)}F\x1b[J" if self._shown else ""
+        self._shown = lines
+        self._stream.write(erase + above + "".join(f"{line}\n" for line in lines))
         self._stream.flush()

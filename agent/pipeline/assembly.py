@@ -9,7 +9,7 @@ from agent import files, package
 from agent.config.pom import Dependency
 from agent.config.problems import read_text
 from agent.errors import PackageError
-from agent.model import AbiResult, Blob, Coordinates
+from agent.model import AbiResult, Coordinates
 from agent.package import Blueprint, Classes
 from agent.pipeline import version
 from agent.pipeline.context import Context
@@ -66,11 +66,6 @@ async def finish_java(ctx: Context, compiling: Awaitable[Java]) -> Java:
         if not (java.blueprint.coordinates.is_snapshot or java.packager):
             javadoc = await package.javadoc_jar(java.blueprint, ctx.cache)
     return replace(java, desktop=desktop, javadoc=javadoc)
-
-
-async def jni_headers(ctx: Context, java: Java) -> dict[str, Blob]:
-    headers = files.files_under(java.classes.jni_headers)
-    return await asyncio.to_thread(lambda: {n: ctx.cache.add_blob(p) for n, p in headers.items()})
 
 
 async def _blueprint(ctx: Context, tree: Tree) -> Blueprint:

@@ -6,11 +6,10 @@ import structlog
 
 from agent import files
 from agent.errors import AgentError, SourceError, TransientBuildError
-from agent.model import AbiResult, AbiStatus, State, now
+from agent.model import AbiStatus, State, now
 from agent.pipeline import assembly, gate, publishing
-from agent.pipeline.abis import build_abis, request_for
-from agent.pipeline.assembly import Java
 from agent.pipeline.context import Context
+from agent.pipeline.natives import build_natives
 from agent.recipes.catalog import key_of
 from agent.schedule.retry import with_retries
 from agent.source.omissions import omissions
@@ -30,7 +29,7 @@ async def execute(ctx: Context) -> None:
             _check_disk(ctx)
             tree = await _fetch_tree(ctx)
         classes = asyncio.ensure_future(assembly.compile_classes(ctx, tree))
-        natives = _build_natives(ctx, tree, classes)
+        natives = build_natives(ctx, tree, classes)
         rest = assembly.finish_java(ctx, classes)
         results, java, *_ = await all_of(natives, rest, classes, _warn_of_omissions(ctx, tree))
         with ctx.step("package"):
@@ -86,15 +85,3 @@ async def _warn_of_omissions(ctx: Context, tree: Tree) -> None:
     if (folder := ctx.project.folder) and not ctx.variant.standalone:  # `package` warns earlier
         words = (*ctx.project.command, *ctx.variant.settings.build_params)
         ctx.warn(await omissions(folder, tree, words, edits=ctx.source.builds_saves))
-
-
-async def _build_natives(
-    ctx: Context, tree: Tree, java: asyncio.Future[Java]
-) -> dict[str, AbiResult]:
-    layout = ctx.variant.layout
-    roots = (*layout.java, *(layout.desktop_java or ()))
-    inputs = await asyncio.to_thread(
-        tree.inputs, ctx.project.ignore, roots, ctx.source.is_settings_file
-    )
-    headers = await assembly.jni_headers(ctx, await java) if layout.jni_headers else None
-    return await build_abis(ctx, [request_for(ctx, tree, inputs, a, headers) for a in ctx.run.abis])

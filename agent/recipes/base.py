@@ -27,7 +27,8 @@ class Layout:
     java: tuple[str, ...] = ()
     desktop_java: tuple[str, ...] | None = None  # where those roots differ
     version_file: str | None = None
-    jni_headers: bool = False
+    jni_headers: bool = False  # the native build is given those of our javac
+    own_jni_headers: bool = False  # it generates them itself
     pom: Pom
     dependencies: tuple[Dependency, ...] = ()
 

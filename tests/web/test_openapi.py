@@ -1,4 +1,4 @@
-"""`python -m tests.web.test_openapi` writes docs/openapi.json anew."""
+"""`make docs` writes docs/openapi.json anew."""
 
 import json
 import re
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import jsonschema
 
-from agent.web.openapi import document
 from agent.web.server import ROUTES
 from tests.web.conftest import BEARER
 
@@ -44,7 +43,3 @@ async def test_the_file_is_what_is_served_and_replies_keep_to_it(site):
                 if not reply.ok:
                     refused.add(path.rpartition("/")[2])
     assert refused == {"refused.aar", "cancel", "{project}"}
-
-
-if __name__ == "__main__":
-    FILE.write_text(json.dumps(document(), indent=1) + "\n")

@@ -46,8 +46,7 @@ class OnnxRuntimeRecipe(Recipe):
             java=java,
             desktop_java=desktop_java if project.desktop else None,
             version_file=None if project.version else project.version_file or "VERSION_NUMBER",
-            # build.py makes its own. Ours tell whether a Java edit concerns the JNI library.
-            jni_headers=bool(java),
+            own_jni_headers=bool(java),
             pom=upstream.pom(params).model_copy(
                 update={key: getattr(project.pom, key) for key in own_pom}
             ),
