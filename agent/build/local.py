@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from functools import partial
 
 from agent.build import results
@@ -22,6 +23,8 @@ from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from agent.units import format_duration
+
+_LACKS_SOMETHING = re.compile(r"(?i)not found|not find|unable to find|undefined symbol")
 
 
 class LocalExecutor:
@@ -114,7 +117,8 @@ class LocalExecutor:
         )
         try:
             outputs = await recipe_named(request.recipe).build(job)
-        except BuildError as error:  # a makeshift toolchain is the likeliest cause
-            error.args = (" ".join([str(error), *tools.warnings]),)
+        except BuildError as error:
+            if _LACKS_SOMETHING.search(str(error)):  # a makeshift toolchain may be why
+                error.args = (" ".join([str(error), *tools.warnings]),)
             raise
         return await results.collect(self._cache, request.abi, outputs, tools)

@@ -1,4 +1,4 @@
-"""Holds docs/gate.md to the code. `make docs` rewrites its tables."""
+"""The tables of docs/gate.md, from the code."""
 
 from agent.verify import aar, archive, elf
 from agent.verify.rules import all_rules
