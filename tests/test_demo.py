@@ -49,7 +49,7 @@ def test_the_demo_overwrites_nothing(tmp_path):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_works_installed_outside_the_checkout(tmp_path, origin, monkeypatch):
     monkeypatch.delenv("PYTHONPATH")
-    url = f"git+{ROOT.as_uri()}"
+    url = f"git+{ROOT.as_uri()}".replace("//", "//localhost", 1)  # older pips want a host
     if origin == "wheel":
         sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()

@@ -6,13 +6,15 @@ import shutil
 import signal
 import subprocess
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from agent.model import ABIS
+from agent.schedule import retry
 from tests.support.machine import AGENT, need, sh, wait_for, write
-from tests.support.project import Project
+from tests.support.project import Project, git, repository
 from tests.support.receiver import Receiver
 
 
@@ -200,6 +202,20 @@ async def test_an_ignored_file_that_the_parameters_name_is_pointed_out(project):
     project.commit({".gitignore": "local.h", "local.h": ""})
     project.settings(build_params=["-DLOCAL=local.h"])
     assert "local.h, which is ignored or not committed" in (await project.run()).warnings[0]
+
+
+async def test_a_submodule_that_is_away_for_a_moment_is_fetched_again(project, monkeypatch):
+    async def bring_back(_seconds):
+        away.rename(library)
+
+    library = repository(project.root / "library", {"f": ""})
+    project.git("submodule", "add", library, "lib")
+    project.commit({})
+    git(project.root, "clone", "--bare", project.source, "bare")
+    project.configure(source="bare")
+    away = library.rename(project.root / "away")
+    monkeypatch.setattr(retry, "AsyncRetrying", partial(retry.AsyncRetrying, sleep=bring_back))
+    assert ((await project.run()).state, away.exists()) == ("succeeded", False)
 
 
 async def test_a_run_needs_free_space(project):
