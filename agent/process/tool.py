@@ -55,7 +55,9 @@ async def run(
             source.seek(0)
         child = spawn(argv, cwd, inherited() | dict(env or {}), source, out, err)
         try:
-            code = await asyncio.wait_for(exit_of(child), timeout)
+            # Not wait_for, which in Python 3.11 drops a cancel that comes as the child exits.
+            async with asyncio.timeout(timeout):
+                code = await exit_of(child)
         except TimeoutError:
             raise ToolError(f"{name} did not finish within {timeout:g} s.") from None
         finally:

@@ -164,3 +164,16 @@ async def test_helpers_fail_with_their_cause():
         await tool.run(["no-such-tool"])
     with pytest.raises(ToolError, match="did not finish"):
         await tool.run(["sleep", "600"], timeout=0.05)
+
+
+async def test_a_cancel_that_meets_the_helpers_exit_is_not_lost(monkeypatch):
+    async def exit_of(child):
+        code = child.wait()
+        asyncio.get_running_loop().call_soon(task.cancel)
+        await asyncio.sleep(0)
+        return code
+
+    monkeypatch.setattr(tool, "exit_of", exit_of)
+    task = asyncio.create_task(tool.run(["true"]))
+    await asyncio.wait([task])
+    assert task.cancelled()
