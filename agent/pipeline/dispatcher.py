@@ -139,6 +139,8 @@ class Dispatcher:
         del self._tasks[record.run.id]
         verdict = self._verdicts.pop(record.run.id, None)
         error = verdict if task.cancelled() else task.exception()
+        if task.cancelled() and not (verdict or self.stopped):  # or it would restart for ever
+            error = RuntimeError("the run was cancelled by nobody")
         if isinstance(error, Stopped):
             self._finish(record, error.state, error.reason)
         elif error:

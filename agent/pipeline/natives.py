@@ -40,7 +40,8 @@ async def build_natives(ctx: Context, tree: Tree, java: Awaitable[Java]) -> dict
 
 
 async def _headers(ctx: Context, java: Awaitable[Java]) -> dict[str, Blob]:
-    headers = files.files_under((await java).classes.jni_headers)
+    # Shielded: others await it too, and would take its cancellation for that of the run.
+    headers = files.files_under((await asyncio.shield(java)).classes.jni_headers)
     return await asyncio.to_thread(lambda: {n: ctx.cache.add_blob(p) for n, p in headers.items()})
 
 
