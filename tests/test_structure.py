@@ -2,8 +2,10 @@
 
 import ast
 import re
+import sys
 
 from tests.conftest import ROOT
+from tests.support.machine import sh
 
 ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
 # The first column of the page's table of parts, from top to bottom.
@@ -43,3 +45,14 @@ def test_links_in_the_docs_lead_somewhere():
     links = [(p, to) for p in pages for to in re.findall(r"\]\((?!http)([^)#]+)", p.read_text())]
     assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []
     assert {page.name for page in pages[1:]} <= {to.removeprefix("docs/") for _, to in links}
+
+
+def test_every_file_that_defines_a_test_is_collected():
+    listing = sh(sys.executable, "-m", "pytest", "--collect-only", "-q", cwd=ROOT)
+    collected = set(re.findall(r"^(\S+\.py)::", listing, re.MULTILINE))
+    written = {
+        str(path.relative_to(ROOT))
+        for path in ROOT.glob("tests/**/*.py")
+        if re.search(r"^ *(async )?def test_", path.read_text(), re.MULTILINE)
+    }
+    assert written - collected == set()

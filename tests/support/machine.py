@@ -34,7 +34,7 @@ def reference(name):
     """A file of the third-party reference material, which is not part of this repository."""
     folder = os.environ.get("AAR_TEST_REFERENCE")
     if not folder:
-        pytest.skip("AAR_TEST_REFERENCE is not set")
+        missing("AAR_TEST_REFERENCE, the folder of reference files,")
     return Path(need(str(Path(folder).resolve() / name)))
 
 
