@@ -9,6 +9,10 @@ from structlog.typing import EventDict, Processor
 
 from agent import redact
 
+# For those who wait. These lines show on a terminal too, where others of their level do not.
+progress = logging.getLogger("agent.progress")
+progress.setLevel(logging.INFO)
+
 
 def configure(stream: TextIO = sys.stderr, level: int = logging.INFO) -> None:
     readable = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)

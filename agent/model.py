@@ -78,6 +78,14 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class UnusedModules:
+    """Submodules that a snapshot may leave empty, in a tree that has a certain file."""
+
+    paths: tuple[str, ...] = ()
+    if_tree_has: str = ""
+
+
+@dataclass(frozen=True)
 class Toolchain:
     """What built an ABI."""
 

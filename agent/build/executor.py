@@ -18,6 +18,8 @@ class Observer(Protocol):
 
     def started(self, worker: str | None = None) -> None: ...
 
+    def warn(self, warning: str) -> None: ...
+
 
 class Executor(Protocol):
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:

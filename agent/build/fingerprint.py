@@ -17,31 +17,41 @@ VARIABLES = (
     *("ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "JAVA_HOME", "QNN_HOME"),
     *("VCPKG_INSTALLATION_ROOT", "RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
 )
+Setup = dict[str, str]  # a hash of each input, by the name that a log gives it
 
 
-def setup_of(request: AbiRequest, tools: Tools) -> str:
+def setup_of(request: AbiRequest, tools: Tools) -> Setup:
     """What a build folder remembers: when this changes, the folder is wiped. Blocks."""
     words = [*request.command, *request.params, str(request.toolchain_file or "")]
-    return files.digest(
-        [request.recipe, request.abi, request.command, request.params, request.config],
-        [request.cmake_dir, request.min_sdk, request.version_id, request.ops_config is None],
-        [
-            request.snapshot.attributes,
-            request.sdk,
-            request.qnn,
-            request.jni_headers is None,
-            tools.toolchain.identity,
-        ],
-        {name: os.environ.get(name) for name in (*VARIABLES, *request.env)},
-        {str(path): _content_of(path) for word in words for path in _paths_in(word)},
-    )
+    inputs = {
+        "`recipe`": request.recipe,
+        "the ABI": request.abi,
+        "`command`": request.command,
+        "`cmake_dir`": request.cmake_dir,
+        "`build_params`": request.params,
+        "`config`": request.config,
+        "`android_min_sdk_version`": request.min_sdk,
+        "`upstream_build`": request.upstream_build,
+        "`sdk`": request.sdk,
+        "`qnn`": request.qnn,
+        "the use of an operator configuration": request.ops_config is not None,
+        "the use of JNI headers": request.jni_headers is not None,
+        "the version file": request.version_id,
+        "a .gitattributes file": request.snapshot.attributes,
+        "the toolchain": tools.toolchain.identity,
+        **tools.inputs,
+        **{f"the variable {name}": os.environ.get(name) for name in (*VARIABLES, *request.env)},
+        **{f"the file {path}": _content_of(path) for word in words for path in _paths_in(word)},
+    }
+    return {name: files.digest(value) for name, value in inputs.items() if value is not None}
 
 
-def fingerprint(request: AbiRequest, setup: str) -> str:
+def fingerprint(request: AbiRequest, setup: Setup) -> str:
     """Equal fingerprints promise equal results."""
     headers = {name: blob.sha256 for name, blob in (request.jni_headers or {}).items()}
     names = [__version__, request.project, request.variant]
-    return files.digest(names, setup, request.inputs, request.ops_config, headers)
+    commit = request.snapshot.commit if request.names_commit else None
+    return files.digest(names, setup, request.inputs, request.ops_config, headers, commit)
 
 
 def _paths_in(word: str) -> list[Path]:

@@ -8,7 +8,7 @@ from functools import partial
 from agent.build import results
 from agent.build.commands import Commands, compiler_cache
 from agent.build.executor import Observer
-from agent.build.fingerprint import fingerprint, setup_of
+from agent.build.fingerprint import Setup, fingerprint, setup_of
 from agent.build.workspace import Workspace
 from agent.errors import BuildError, TransientBuildError
 from agent.model import AbiResult
@@ -69,8 +69,8 @@ class LocalExecutor:
             await asyncio.to_thread(self._remember, request, setup, result)
             return result
 
-    async def _look_up(self, request: AbiRequest) -> tuple[Tools, str, AbiResult | None]:
-        def look() -> tuple[Tools, str, AbiResult | None]:
+    async def _look_up(self, request: AbiRequest) -> tuple[Tools, Setup, AbiResult | None]:
+        def look() -> tuple[Tools, Setup, AbiResult | None]:
             tools = recipe_named(request.recipe).tools(request)
             setup = setup_of(request, tools)
             if request.clean or request.in_place:
@@ -80,19 +80,25 @@ class LocalExecutor:
         async with self._looking:  # side by side, they would only fight over the interpreter
             return await asyncio.to_thread(look)
 
-    def _remember(self, request: AbiRequest, setup: str, result: AbiResult) -> None:
+    def _remember(self, request: AbiRequest, setup: Setup, result: AbiResult) -> None:
         # An outside file that changed during the build may or may not be in the result.
         steady = setup == setup_of(request, recipe_named(request.recipe).tools(request))
         if steady and not request.in_place:
             results.remember(self._cache, fingerprint(request, setup), result)
 
     async def _build(
-        self, space: Workspace, tools: Tools, setup: str, ticket: Ticket, observer: Observer
+        self, space: Workspace, tools: Tools, setup: Setup, ticket: Ticket, observer: Observer
     ) -> AbiResult:
         request, log = space.request, observer.log
-        await space.prepare(Mirror(self._state.mirror(request.project)), self._cache, setup)
+        await space.prepare(Mirror(self._state.mirror(request.project)), self._cache, setup, log)
+        warnings: list[str] = []
+
+        def warn(warning: str) -> None:
+            warnings.append(warning)
+            observer.warn(warning)
+
         for warning in tools.warnings:
-            log.note(f"aar-agent: {warning}")
+            warn(warning)
         env = compiler_cache(request, space.root, self._state.root / "ccache")
         env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
         commands = Commands(space.source, env, log, request.silence, request.grace)
@@ -112,6 +118,7 @@ class LocalExecutor:
             jobs=self._slots.claim_jobs(ticket, request.halvings),
             cache=self._cache,
             log=log,
+            warn=warn,
             run=commands.run,
             run_pooled=run_pooled,
         )
@@ -121,4 +128,4 @@ class LocalExecutor:
             if _LACKS_SOMETHING.search(str(error)):  # a makeshift toolchain may be why
                 error.args = (" ".join([str(error), *tools.warnings]),)
             raise
-        return await results.collect(self._cache, request.abi, outputs, tools)
+        return await results.collect(self._cache, request.abi, outputs, tools, warnings)

@@ -41,12 +41,15 @@ def remember(cache: Cache, key: str, result: AbiResult) -> None:
     files.write_atomically(cache.root / "results" / key, _adapter().dump_json(result))
 
 
-async def collect(cache: Cache, abi: str, outputs: Outputs, tools: Tools) -> AbiResult:
+async def collect(
+    cache: Cache, abi: str, outputs: Outputs, tools: Tools, warnings: list[str]
+) -> AbiResult:
+    """`warnings` are those of the build, to which stripping may add."""
+
     def store(group: dict[str, Path]) -> dict[str, Blob]:
         return {name: cache.add_blob(path) for name, path in sorted(group.items())}
 
     result = AbiResult(abi, tools.toolchain, {})
-    warnings = [*tools.warnings, *outputs.warnings]
     for name, path in sorted(outputs.libraries.items()):
         stripped = await _strip(cache, path, tools, warnings)
         result.libraries[name] = stripped.libraries["file"]

@@ -1,18 +1,25 @@
 """One ABI's private checkout and build folder, which last from build to build."""
 
 import asyncio
+import json
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import structlog
+
 from agent import files
+from agent.build.fingerprint import Setup
 from agent.model import Blob
+from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
 from agent.source.checkout import check_out
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 from agent.tasks import uninterrupted
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -36,19 +43,33 @@ class Workspace:
     def jni_headers(self) -> Path | None:
         return None if self.request.jni_headers is None else self.root / "jni-headers"
 
-    async def prepare(self, mirror: Mirror, cache: Cache, setup: str) -> None:
+    async def prepare(self, mirror: Mirror, cache: Cache, setup: Setup, output: BuildLog) -> None:
         """CMake remembers old values, so a new `setup` starts from nothing."""
-        stamp, setup = self.root / "setup", files.digest(setup, self.source, self.build_dir)
-        known = stamp.read_text() if stamp.exists() else None
-        wipe = self.request.clean or known != setup
-        # In place, a folder that upstream's script left is as good as one of ours.
-        adopted = self.request.in_place and known is None and not self.request.clean
-        if wipe:
+        stamp = self.root / "setup"
+        setup = setup | {"the place of its folders": files.digest(self.source, self.build_dir)}
+        reason = self._reason_to_wipe(stamp, setup)
+        if reason:
+            if self.build_dir.exists():
+                output.note(f"aar-agent: emptying the build folder, because {reason}")
+                log.info("emptying the build folder", because=reason)
             files.remove(stamp)
         if not self.request.in_place:
-            await check_out(mirror, self.request.snapshot, self.source, pristine=wipe)
-        await uninterrupted(asyncio.to_thread(self._reset, cache, wipe and not adopted))
-        files.write_atomically(stamp, setup.encode())
+            await check_out(mirror, self.request.snapshot, self.source, pristine=bool(reason))
+        await uninterrupted(asyncio.to_thread(self._reset, cache, bool(reason)))
+        files.write_atomically(stamp, json.dumps(setup).encode())
+
+    def _reason_to_wipe(self, stamp: Path, setup: Setup) -> str | None:
+        if self.request.clean:
+            return "this is a clean build"
+        try:
+            known = dict(json.loads(stamp.read_bytes()))
+        except FileNotFoundError:
+            # In place, a folder that upstream's script left is as good as one of ours.
+            return None if self.request.in_place else "there is no record of how it was set up"
+        except (TypeError, ValueError):
+            return "another version of aar-agent set it up"
+        changed = [name for name in setup | known if setup.get(name) != known.get(name)]
+        return f"{' and '.join(changed)} changed" if changed else None
 
     def _reset(self, cache: Cache, wipe: bool) -> None:
         if wipe:

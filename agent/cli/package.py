@@ -61,7 +61,7 @@ def _path_option(flag: str, text: str, variable: str | None = None) -> Callable[
 
 
 @click.command(cls=_AsArgparse)
-@_path_option("--android_sdk_path", "The Android SDK.", "ANDROID_HOME")
+@_path_option("--android_sdk_path", "The Android SDK, which only Gradle needs.", "ANDROID_HOME")
 @_path_option("--android_ndk_path", "The Android NDK.", "ANDROID_NDK_HOME")
 @_path_option("--qnn_path", "The QNN SDK, for --use_qnn.", "QNN_HOME")
 @_path_option("--build_dir", f"Where all output goes.  [default: SOURCE/{DEFAULT_BUILD_DIR}]")
@@ -75,6 +75,12 @@ def _path_option(flag: str, text: str, variable: str | None = None) -> Callable[
     default="auto",
     help="gradle runs upstream's Gradle build, which auto does only for telemetry.",
 )
+@click.option(
+    "--upstream-build",
+    is_flag=True,
+    help="Run build.py without the agent's CMake hook: with Gradle, and compiling the tests.",
+)
+@click.option("--no-compiler-cache", is_flag=True, help="Do not compile through ccache or sccache.")
 @click.option(
     "--allow",
     multiple=True,
@@ -99,7 +105,7 @@ def package(as_json: bool, **flags: Any) -> None:
     version.
     """
     settings, warnings = _settings(flags)
-    project = _project(flags)
+    project = _project(flags, settings)
     order = Order(
         project=project,
         settings=settings,
@@ -134,19 +140,15 @@ def _limits(flags: dict[str, Any]) -> Limits:
         raise UsageError(f"--{flag}: write a time above zero, such as 90m or 8h.") from None
 
 
-def _project(flags: dict[str, Any]) -> Project:
+def _project(flags: dict[str, Any], settings: Settings) -> Project:
     source = flags["source"] or Path.cwd()
     if not (source / BUILD_PY).is_file():
         raise UsageError(
             f"{source} has no {BUILD_PY}. Run this at the top of an ONNX Runtime tree, "
             "or name one with --source."
         )
-    for kind, variable in (("sdk", "ANDROID_HOME"), ("ndk", "ANDROID_NDK_HOME")):
-        if not flags[f"android_{kind}_path"]:
-            raise UsageError(
-                f"The Android {kind.upper()} is required. "
-                f"Give --android_{kind}_path, or set {variable}."
-            )
+    # Whoever asks build.py for ccache has a cache folder of their own, which ours would replace.
+    own_cache = "--use_cache" in settings.build_params or os.getenv("ORT_BUILD_WITH_CACHE") == "1"
     allowances = map(parse_allowance, flags["allow"])
     project = Project(
         name="onnxruntime",
@@ -154,7 +156,8 @@ def _project(flags: dict[str, Any]) -> Project:
         recipe="onnxruntime",
         trigger="save",
         packager=flags["packager"],
-        compiler_cache=False,  # as with the script, --use_cache in build_params asks for one
+        upstream_build=flags["upstream_build"],
+        compiler_cache=not (flags["no_compiler_cache"] or own_cache),
         allow=tuple(Allow(rule=a.rule, path=a.path, symbol=a.symbol) for a in allowances),
     )
     folders = {"sdk": "android_sdk_path", "ndk": "android_ndk_path", "qnn": "qnn_path"}

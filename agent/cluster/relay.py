@@ -36,6 +36,10 @@ class Relay:
         self.log.note(f"aar-agent: building on the worker {self._worker}")
         self._news.set()
 
+    def warn(self, warning: str) -> None:
+        """The daemon's run learns of it from the result."""
+        self.log.note(f"aar-agent: {warning}")
+
     def close(self) -> None:
         self.log.close()
         self._closed = True

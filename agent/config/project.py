@@ -106,6 +106,9 @@ class Project(Model):
     packager: Literal["auto", "builtin", "gradle"] = "auto"
     """For the `onnxruntime` recipe: `gradle` runs upstream's Gradle build, which `auto` does
     only for a tree that builds with telemetry."""
+    upstream_build: bool = False
+    """For the `onnxruntime` recipe: run build.py without the agent's CMake hook. Each ABI's build
+    then runs Gradle, compiles the tests, and recompiles most of the tree for each commit."""
 
     java: Some[SourcePath] | None = None
     """Java source roots. These paths, and those down to `jars`, are inside the source."""
@@ -203,11 +206,11 @@ class Project(Model):
             raise ValueError(f'the {recipe} recipe runs none; remove it, or set recipe = "command"')
         return value
 
-    @field_validator("cmake_dir", "qnn", "packager")
+    @field_validator("cmake_dir", "qnn", "packager", "upstream_build")
     @classmethod
     def _only_for_its_recipe(cls, value: Any, info: ValidationInfo) -> Any:
         recipe = "cmake" if info.field_name == "cmake_dir" else "onnxruntime"
-        if value not in (None, "auto", ".") and info.data.get("recipe", recipe) != recipe:
+        if value not in (None, False, "auto", ".") and info.data.get("recipe", recipe) != recipe:
             raise ValueError(f"only the {recipe} recipe uses this; remove it")
         return value
 

@@ -28,6 +28,7 @@ def request_for(
 ) -> AbiRequest:
     project, variant, limits = ctx.project, ctx.variant, ctx.config.limits
     standalone = variant.standalone
+    released = ctx.run.clean or bool(standalone and standalone.tagged)
     return AbiRequest(
         run_id=ctx.run.id,
         project=project.name,
@@ -46,6 +47,8 @@ def request_for(
         min_sdk=variant.settings.android_min_sdk_version,
         ops_config=variant.ops_config,
         ops_path=variant.settings.include_ops_by_config if standalone else None,
+        upstream_build=project.upstream_build,
+        names_commit=variant.layout.names_releases and released,
         env=project.env,
         ndk=project.ndk,
         sdk=project.sdk,
@@ -108,6 +111,11 @@ class _Attempt:
         self.since = time.monotonic()
         self.ctx.save()
         log.info("ABI started", attempt=self.number, **({"worker": worker} if worker else {}))
+
+    def warn(self, warning: str) -> None:
+        self.log.note(f"aar-agent: {warning}")
+        self.ctx.warn([warning])
+        self.ctx.journal.show(self.ctx.run)
 
 
 class _AbiBuild:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from agent.tasks import all_of
 class Java:
     blueprint: Blueprint
     classes: Classes
+    jni_headers: Path
     packager: Packager | None
     desktop: Classes | None = None
     javadoc: Path | None = None
@@ -51,8 +53,18 @@ async def compile_classes(ctx: Context, tree: Tree) -> Java:
         packager = recipe_named(ctx.project.recipe).packager(ctx.variant, tree.holds)
         async with ctx.javac_slots:
             classes = await package.compile_java(blueprint, ctx.cache, fresh=ctx.run.clean)
+            headers = await _headers_only(ctx, blueprint) or classes.jni_headers
         ctx.warn(classes.warnings)
-        return Java(blueprint, classes, packager)
+        return Java(blueprint, classes, headers, packager)
+
+
+async def _headers_only(ctx: Context, blueprint: Blueprint) -> Path | None:
+    """Java that the project's own tools compile may be beyond our javac. That is no error."""
+    if roots := ctx.variant.layout.jni_header_roots:
+        with suppress(PackageError):
+            sources = replace(blueprint, java=roots)
+            return (await package.compile_java(sources, ctx.cache, fresh=ctx.run.clean)).jni_headers
+    return None
 
 
 async def finish_java(ctx: Context, compiling: Awaitable[Java]) -> Java:
@@ -70,7 +82,8 @@ async def finish_java(ctx: Context, compiling: Awaitable[Java]) -> Java:
 
 async def _blueprint(ctx: Context, tree: Tree) -> Blueprint:
     project, layout, settings = ctx.project, ctx.variant.layout, ctx.variant.settings
-    wanted = [*layout.java, *(layout.desktop_java or ()), *project.proguard, *project.jars]
+    wanted = [*layout.java, *(layout.desktop_java or ()), *layout.jni_header_roots]
+    wanted += [*project.proguard, *project.jars]
     single = (project.headers, project.assets, project.manifest, layout.version_file)
     folder = await tree.export([*wanted, *filter(None, single)], ctx.cache)
     return Blueprint(

@@ -1,6 +1,7 @@
 """Everything that may refuse a finished AAR: the load rules, a real load, the project's check."""
 
 import asyncio
+import fnmatch
 from typing import Any
 
 import structlog
@@ -28,7 +29,7 @@ async def inspect(
     aar = bundle.aar.files[0].path
     report = await asyncio.to_thread(lambda: verify.verify(aar, _policy(ctx, java, results)))
     ctx.run.findings = report.findings
-    unknown = (a.rule for a in ctx.project.allow if a.rule not in verify.rule_ids())
+    unknown = (a.rule for a in ctx.project.allow if not fnmatch.filter(verify.rule_ids(), a.rule))
     ctx.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
         log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)

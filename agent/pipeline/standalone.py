@@ -61,11 +61,13 @@ async def fulfil(order: Order, see_through: Callable[[Engine, list[Run]], Awaita
         engine.executor = IntoFolders(engine.executor)
         engine.sources[name] = source = _source(order)
         commit = await source.resolve(None)
+        assert variant.standalone
+        tagged = await source.origin.has_tag_at(commit.id)
+        variant = replace(variant, standalone=replace(variant.standalone, tagged=tagged))
         if not order.in_place:
             needed = await asyncio.to_thread(_needed_files, order)
-            lacking = await omissions(
-                order.source, await source.tree(commit.id), needed, edits=True
-            )
+            tree = await source.tree(commit.id, variant.layout.unused_modules)
+            lacking = await omissions(order.source, tree, needed, edits=True)
             lacking = [f"{each} Or build the folder as it is, with --in-place." for each in lacking]
             variant = replace(variant, warnings=(*variant.warnings, *lacking))
         await asyncio.to_thread(downloads.adopt, order.source, engine.cache)
@@ -82,11 +84,11 @@ async def _checked_variant(order: Order) -> Variant:
     project, settings, problems = order.project, order.settings, []
     params = Params.expanded(settings.build_params, order.source)
     try:
-        preflight.android_folders(project.sdk, project.ndk, params)
+        preflight.find_ndk(project.sdk, project.ndk, params)
     except BuildError as error:
         problems.append(str(error))
     try:
-        await preflight.check_tree(order.source, params)
+        warnings = await preflight.check_folder(project, settings, order.source)
         number = version.checked(_version_number(order.source), "VERSION_NUMBER")
         version.checked(number + order.version_suffix, "RELEASE_VERSION_SUFFIX")
     except (ConfigError, PackageError) as error:
@@ -101,7 +103,7 @@ async def _checked_variant(order: Order) -> Variant:
     return replace(
         variant,
         name=settings.config,
-        warnings=(*order.warnings, *variant.warnings),
+        warnings=(*order.warnings, *variant.warnings, *warnings),
         standalone=Standalone(
             order.intermediates, repository, order.version_suffix, order.in_place
         ),

@@ -71,7 +71,7 @@ async def _fetch_tree(ctx: Context) -> Tree:
 
     async def attempt() -> Tree:
         try:
-            return await ctx.source.tree(ctx.run.commit)
+            return await ctx.source.tree(ctx.run.commit, ctx.variant.layout.unused_modules)
         except SourceError as error:
             raise TransientBuildError(str(error)) from error
 

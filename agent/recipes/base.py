@@ -10,7 +10,7 @@ from typing import Protocol
 from agent.config.pom import Dependency, Pom
 from agent.config.project import Project
 from agent.config.settings import Settings
-from agent.model import AbiResult, Coordinates, Toolchain
+from agent.model import AbiResult, Coordinates, Toolchain, UnusedModules
 from agent.process.output import BuildLog
 from agent.process.tool import Argv
 from agent.recipes.request import AbiRequest
@@ -28,7 +28,11 @@ class Layout:
     desktop_java: tuple[str, ...] | None = None  # where those roots differ
     version_file: str | None = None
     jni_headers: bool = False  # the native build is given those of our javac
-    own_jni_headers: bool = False  # it generates them itself
+    # Where the project's own tools compile the Java, the roots to try our javac on for the headers.
+    jni_header_roots: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # gitignore patterns for files that the native build never reads
+    unused_modules: UnusedModules = field(default_factory=UnusedModules)
+    names_releases: bool = False  # a clean or tagged build writes its commit into the libraries
     pom: Pom
     dependencies: tuple[Dependency, ...] = ()
 
@@ -41,6 +45,7 @@ class Standalone:
     repository: Path  # takes the place of the embedded one, and may be overwritten
     version_suffix: str = ""
     in_place: bool = False
+    tagged: bool = False  # the tree is exactly a commit that has a tag
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Tools:
     toolchain: Toolchain
     ndk: Path | None = None
     warnings: tuple[str, ...] = ()
+    # What else of this machine the build depends on, by the names that a log gives them.
+    inputs: Mapping[str, object] = field(default_factory=dict)
 
 
 class Runner(Protocol):
@@ -86,6 +93,7 @@ class Job:
     jobs: int
     cache: Cache
     log: BuildLog
+    warn: Callable[[str], None]  # shown at once, and again whenever the result is reused
     run: Runner
     # Runs a Ninja that takes its jobs from the machine's pool, where that is safe, and says
     # whether it did. The command must not name a number of jobs.
@@ -99,7 +107,6 @@ class Outputs:
     libraries: dict[str, Path]
     headers: dict[str, Path] = field(default_factory=dict)
     executables: dict[str, Path] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,6 +138,7 @@ class Recipe(ABC):
             java=project.java or (),
             version_file=None if project.version else project.version_file or "VERSION_NUMBER",
             jni_headers=project.jni_headers,
+            ignore=project.ignore,
             pom=project.pom or Pom(),
             dependencies=project.dependencies,
         )

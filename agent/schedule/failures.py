@@ -128,6 +128,20 @@ SIGNATURES = (
     Signature(
         Cause.TRANSIENT, "a lock was taken", r"Timeout waiting to lock|could not lock config file"
     ),
+    # These two stand below the network, since a broken download can leave either missing.
+    Signature(
+        Cause.PERMANENT,
+        "Python cannot import a module",
+        r"^(ImportError|ModuleNotFoundError): ",
+        "Install it for the Python that the build runs.",
+    ),
+    Signature(
+        Cause.PERMANENT,
+        "a Java class is missing",
+        r"Could not find or load main class|\b(ClassNotFoundException|NoClassDefFoundError)\b"
+        r"|Unable to access jarfile",
+        "Check that its jar, such as Gradle's gradle-wrapper.jar, is committed.",
+    ),
     Signature(
         Cause.PERMANENT,
         "CMake cannot configure it",

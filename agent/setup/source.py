@@ -18,7 +18,6 @@ from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR
 from agent.pipeline import version
 from agent.recipes.base import Variant
 from agent.recipes.onnxruntime import preflight, upstream
-from agent.recipes.onnxruntime.params import Params
 from agent.setup import listing, tools
 from agent.setup.listing import EXECUTABLE, Listing
 from agent.setup.results import Note, Status
@@ -54,8 +53,8 @@ async def check(config: Config, project: Project, variants: list[Variant]) -> As
         async for problem in _content_problems(variants, files):
             yield Status.FAILED, problem
     if project.recipe == "onnxruntime" and project.folder and not config.cluster:
-        async for problem in _refusals(project.folder, variants):
-            yield Status.FAILED, problem
+        async for note in _onnxruntime_notes(project.folder, variants):
+            yield note
 
 
 def _builds_saves(project: Project, origin: Origin) -> bool:
@@ -152,12 +151,12 @@ async def _content_problems(variants: list[Variant], files: Listing) -> AsyncIte
             return
 
 
-async def _refusals(folder: Path, variants: list[Variant]) -> AsyncIterator[str]:
-    """What this version of ONNX Runtime would refuse on this machine."""
+async def _onnxruntime_notes(folder: Path, variants: list[Variant]) -> AsyncIterator[Note]:
+    """What this version of ONNX Runtime would refuse or lack on this machine."""
     for variant in variants if (folder / upstream.BUILD_PY).is_file() else []:
         try:
-            params = await asyncio.to_thread(Params.expanded, variant.settings.build_params, folder)
-            await preflight.check_tree(folder, params)
+            for warning in await preflight.check_folder(variant.project, variant.settings, folder):
+                yield Status.WARNING, f"{variant.name}: {warning}"
         except ConfigError as error:
             for problem in error.problems:
-                yield f"{variant.name}: {problem}"
+                yield Status.FAILED, f"{variant.name}: {problem}"

@@ -12,6 +12,7 @@ from agent.errors import SourceError
 from agent.model import Snapshot
 from agent.source.git import LFS_FILTER, git, init
 from agent.source.mirror import Mirror
+from agent.source.progress import showing_progress
 from agent.tasks import uninterrupted
 
 log = structlog.get_logger()
@@ -20,7 +21,8 @@ log = structlog.get_logger()
 async def check_out(mirror: Mirror, snapshot: Snapshot, folder: Path, *, pristine: bool) -> None:
     """Ignored files, a build's output, stay unless `pristine`. The caller owns `folder`."""
     try:
-        await _update(mirror, snapshot, folder, pristine)
+        async with showing_progress(f"checking out {snapshot.commit[:10]}", folder):
+            await _update(mirror, snapshot, folder, pristine)
     except (SourceError, OSError, ValueError) as error:
         log.warning("checkout is broken; starting it afresh", folder=folder, cause=error)
         await uninterrupted(asyncio.to_thread(files.remove, folder))

@@ -100,6 +100,11 @@ class Origin:
                 current = value.removeprefix("ref: ")
         return _split(ids, current)
 
+    async def has_tag_at(self, commit: str) -> bool:
+        """Only of a local repository."""
+        listing = await git(self.git_dir, "tag", "--points-at", commit, check=False)
+        return bool(listing.text)
+
     def main_ref(self, refs: Refs) -> str:
         """The branch that publishes `<version>-SNAPSHOT`."""
         for name in self._project.branches or ():

@@ -1,23 +1,27 @@
 """One project's source, as the rest of the agent sees it: tips to build, and their trees."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import structlog
 
 from agent import files, redact
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
+from agent.model import UnusedModules
 from agent.source import snapshots
 from agent.source.git import git
 from agent.source.mirror import Mirror
 from agent.source.origin import HEADS, TAGS, Origin, Refs
+from agent.source.progress import showing_progress
 from agent.source.tree import Tree
 from agent.source.worktree import commit_tree
 
 log = structlog.get_logger()
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Source:
         self._output_prefixes = tuple(filter(None, map(self._prefix_of, outputs)))
         self._settings_prefix = self._prefix_of(project.settings) if project.settings else None
         self._git_mark = mirror.path / f"was-git-{files.digest(self.origin.url)[:8]}"
-        self._trees: dict[str, asyncio.Task[Tree]] = {}
+        self._trees: dict[tuple[str, UnusedModules], asyncio.Task[Tree]] = {}
 
     def _prefix_of(self, path: Path) -> str | None:
         folder = self.project.folder
@@ -84,7 +88,7 @@ class Source:
             if self.origin.watches(ref, refs)
         }
         if self.builds_saves:
-            saved = await self.mirror.healing(lambda: self._working_tree(refs, main))
+            saved = await self._filling(lambda: self._working_tree(refs, main))
             tips[saved.ref] = saved
         return Survey(refs, sorted(tips.values(), key=lambda tip: not tip.main))
 
@@ -143,7 +147,7 @@ class Source:
         )
 
     async def fetch(self, tip: Tip, refs: Refs) -> Commit:
-        return await self.mirror.healing(lambda: self._fetch(tip, refs))
+        return await self._filling(lambda: self._fetch(tip, refs))
 
     async def _fetch(self, tip: Tip, refs: Refs) -> Commit:
         arrived = await self._obtain(tip.ref, tip.id)
@@ -165,16 +169,20 @@ class Source:
             return object_id
         return await self.mirror.fetch(self.origin.url, wanted, object_id, self.origin.access())
 
-    async def tree(self, commit: str) -> Tree:
+    async def tree(self, commit: str, unused: UnusedModules | None = None) -> Tree:
         """The variants of a commit ask at the same moment, and share one answer."""
-        if commit not in self._trees:
-            self._trees[commit] = asyncio.create_task(
-                self.mirror.healing(lambda: self._complete(commit))
-            )
-            self._trees[commit].add_done_callback(lambda _: self._trees.pop(commit))
-        return await asyncio.shield(self._trees[commit])
+        key = (commit, unused or UnusedModules())
+        if key not in self._trees:
+            self._trees[key] = asyncio.create_task(self._filling(lambda: self._complete(*key)))
+            self._trees[key].add_done_callback(lambda _: self._trees.pop(key))
+        return await asyncio.shield(self._trees[key])
 
-    async def _complete(self, commit: str) -> Tree:
+    async def _complete(self, commit: str, unused: UnusedModules) -> Tree:
         if not self.mirror.has(commit):
             await self._obtain(commit, commit)
-        return await snapshots.complete(self.mirror, self.origin, commit)
+        return await snapshots.complete(self.mirror, self.origin, commit, unused)
+
+    async def _filling(self, action: Callable[[], Awaitable[T]]) -> T:
+        """Run what adds to the mirror, which takes a while the first time for a big tree."""
+        async with showing_progress(f"taking a snapshot of {self.project.name}", self.mirror.path):
+            return await self.mirror.healing(action)

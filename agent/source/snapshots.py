@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent import files, redact
 from agent.errors import SourceError
-from agent.model import Snapshot
+from agent.model import Snapshot, UnusedModules
 from agent.source.git import common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
@@ -17,8 +17,8 @@ from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
 _POINTER = "^version https://git-lfs.github.com/spec/v1$"
 
 
-async def complete(mirror: Mirror, origin: Origin, commit: str) -> Tree:
-    gathering = _Gathering(mirror, origin)
+async def complete(mirror: Mirror, origin: Origin, commit: str, unused: UnusedModules) -> Tree:
+    gathering = _Gathering(mirror, origin, unused)
     await gathering.add(commit, "", origin.url, origin.git_dir)
     snapshot = Snapshot(
         commit, gathering.modules, gathering.lfs, files.digest(gathering.attributes)
@@ -40,9 +40,10 @@ def resolve_url(base: str, url: str) -> str:
 
 
 class _Gathering:
-    def __init__(self, mirror: Mirror, origin: Origin) -> None:
+    def __init__(self, mirror: Mirror, origin: Origin, unused: UnusedModules) -> None:
         self._mirror = mirror
         self._origin = origin
+        self._unused = unused
         self.entries: Entries = {}
         self.modules: dict[str, str] = {}
         self.attributes: list[str] = []
@@ -64,7 +65,9 @@ class _Gathering:
                 await self._fetch_lfs(commit, url, git_dir)
         for name, keys in (await self._declared(commit) if modules else {}).items():
             path = prefix + keys.get("path", "").rstrip("/")
-            if entries.get(path, "").startswith(GITLINK) and keys.get("update") != "none":
+            unused = path in self._unused.paths and self._unused.if_tree_has in self.entries
+            skipped = unused or keys.get("update") == "none"
+            if entries.get(path, "").startswith(GITLINK) and not skipped:
                 self.modules[path] = id_of(entries[path])
                 address = resolve_url(url, keys.get("url", ""))
                 copy = self._local_copy(path, name, git_dir)

@@ -43,7 +43,6 @@ class Inputs:
 
     content: str
     names: str
-    java: str  # of the Java sources, which the other two leave out
 
 
 @dataclass(frozen=True)
@@ -61,16 +60,14 @@ class Tree:
             from pathspec import GitIgnoreSpec
 
             ignored = GitIgnoreSpec.from_lines(ignore).match_file
-        content, names, sources = (hashlib.sha256() for _ in range(3))
+        content, names = hashlib.sha256(), hashlib.sha256()
         for path, entry in self.entries.items():
             java = path.endswith(".java") and any(is_under(path, root) for root in java_roots)
-            if java:
-                sources.update(os.fsencode(f"{entry}{path}\0"))
             skipped = java or left_out(path) or (ignored and ignored(path))
             if not (skipped or entry.startswith(GITLINK)):
                 names.update(name := os.fsencode(f"{path}\0"))
                 content.update(entry.encode() + name)
-        return Inputs(content.hexdigest(), names.hexdigest(), sources.hexdigest())
+        return Inputs(content.hexdigest(), names.hexdigest())
 
     def holds(self, root: str) -> bool:
         return root in self.entries or any(is_under(path, root) for path in self.entries)

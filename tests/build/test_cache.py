@@ -1,6 +1,7 @@
 """A stale hit is the worst bug: each input must cause a rebuild, and nothing else may."""
 
 import os
+import re
 
 import pytest
 
@@ -30,24 +31,30 @@ def ndk(project, version):
     write(project.root / "ndk", {"source.properties": f"Pkg.Revision = {version}"})
 
 
-# With whether the build folder must be wiped.
+# With what the log must name, where the build folder must be wiped.
 CHANGES = {
-    "source": (False, lambda p, _: p.commit()),
-    "file mode": (False, make_executable),
-    "submodule": (False, bump_submodule),
-    "other file under a Java root": (False, lambda p, _: p.commit({"java/x.c": ""})),
-    "Java outside the roots": (False, lambda p, _: p.commit({"gen/B.java": ""})),
-    "ops config": (False, lambda p, _: write(p.root, {"ops": "2"})),
-    "ignored version file": (True, lambda p, _: p.commit({"VERSION_NUMBER": "2"})),
-    "attributes": (True, lambda p, _: p.commit({".gitattributes": "*.c eol=crlf"})),
-    "outside file": (True, lambda p, _: write(p.root, {"outside.h": "//"})),
-    "NDK": (True, lambda p, _: ndk(p, "28")),
-    "program": (True, lambda p, _: write(p.root, {"bin/rustc": "#!/bin/sh\n"})),
-    "usual variable": (True, lambda _, patch: patch.setenv("CFLAGS", "-O1")),
-    "own variable": (True, lambda _, patch: patch.setenv("FLAVOUR", "x")),
-    "params": (True, lambda p, _: p.settings(**p.base | {"build_params": ["-O2"]})),
-    "config": (True, lambda p, _: p.settings(**p.base, config="Debug")),
-    "minSdk": (True, lambda p, _: p.settings(**p.base, android_min_sdk_version=26)),
+    "source": (None, lambda p, _: p.commit()),
+    "file mode": (None, make_executable),
+    "submodule": (None, bump_submodule),
+    "other file under a Java root": (None, lambda p, _: p.commit({"java/x.c": ""})),
+    "Java outside the roots": (None, lambda p, _: p.commit({"gen/B.java": ""})),
+    "ops config": (None, lambda p, _: write(p.root, {"ops": "2"})),
+    "ignored version file": ("the version file", lambda p, _: p.commit({"VERSION_NUMBER": "2"})),
+    "attributes": (
+        "a .gitattributes file",
+        lambda p, _: p.commit({".gitattributes": "*.c eol=crlf"}),
+    ),
+    "outside file": ("outside.h", lambda p, _: write(p.root, {"outside.h": "//"})),
+    "NDK": ("the toolchain", lambda p, _: ndk(p, "28")),
+    "program": ("the toolchain", lambda p, _: write(p.root, {"bin/rustc": "#!/bin/sh\n"})),
+    "usual variable": ("the variable CFLAGS", lambda _, patch: patch.setenv("CFLAGS", "-O1")),
+    "own variable": ("the variable FLAVOUR", lambda _, patch: patch.setenv("FLAVOUR", "x")),
+    "params": ("`build_params`", lambda p, _: p.settings(**p.base | {"build_params": ["-O2"]})),
+    "config": ("`config`", lambda p, _: p.settings(**p.base, config="Debug")),
+    "minSdk": (
+        "`android_min_sdk_version`",
+        lambda p, _: p.settings(**p.base, android_min_sdk_version=26),
+    ),
 }
 
 
@@ -67,11 +74,14 @@ async def test_each_input_causes_a_rebuild(project, monkeypatch, name):
     project.hook('echo >> "$AAR_BUILD_DIR/times"')
     assert await rebuilt(project) == ["x86_64"]
 
-    wipes, change = CHANGES[name]
+    cause, change = CHANGES[name]
     change(project, monkeypatch)
     assert await rebuilt(project) == ["x86_64"]
     times = project.state / "work/tiny/default/x86_64/build/times"
-    assert len(times.read_text()) == (1 if wipes else 2)
+    assert len(times.read_text()) == (1 if cause else 2)
+    log = (project.state / "runs/2/x86_64.1.log").read_text()
+    reasons = re.findall(r"emptying the build folder, because (.*) changed", log)
+    assert [cause in reason for reason in reasons] == ([True] if cause else [])
 
 
 async def test_hits_across_reverts_branches_ignored_files_and_added_abis(project):

@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
 
+from tests.support.elf import zipped
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
@@ -42,7 +44,7 @@ class Archives(ThreadingHTTPServer):
 
     def offer(self, name):
         """Serve an archive, and return its line for deps.txt."""
-        content = self.files[f"{name}.zip"] = f"the content of {name}".encode()
+        content = self.files[f"{name}.zip"] = zipped({f"{name}/file": f"the content of {name}"})
         return f"{name};https://{self.host}/v1/{name}.zip;{hashlib.sha1(content).hexdigest()}\n"
 
 

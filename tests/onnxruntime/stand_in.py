@@ -1,57 +1,65 @@
 """A stand-in for ONNX Runtime's tree (see tree/), with an SDK, an NDK and a QNN SDK beside it.
 
 It builds two real libraries with CMake, Ninja and clang. The NDK is a toolchain file for the
-machine's own clang.
+machine's own clang, and freestanding, since these tests need the 32-bit ABIs too.
 """
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.machine import AGENT, need, reference, write
+from agent.recipes.toolchain import find_jni_include
+from tests.conftest import ROOT
+from tests.onnxruntime.checkout import Checkout
+from tests.support.machine import need, reference, write
 from tests.support.project import git, repository
 
 SCRIPT = "tools/ci_build/github/android/build_aar_package.py"
 AS_ROOT = "--allow_running_as_root"
 PARAMS = ["--android", "--parallel", "--build_java", "--skip_tests", AS_ROOT]
+WRAPPER_JAR = "java/gradle/wrapper/gradle-wrapper.jar"
 
+# As with NDK 27, pages are 4 KB unless a project asks for more.
 TOOLCHAIN = """\
 set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_C_COMPILER "{clang}")
-set(CMAKE_C_COMPILER_FORCED ON)
 set(triple_armeabi-v7a armv7a-linux-androideabi)
 set(triple_arm64-v8a aarch64-linux-android)
 set(triple_x86 i686-linux-android)
 set(triple_x86_64 x86_64-linux-android)
-set(CMAKE_C_FLAGS_INIT "--target=${{triple_${{ANDROID_ABI}}}}${{ANDROID_PLATFORM}}")
-set(link "-nostdlib -fuse-ld=lld -Wl,-z,max-page-size=16384,-z,common-page-size=16384")
-set(CMAKE_SHARED_LINKER_FLAGS_INIT "${{link}} -Wl,--hash-style=both")
-set(CMAKE_MODULE_LINKER_FLAGS_INIT "${{link}} -Wl,--hash-style=both")
-string(APPEND CMAKE_C_FLAGS_INIT " -fno-unwind-tables -fno-asynchronous-unwind-tables")
+foreach(language C CXX)
+  set(CMAKE_${{language}}_COMPILER "{clang}")
+  set(CMAKE_${{language}}_COMPILER_FORCED ON)
+  set(CMAKE_${{language}}_STANDARD_INCLUDE_DIRECTORIES {includes})
+  set(CMAKE_${{language}}_FLAGS_INIT "--target=${{triple_${{ANDROID_ABI}}}}${{ANDROID_PLATFORM}} \\
+    -ffreestanding -fno-exceptions -fno-unwind-tables -fno-asynchronous-unwind-tables")
+endforeach()
+set(link "-nostdlib -fuse-ld=lld -Wl,-z,max-page-size=4096,--hash-style=both")
+set(CMAKE_SHARED_LINKER_FLAGS_INIT "${{link}} -Wl,-z,max-page-size=16384")
+set(CMAKE_MODULE_LINKER_FLAGS_INIT "${{link}}")
 """
 
 
-class StandIn:
+def _toolchain():
+    own = ROOT / "agent/recipes/cmake_files"
+    includes = (own / "freestanding", own / "jni", find_jni_include())
+    return TOOLCHAIN.format(clang=need("clang"), includes=" ".join(f'"{i}"' for i in includes))
+
+
+class StandIn(Checkout):
     def __init__(self, root, abis=("x86_64",), files=None):
-        self.root = Path(root).resolve()
-        self.source, self.control = self.root / "onnxruntime", self.root / "control"
+        super().__init__(root)
+        self.control = self.root / "control"
         self.sdk, self.ndk, self.qnn = (self.root / name for name in ("sdk", "ndk", "qnn"))
-        self.build_dir = self.source / "build/android_aar"
-        self.settings_file = self.root / "settings/default.json"
-        for folder in (self.control, self.sdk):
+        for folder in (self.control, self.sdk / "platforms"):
             folder.mkdir(parents=True)
-        toolchain = TOOLCHAIN.format(clang=need("clang"))
-        write(self.ndk, {"build/cmake/android.toolchain.cmake": toolchain})
+        write(self.ndk, {"build/cmake/android.toolchain.cmake": _toolchain()})
         write(self.ndk, {"source.properties": "Pkg.Revision = 27.2.12479018\n"})
         write(self.qnn, {"sdk.yaml": "qnn_backend_api_version: 2.3.0\nversion: 2.45.0.260326\n"})
         shutil.copytree(Path(__file__).with_name("tree"), self.source)
-        repository(self.source, files or {})
+        repository(self.source, {WRAPPER_JAR: ""} | (files or {}))
         self.settings(build_abis=list(abis))
-        self.env = {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        self.env |= {
             "STAND_IN": str(self.control),
             "ANDROID_HOME": str(self.sdk),
             "ANDROID_NDK_HOME": str(self.ndk),
@@ -59,22 +67,22 @@ class StandIn:
         }
 
     def settings(self, *extra_params, **keys):
-        keys = {"build_abis": ["x86_64"], "build_params": [*PARAMS, *extra_params]} | keys
-        write(self.root, {self.settings_file: json.dumps(keys)})
+        usual = {"build_abis": ["x86_64"], "build_params": [*PARAMS, *extra_params]}
+        self.write_settings(usual | keys)
 
     def hook(self, code):
-        """Python that build.py runs at each of its points; see `reach` there."""
+        """Python that build.py and gradlew run at each `reach`; see tools/python/control.py."""
         write(self.control, {"hook.py": code})
 
     def make_abis_wait(self, seconds):
         """As if each ABI had a machine's worth of cores to itself."""
         self.hook(f"if point == 'compile': time.sleep({seconds})")
 
-    def add_submodule(self):
-        origin = repository(self.root / "onnx", {"onnx.txt": "committed\n"})
-        git(self.source, "submodule", "add", "-q", origin, "cmake/external/onnx")
+    def add_submodule(self, name="own"):
+        origin = repository(self.root / name, {"file.txt": "committed\n"})
+        git(self.source, "submodule", "add", "-q", origin, f"cmake/external/{name}")
         git(self.source, "commit", "-qm", "Add a submodule")
-        return self.source / "cmake/external/onnx"
+        return self.source / "cmake/external" / name
 
     def calls(self, tool="build.py"):
         """Each call so far, oldest first: its `argv`, `cwd` and `env`."""
@@ -85,41 +93,7 @@ class StandIn:
         for path in self.control.glob("call-*"):
             path.unlink()
 
-    def start(self, *argv, env=None):
-        return subprocess.Popen(
-            list(map(str, argv)),
-            cwd=self.source,
-            env=os.environ | self.env | (env or {}),
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        )
-
-    def run(self, *argv, env=None, code=0):
-        process = self.start(*argv, env=env)
-        done = subprocess.CompletedProcess(argv, None, *process.communicate())
-        assert process.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr, done.stderr
-        return done
-
-    def package(self, *flags, **options):
-        return self.run(*AGENT, "package", *flags, self.settings_file, **options)
-
-    def packaged(self, *flags, **options):
-        """The run, as JSON."""
-        return json.loads(self.package("--json", *flags, **options).stdout)[0]
-
     def script(self, *flags, **options):
         """Run upstream's own script."""
         write(self.source, {SCRIPT: reference("reference/build_aar_package.py").read_bytes()})
         return self.run(sys.executable, SCRIPT, *flags, self.settings_file, **options)
-
-    def configure(self, project=""):
-        """Write an agent.toml; `project` is further TOML for its one project."""
-        head = 'name = "ort"\nsource = "onnxruntime"\nrecipe = "onnxruntime"'
-        write(self.root, {"agent.toml": f"[retry]\ndelay = 0.01\n[[project]]\n{head}\n{project}"})
-
-    def built(self, *args, **options):
-        """The runs of `aar-agent build`."""
-        done = self.run(*AGENT, "build", "-c", self.root / "agent.toml", "--json", *args, **options)
-        return json.loads(done.stdout)

@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import os
+import re
 import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,6 +19,8 @@ from tests.support.machine import reference, sh, write
 FILES = ("full", "training", "qnn", "mobile-historical", "mobile-earliest")
 FEATURES = ("qnn", "training", "ops", "suffix")
 OUR_VARIABLES = {"AAR_AGENT_OWNER", "CMAKE_BUILD_PARALLEL_LEVEL", "PWD"}
+OUR_VARIABLES |= {"CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"}
+HOOK = ("CMAKE_PROJECT_onnxruntime_INCLUDE", "AAR_JNI_HEADERS", "AAR_TARGETS", "AAR_NAME_COMMIT")
 
 
 def matrix():
@@ -77,20 +80,18 @@ def facts_of(xml):
     return sorted(walk(ElementTree.fromstring(xml), ""))
 
 
-def code_of(library, scratch):
-    """What a device loads, which stripping and the paths in debug information do not change."""
+def sections_of(library, scratch, *names):
     (scratch / "lib.so").write_bytes(library)
-    sh(
-        "llvm-objcopy",
-        "-Obinary",
-        "-j.text",
-        "-j.rodata",
-        "-j.dynstr",
-        "lib.so",
-        "code",
-        cwd=scratch,
-    )
-    return read_elf(scratch / "lib.so").needed, (scratch / "code").read_bytes()
+    sh("llvm-objcopy", "-Obinary", *(f"-j{name}" for name in names), "lib.so", "code", cwd=scratch)
+    return (scratch / "code").read_bytes()
+
+
+def content_of(library, scratch):
+    """What it needs, its symbols and its strings, less the SONAME and the commit's id."""
+    text = b"\0".join(sections_of(library, scratch, name) for name in (".rodata", ".dynstr"))
+    strings = set(re.sub(rb"git-branch=\w+, git-commit-id=\w+, ", b"", text).split(b"\0"))
+    ours = {b"libonnxruntime4j_jni.so", b"aar_agent_build_info"}
+    return read_elf(scratch / "lib.so").needed, strings - ours
 
 
 def compare_calls(theirs, ours):
@@ -102,14 +103,19 @@ def compare_calls(theirs, ours):
         call = by_abi(ours)[abi]
         jobs = f"--parallel={call['env']['CMAKE_BUILD_PARALLEL_LEVEL']}"
         upstream = [jobs if arg == "--parallel" else arg for arg in expected["argv"][1:]]
-        assert call["argv"][1:] == [*upstream, "--skip_submodule_sync"]
+        words, hook = call["argv"][1 : -len(HOOK)], call["argv"][-len(HOOK) :]
+        assert words == [*upstream, "--skip_submodule_sync"]
+        assert [word.split("=")[:2] for word in hook] == [
+            ["--cmake_extra_defines", n] for n in HOOK
+        ]
         assert call["python"] == expected["python"]
         assert call["argv"][0] == f"{call['cwd']}/tools/ci_build/build.py"
         compare_environments(expected, call)
 
 
 def compare_environments(expected, call):
-    assert {name for name, _ in call["env"].items() ^ expected["env"].items()} <= OUR_VARIABLES
+    differing = {name for name, _ in call["env"].items() ^ expected["env"].items()}
+    assert {name for name in differing if not name.startswith("CCACHE_")} <= OUR_VARIABLES
 
 
 def compare_repositories(theirs, ours, scratch):
@@ -133,7 +139,7 @@ def compare_repositories(theirs, ours, scratch):
         if name.startswith("headers/"):
             assert aar[name] == expected[name]
         elif name.startswith("jni/"):
-            assert code_of(aar[name], scratch) == code_of(expected[name], scratch)
+            assert content_of(aar[name], scratch) == content_of(expected[name], scratch)
 
 
 def compare_intermediates(theirs, ours, config):
@@ -166,19 +172,20 @@ def test_package_does_what_the_script_does(warm, file, config, features):
 @pytest.mark.heavy
 @pytest.mark.parametrize("features", [(), FEATURES])
 def test_gradle_gets_the_scripts_commands(ort, features):
-    def commands():
+    def commands(calls):
         folders = ("-DjniLibsDir", "-DbuildDir", "-DheadersDir", "-DpublishDir")
-        for call in ort.calls("gradlew"):
+        for call in calls:
             assert call["argv"][0] == f"{call['cwd']}/gradlew" and Path(call["cwd"]).name == "java"
             yield [a.partition("=")[0] if a.startswith(folders) else a for a in call["argv"][1:]]
 
     flags, env = prepare(ort, "mobile-historical", "Release", features)
     ort.script(*flags, "--build_dir=../theirs", env=env)
-    expected, first = list(commands()), ort.calls("gradlew")[0]
+    packaging = ort.calls("gradlew")[-3:]  # the others are those inside each ABI's build
+    expected, first = list(commands(packaging)), packaging[0]
     ort.forget_calls()
 
     ort.package(*flags, "--packager=gradle", env=env)
 
-    assert list(commands()) == expected and len(expected) == 3
+    assert list(commands(ort.calls("gradlew"))) == expected
     compare_environments(first, ort.calls("gradlew")[0])
     compare_repositories(ort.root / "theirs/aar_out", ort.build_dir / "aar_out", ort.root)

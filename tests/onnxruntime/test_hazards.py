@@ -11,7 +11,7 @@ from tests.support.machine import wait_for, write
 TWO = ["x86", "x86_64"]
 # x86 is about to compile when the other ABI's Gradle deletes the JNI headers.
 HEADERS_DELETED = """
-if (abi, point) == ("x86", "compile"): mark("ready"); wait("cleaned")
+if (abi, point) == ("x86", "generated"): mark("ready"); wait("cleaned")
 if (abi, point) == ("x86_64", "configure"): wait("ready")
 if (abi, point) == ("x86_64", "cleaned"): mark("cleaned"); wait("compiled")
 if (abi, point) == ("x86", "done"): mark("compiled")
@@ -49,9 +49,10 @@ def test_in_one_tree_submodule_syncs_collide(ort):
 def test_package_survives_the_same_interleaving(warm):
     warm.add_submodule()
     warm.settings(build_abis=TWO)
-    present = "assert (ROOT / 'cmake/external/onnx/onnx.txt').exists() and point != 'sync'"
+    present = "assert (ROOT / 'cmake/external/own/file.txt').exists() and point != 'sync'"
     warm.hook(HEADERS_DELETED + present)
-    assert [status["attempts"] for status in warm.packaged()["abis"].values()] == [1, 1]
+    run = warm.packaged("--upstream-build", "--allow=PAGE-*")
+    assert [status["attempts"] for status in run["abis"].values()] == [1, 1]
 
 
 @pytest.mark.heavy

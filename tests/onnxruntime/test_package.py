@@ -2,27 +2,18 @@
 
 import os
 import signal
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from agent.model import ABIS
+from tests.onnxruntime.checkout import aar_of, entries
 from tests.support.machine import AGENT, sh, wait_for, write
 from tests.support.project import git
 
 CORE = "onnxruntime/core.c"
 PUBLISHED = "aar_out/Release/com/microsoft/onnxruntime"
 TELEMETRY = "java/src/main/android-telemetry/ai/onnxruntime/telemetry/HttpClient.java"
-
-
-def entries(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist() if name[-1] != "/"}
-
-
-def aar_of(run):
-    return entries(run["artifact"]["path"])
 
 
 def core_with(ort, text):
@@ -32,7 +23,7 @@ def core_with(ort, text):
 def test_builds_all_abis_at_once_and_forgets_a_removed_one(warm):
     ort = warm
     ort.settings(build_abis=list(ABIS))
-    ort.hook("if point == 'cleaned': meet('all', 4)")
+    ort.hook("if point == 'compile': meet('all', 4)")
     core_with(ort, 'const char Edit[] = "not committed";')
     before = git(ort.source, "status", "--porcelain")
 
@@ -98,7 +89,7 @@ def test_a_failed_abi_shows_its_log_and_gets_no_links(warm):
 
 @pytest.mark.heavy
 def test_a_library_that_was_not_built_is_an_error(warm):
-    warm.settings(build_params=["--android", "--allow_running_as_root"])
+    warm.settings(build_params=["--android", "--skip_tests", "--allow_running_as_root"])
     run = warm.packaged(code=1)
     assert "left no libonnxruntime4j_jni.so" in run["error"]
     assert "--build_java is missing" in run["warnings"][0]
@@ -108,13 +99,13 @@ def test_a_library_that_was_not_built_is_an_error(warm):
 def test_an_ignored_file_is_named_and_in_place_builds_with_it(warm):
     ort = warm
     write(ort.source, {"extra.local": "--cmake_extra_defines=OPERATORS=local\n"})
-    write(ort.add_submodule(), {"onnx.txt": "edited\n"})
+    write(ort.add_submodule(), {"file.txt": "edited\n"})
     ort.settings("--cmake_extra_defines", "EXTRA=extra.local")
 
     absent, dirty = ort.packaged()["warnings"]
 
     assert "extra.local" in absent and "--in-place" in absent
-    assert "submodule cmake/external/onnx has uncommitted changes" in dirty
+    assert "submodule cmake/external/own has uncommitted changes" in dirty
 
     ort.forget_calls()
     ort.settings("@extra.local", build_abis=["x86", "x86_64"])
@@ -126,7 +117,7 @@ def test_an_ignored_file_is_named_and_in_place_builds_with_it(warm):
 
     assert b"local\0" in aar_of(run)["jni/x86/libonnxruntime.so"] and not run["warnings"]
     assert [call["cwd"] for call in ort.calls()] == [str(ort.source)] * 2
-    assert (ort.source / "cmake/external/onnx/onnx.txt").read_text() == "edited\n"
+    assert (ort.source / "cmake/external/own/file.txt").read_text() == "edited\n"
 
 
 @pytest.mark.heavy
@@ -134,7 +125,7 @@ def test_in_place_fetches_a_submodule_that_is_not_there(warm):
     module = warm.add_submodule()
     git(warm.source, "submodule", "deinit", "--all")
     warm.package("--in-place")
-    assert (module / "onnx.txt").exists()
+    assert (module / "file.txt").exists()
 
 
 @pytest.mark.heavy
@@ -184,10 +175,10 @@ def test_half_of_telemetry_is_never_shipped(warm):
 @pytest.mark.heavy
 @pytest.mark.parametrize("packager", ["builtin", "gradle"])
 def test_the_gate_refuses_until_a_rule_is_allowed(warm, packager):
-    warm.settings("--cmake_extra_defines=CMAKE_MODULE_LINKER_FLAGS=-nostdlib -fuse-ld=lld")
-    assert "PAGE-ALIGN" in warm.packaged("--packager", packager, code=1)["error"]
+    flags = ("--packager", packager, "--upstream-build")  # which leaves the JNI library 4 KB pages
+    assert "PAGE-ALIGN" in warm.packaged(*flags, code=1)["error"]
     assert not list(warm.build_dir.glob("aar_out/**/*.aar"))
-    run = warm.packaged("--packager", packager, "--allow", "PAGE-*")
+    run = warm.packaged(*flags, "--allow", "PAGE-*")
     assert Path(run["artifact"]["path"]).is_file()
 
 

@@ -1,6 +1,8 @@
 """What fails before a build starts."""
 
 import os
+import sys
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -31,9 +33,10 @@ def refusal(ort, monkeypatch):
 
 
 def test_missing_folders(ort, refusal):
-    assert "Give --android_sdk_path, or set ANDROID_HOME" in refusal(ANDROID_HOME="")
-    assert "Give --android_ndk_path" in refusal(ANDROID_NDK_HOME="")
-    assert f"SDK {ort.source}/nowhere does not exist" in refusal("--android_sdk_path=nowhere")
+    gradle = "--packager=gradle"
+    assert "No Android SDK is named, and Gradle needs one" in refusal(gradle, ANDROID_HOME="")
+    assert f"SDK {ort.source}/nowhere does not" in refusal(gradle, "--android_sdk_path=nowhere")
+    assert "No Android NDK was found" in refusal(ANDROID_NDK_HOME="")
     assert "NDK /nowhere does not exist" in refusal("--android_ndk", "/nowhere")
     assert "has no build/cmake/android.toolchain.cmake" in refusal(ANDROID_NDK_HOME=str(ort.sdk))
     assert "name one with --source" in refusal("--source", str(ort.sdk))
@@ -49,6 +52,14 @@ def test_bad_flags(refusal):
     assert "did you mean PAGE-ALIGN" in refusal("--allow", "PAGE-ALING")
     assert "RELEASE_VERSION_SUFFIX gives" in refusal(RELEASE_VERSION_SUFFIX="/../x")
     assert "nowhere.config: No such file" in refusal("--include_ops_by_config=nowhere.config")
+
+
+def test_another_python_must_run_and_have_flatbuffers(ort, refusal):
+    bare = f'#!/bin/sh\nexec {sys.executable} -S "$@"'
+    write(ort.root, {"python": bare, "ops": "ai.onnx;13;Add"})
+    said = refusal("--include_ops_by_config=../ops", AAR_AGENT_PYTHON=f"{ort.root}/python")
+    assert f"{ort.root}/python has no flatbuffers module" in said
+    assert "/nowhere cannot be run" in refusal(AAR_AGENT_PYTHON="/nowhere")
 
 
 def test_all_problems_are_told_at_once(ort, refusal, monkeypatch):
@@ -70,15 +81,16 @@ async def test_an_older_tree_is_held_to_its_own_rules(tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path / "jdk"))
     old = {upstream.BUILD_PY: "", "VERSION_NUMBER": "1.15.1"}
     write(tmp_path, old | {"java/build-android.gradle": "JavaVersion.VERSION_1_8"})
-    await preflight.check_tree(tmp_path, Params(["--use_qnn"]))
+    check = partial(preflight.check_tree, tmp_path, reduced=False, gradle=True)
+    await check(Params(["--use_qnn"]))
 
     write(tmp_path, {"tools/ci_build/build_args.py": '"static_lib" "--allow_running_as_root"'})
     with pytest.raises(ConfigError) as refused:
-        await preflight.check_tree(tmp_path, Params(["--use_qnn"]))
+        await check(Params(["--use_qnn"]))
     assert len(refused.value.problems) == 2
 
     write(tmp_path, {"flags": f"--use_qnn static_lib\n{AS_ROOT}\n"})
-    await preflight.check_tree(tmp_path, Params.expanded([*PARAMS[:-1], "@flags"], tmp_path))
+    await check(Params.expanded([*PARAMS[:-1], "@flags"], tmp_path))
 
 
 @pytest.mark.parametrize(

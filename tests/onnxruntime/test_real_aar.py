@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from agent.model import ABIS
-from tests.onnxruntime.test_differential import code_of, facts_of, unzipped
+from tests.onnxruntime.test_differential import facts_of, sections_of, unzipped
 from tests.support.machine import real_aar, write
 
 # The classes exist only compiled, so this "compiles" by copying them to javac's -d folder.
@@ -42,7 +42,8 @@ def test_the_real_parts_make_the_real_aar(ort):
     stripped = {f"jni/{abi}/libonnxruntime4j_jni.so" for abi in ABIS}
     assert differing == {"AndroidManifest.xml", "classes.jar", "proguard.txt", *stripped}
     for name in stripped:
-        assert code_of(ours[name], ort.root) == code_of(expected[name], ort.root)
+        loaded = (ort.root, ".text", ".rodata", ".dynstr", ".dynamic")
+        assert sections_of(ours[name], *loaded) == sections_of(expected[name], *loaded)
     assert unzipped(ours["classes.jar"]) == unzipped(expected["classes.jar"])
     # Theirs keeps only some classes of that package, and has no targetSdkVersion.
     assert b"-keep class ai.onnxruntime.** { *; }" in ours["proguard.txt"]

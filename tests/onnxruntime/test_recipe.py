@@ -11,7 +11,7 @@ from agent.config.load import load_config
 from agent.package import host_target
 from agent.recipes.catalog import Catalog
 from agent.recipes.onnxruntime import gradle, invocation
-from tests.support.machine import need, reference, sh, write
+from tests.support.machine import AGENT, need, reference, sh, write
 from tests.support.project import commit, git
 
 JAVA = "java/src/main/java/ai/onnxruntime/OnnxRuntime.java"
@@ -116,15 +116,28 @@ def test_a_missing_ndk_fails_at_once_and_is_not_retried(ort):
 
 
 @pytest.mark.heavy
-def test_an_older_tree_and_a_python_without_flatbuffers(ort):
+def test_an_older_tree_has_one_java_root(ort):
     platform = "ai/onnxruntime/platform"
     git(ort.source, "mv", f"java/src/main/android/{platform}", f"java/src/main/java/{platform}")
     shutil.rmtree(ort.source / "java/src/main/android")
-    write(ort.root, {"settings/ops": "ai.onnx;13;Add", "python": '#!/bin/sh\nexec python3 -S "$@"'})
-    ort.settings("--enable_reduced_operator_type_support", include_ops_by_config="ops")
-    roots, types = ort.packaged(env={"AAR_AGENT_PYTHON": str(ort.root / "python")})["warnings"]
-    assert "has no java/src/main/android" in roots
-    assert types.startswith(f"{ort.root}/python has no flatbuffers module")
+    (warning,) = ort.packaged()["warnings"]
+    assert "has no java/src/main/android" in warning
+
+
+def test_another_python_without_flatbuffers_fails_check_and_the_first_attempt(ort):
+    bare = f'#!/bin/sh\nexec {sys.executable} -S "$@"'
+    write(ort.root, {"settings/ops": "ai.onnx;13;Add", "python": bare})
+    ort.settings(include_ops_by_config="ops")
+    ort.configure()
+    env = {"AAR_AGENT_PYTHON": str(ort.root / "python")}
+
+    checked = ort.run(*AGENT, "check", "-c", ort.root / "agent.toml", env=env, code=1)
+    (run,) = ort.built(env=env, code=1)
+
+    assert "has no flatbuffers module" in checked.stdout
+    assert "has no flatbuffers module" in run["error"]
+    assert run["abis"]["x86_64"]["attempts"] == 1
+    assert not ort.calls()
 
 
 @pytest.mark.heavy

@@ -149,9 +149,9 @@ async def test_an_onnxruntime_tree_checks_and_builds(tmp_path, monkeypatch):
     project, settings = await initialised(ort.source)
     assert (project["recipe"], project["trigger"]) == ("onnxruntime", "commit")
     results = await check_all(ort.source / "agent.toml")
-    assert any("No Android SDK is named" in result.message for result in results)
+    assert any("No Android NDK was found" in result.message for result in results)
 
-    env = ort.env | {"ANDROID_HOME": str(ort.sdk), "ANDROID_NDK_HOME": str(ort.ndk)}
+    env = ort.env | {"ANDROID_HOME": ""}
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     results = await check_all(ort.source / "agent.toml")

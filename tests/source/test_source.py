@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 
@@ -6,12 +7,13 @@ import pytest
 from agent import files
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
+from agent.source import progress
 from agent.source.checkout import check_out
 from agent.source.mirror import Mirror
 from agent.source.project import Source
 from agent.source.snapshots import resolve_url
 from agent.store.cache import Cache
-from tests.support.machine import need, write
+from tests.support.machine import need, until, write
 from tests.support.project import commit, git, repository
 
 
@@ -196,3 +198,13 @@ async def test_the_mirror_keeps_only_the_newest_commits_pinned(repo, tmp_path):
         os.utime(source.mirror.path / "refs/pins" / commits[-1], (1000 + 10 * age,) * 2)
     await source.mirror.collect(keep=2, max_age=1e12, needed_since=1e12)
     assert set(source.mirror.pins()) == set(commits[2:])
+
+
+async def test_a_slow_snapshot_says_how_far_it_has_come(repo, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "FIRST_AFTER", 0)
+    source = source_of(repo, tmp_path)
+    async with source.mirror.lock:
+        resolving = asyncio.create_task(source.resolve(None))
+        await until(lambda: caplog.messages)
+    await resolving
+    assert caplog.messages[0].startswith("taking a snapshot of p: 0 B after ")

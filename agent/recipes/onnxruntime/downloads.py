@@ -1,7 +1,8 @@
 """Fetches the archives of cmake/deps.txt once, and offers them in the tree's `mirror` folder.
 
 Upstream's CMake takes `mirror/<host>/<path>` in place of `https://<host>/<path>` if it exists.
-Whatever is not there, the build downloads itself, so nothing here can fail a build.
+Whatever is not there, the build downloads itself, so nothing here can fail a build. We fetch only
+what a build is sure to use, and keep for later builds whatever else it turns out to download.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from agent.recipes.base import Job
-from agent.recipes.onnxruntime import upstream
+from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
 from agent.store.cache import Cache
 from agent.tasks import all_of, uninterrupted
@@ -29,14 +30,6 @@ _KIND = "downloads"
 _AT_ONCE = 8
 _LARGEST = 2 * 1024**3
 _LINE = re.compile(r"^([\w.-]+);https://([^;\s]+);([0-9a-fA-F]{40})[ \t]*$", re.MULTILINE)
-# The list serves every platform. These are large, and no use to a build without that flag.
-_ONLY_WITH = {
-    r"protoc_win.*|directx_headers": "--use_dml",
-    r"cutlass|cudnn_frontend|onnx_tensorrt": "--use_cuda",
-    r"composable_kernel": "--use_rocm",
-    r"coremltools": "--use_coreml",
-    r"dawn": "--use_webgpu",
-}
 
 _fetching: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 _failed_in_run: dict[Path, int] = {}  # so that a run's other ABIs do not wait for the same
@@ -59,47 +52,68 @@ def listed(source: Path) -> list[Archive]:
 def adopt(source: Path, cache: Cache) -> None:
     """Take what a user's own mirror folder holds, since a snapshot may leave it out. Blocks."""
     for archive in listed(source):
-        theirs = source / "mirror" / archive.path
-        if theirs.is_file() and not cache.get(_KIND, archive.sha1):
-            with cache.scratch() as scratch:
-                copy = Path(shutil.copyfile(theirs, scratch / "archive"))
-                if _sha1(copy) == archive.sha1:
-                    cache.put(_KIND, archive.sha1, copy)
+        _keep(source / "mirror" / archive.path, archive, cache)
+
+
+def _keep(file: Path, archive: Archive, cache: Cache) -> None:
+    if file.is_file() and not cache.get(_KIND, archive.sha1):
+        with cache.scratch() as scratch:
+            copy = Path(shutil.copyfile(file, scratch / "archive"))
+            if _sha1(copy) == archive.sha1:
+                cache.put(_KIND, archive.sha1, copy)
 
 
 @asynccontextmanager
-async def mirrored(job: Job, params: Params) -> AsyncIterator[None]:
+async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterator[None]:
     """Links stand in the mirror folder meanwhile. The tree may be the user's, so none stays."""
-    mirror = job.source / "mirror"
-    wanted = await asyncio.to_thread(_wanted, job.source, params)
+    mirror, used = job.source / "mirror", needs.archives(params, job.request.abi)
+    lacking = await asyncio.to_thread(_lacking, job.source, params, build_folder)
     places = asyncio.Semaphore(_AT_ONCE)
 
     async def offer(archive: Archive) -> None:
-        async with places:
-            if path := await _obtain(archive, job):
-                with suppress(OSError):
-                    (mirror / archive.path).parent.mkdir(parents=True, exist_ok=True)
-                    (mirror / archive.path).symlink_to(path)
+        path = job.cache.get(_KIND, archive.sha1)
+        if not path and archive.name in used:
+            async with places:
+                path = await _obtain(archive, job)
+        if path:
+            with suppress(OSError):
+                (mirror / archive.path).parent.mkdir(parents=True, exist_ok=True)
+                (mirror / archive.path).symlink_to(path)
+
+    def finish() -> None:
+        _withdraw(mirror, lacking)
+        with suppress(OSError):
+            for archive, file in _downloaded_by_build(lacking, build_folder).items():
+                _keep(file, archive, job.cache)
 
     try:
-        await all_of(*map(offer, wanted))
+        await all_of(*map(offer, lacking))
         yield
     finally:
-        await uninterrupted(asyncio.to_thread(_withdraw, mirror, wanted))
+        await uninterrupted(asyncio.to_thread(finish))
 
 
-def _wanted(source: Path, params: Params) -> list[Archive]:
+def _lacking(source: Path, params: Params, build_folder: Path) -> list[Archive]:
     if "--cmake_deps_mirror_dir" in params or params.define("onnxruntime_CMAKE_DEPS_MIRROR_DIR"):
         return []
     archives = listed(source)
     _withdraw(source / "mirror", archives)  # what a killed build left
-    unused = [names for names, flag in _ONLY_WITH.items() if flag not in params]
+    # Given another URL for an archive that it has, CMake unpacks it anew, and all of it recompiles.
+    present = _downloaded_by_build(archives, build_folder)
     return [
         archive
         for archive in archives
-        if not any(re.fullmatch(names, archive.name) for names in unused)
-        and not os.path.exists(source / "mirror" / archive.path)
+        if archive not in present and not os.path.exists(source / "mirror" / archive.path)
     ]
+
+
+def _downloaded_by_build(archives: Iterable[Archive], build_folder: Path) -> dict[Archive, Path]:
+    """Where FetchContent leaves its downloads depends on the version of CMake."""
+    paths = (
+        p for glob in ("*-subbuild/*/src/*", "*-tmp/*") for p in build_folder.glob(f"_deps/{glob}")
+    )
+    by_hash = {_sha1(path): path for path in paths if path.is_file()}
+    return {archive: by_hash[archive.sha1] for archive in archives if archive.sha1 in by_hash}
 
 
 def _withdraw(mirror: Path, archives: Iterable[Archive]) -> None:

@@ -44,8 +44,8 @@ def is_needed(variant: Variant, holds: Callable[[str], bool]) -> bool:
 
 def _has_telemetry(params: Params, holds: Callable[[str], bool]) -> bool:
     """Where it may be the tree's default, assume so: Gradle is never the wrong choice."""
-    if define := params.define("onnxruntime_USE_TELEMETRY"):
-        return define.upper() not in ("OFF", "0", "FALSE", "NO")
+    if (switch := params.switch("onnxruntime_USE_TELEMETRY")) is not None:
+        return switch
     if "--no_telemetry" in params:
         return False
     by_default = "--disable_exceptions" not in params and holds(_TELEMETRY_JAVA)

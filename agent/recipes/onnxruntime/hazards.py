@@ -10,10 +10,9 @@ from weakref import WeakValueDictionary
 from agent import files
 from agent.errors import TransientBuildError
 from agent.recipes.base import Job
-from agent.recipes.onnxruntime import upstream
+from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
 
-_PHASES = ("--update", "--build", "--test", "--clean", "--gen_doc")
 _SHARED_VCPKG = ("VCPKG_INSTALLATION_ROOT", "RUNNER_TEMP", "AGENT_TEMPDIRECTORY")
 _GRADLE_SETTINGS = ("gradle.properties", "init.gradle", "init.gradle.kts", "init.d")
 _turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -40,7 +39,7 @@ async def _run_phases(job: Job, params: Params, argv: list[str], env: Mapping[st
         await job.run(argv, env=env)
         return
     # Only configuring is unsafe. But naming one phase drops the default of the others.
-    split = not any(phase in params for phase in _PHASES)
+    split = not (needs.runs_tests(params) or any(phase in params for phase in needs.PHASES))
     job.log.note(f"aar-agent: taking turns with other builds, which share {shared}")
     async with _turns.setdefault("shared", asyncio.Lock()):
         await job.run([*argv, "--update"] if split else argv, env=env)
@@ -51,14 +50,18 @@ async def _run_phases(job: Job, params: Params, argv: list[str], env: Mapping[st
 def _shared_by(job: Job, params: Params) -> str | None:
     if job.request.in_place:
         return None
-    if "--test" in params and "--skip_tests" not in params and job.request.abi == "x86_64":
+    if needs.runs_tests(params) and job.request.abi == "x86_64":
         return "the emulator"
     if "--use_vcpkg" in params and any(map(os.environ.get, _SHARED_VCPKG)):
         return "vcpkg's folders"
-    reduced = job.request.ops_config is not None or "--include_ops_by_config" in params
-    if reduced and "--use_extensions" in params and "--extensions_overridden_path" in params:
+    outside = "--use_extensions" in params and "--extensions_overridden_path" in params
+    if outside and _reduces_operators(job, params):
         return "the tree of the extensions"
     return None
+
+
+def _reduces_operators(job: Job, params: Params) -> bool:
+    return job.request.ops_config is not None or "--include_ops_by_config" in params
 
 
 def _make_gradle_home(folder: Path) -> None:
@@ -83,3 +86,10 @@ def clear_foreign_build(job: Job, folder: Path) -> None:
             job.log.note(f"aar-agent: {folder} was configured for {theirs[1]}; starting afresh")
             files.empty_folder(folder)
             return
+
+
+def warn_of_edited_sources(job: Job, params: Params) -> None:
+    """Blocks."""
+    edits = _reduces_operators(job, params) and (0,) < upstream.release(job.source) < (1, 11)
+    if edits and job.request.in_place:
+        job.warn(f"Before 1.11, reducing operators edits the sources in {job.source}.")

@@ -35,6 +35,17 @@ def environment(sdk: Path | None, ndk: Path | None, *, standalone: bool) -> dict
     return env | {name: str(folder) for name, folder in folders.items() if folder}
 
 
+def build_environment(job: Job, params: Params) -> dict[str, str]:
+    """Blocks."""
+    request = job.request
+    sdk = toolchain.find_sdk(request.sdk)
+    if request.is_android and not sdk:  # build.py insists on one, though only Gradle reads it
+        (sdk := job.workspace / "no-sdk").mkdir(exist_ok=True)
+    env = environment(sdk, job.tools.ndk, standalone=bool(request.build_dir))
+    # For one job build.py passes no -j at all, and Ninja would then take every core.
+    return env | {"CMAKE_BUILD_PARALLEL_LEVEL": str(_jobs_for(job, params))}
+
+
 def own_params(job: Job) -> list[str]:
     """`build_params`; for a desktop target, without those that only Android takes."""
     if job.request.is_android:
@@ -48,7 +59,7 @@ def output_folder(job: Job) -> Path:
     return job.build_dir if job.request.build_dir else job.build_dir / job.request.config
 
 
-def jobs_for(job: Job, params: Params) -> int:
+def _jobs_for(job: Job, params: Params) -> int:
     """A number that the user wrote stands, until it has run the machine out of memory."""
     written = _written_jobs(params)
     return max(1, written >> job.request.halvings) if written else job.jobs
@@ -59,10 +70,10 @@ def _written_jobs(params: Params) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def arguments(job: Job, params: Params, ops_config: Path | None) -> list[str]:
+def command(job: Job, params: Params, ops_config: Path | None) -> list[str]:
     """In the script's order. `params` has the content of argument files too. Blocks."""
     request = job.request
-    words = _with_jobs(own_params(job), params, jobs_for(job, params))
+    words = _with_jobs(own_params(job), params, _jobs_for(job, params))
     if request.is_android:
         words += [f"--android_api={request.min_sdk}", f"--config={request.config}"]
         if upstream.uses_qnn(request.params):
@@ -75,7 +86,7 @@ def arguments(job: Job, params: Params, ops_config: Path | None) -> list[str]:
         words.append(f"--include_ops_by_config={ops_config}")
     if "--skip_submodule_sync" not in params and not _lacks_submodules(job):
         words.append("--skip_submodule_sync")
-    return words
+    return [str(find_python()), str(job.source / upstream.BUILD_PY), *words]
 
 
 def _with_jobs(words: list[str], params: Params, jobs: int) -> list[str]:

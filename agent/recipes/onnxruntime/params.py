@@ -1,5 +1,6 @@
 """`build_params`, read as build.py's argument parser reads them."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,17 @@ class Params:
         options = (option for option in self.options if option.name == "--cmake_extra_defines")
         pairs = (value.partition("=") for option in options for value in option.values)
         return {key.partition(":")[0]: value for key, _, value in pairs}.get(name)
+
+    def switch(self, name: str) -> bool | None:
+        """The same, as CMake reads a boolean."""
+        value = self.define(name)
+        return None if value is None else value.upper() not in ("", "OFF", "0", "FALSE", "NO", "N")
+
+    def may_name(self, path: str) -> bool:
+        """Whether a value has this path in it, or an unread argument file could."""
+        named = re.compile(rf"(^|[=/;]){re.escape(path)}($|[/;])")
+        words = (word for option in self.options for word in option.words)
+        return any(word.startswith("@") or named.search(word) for word in words)
 
     def without(self, unwanted: Callable[[Option], bool]) -> list[str]:
         return [word for option in self.options if not unwanted(option) for word in option.words]

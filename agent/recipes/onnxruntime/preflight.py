@@ -8,15 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.config.problems import read_text
-from agent.errors import BuildError, ConfigError, PackageError
+from agent.config.project import Project
+from agent.config.settings import Settings
+from agent.errors import BuildError, ConfigError, PackageError, ToolError
 from agent.package.jdk import find_jdk
 from agent.process import tool
 from agent.recipes import toolchain
 from agent.recipes.base import Variant
-from agent.recipes.onnxruntime import operators, upstream
+from agent.recipes.onnxruntime import hook, invocation, operators, upstream
 from agent.recipes.onnxruntime.params import Params
 
 _ROOT_FLAG = "--allow_running_as_root"
+_WRAPPER = Path("java/gradle/wrapper/gradle-wrapper.jar")
 _QNN_KIND_SINCE = (1, 22)  # at the latest; before that, the tree's own scripts tell
 
 
@@ -36,33 +39,80 @@ def check_settings(variant: Variant) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def android_folders(sdk: Path | None, ndk: Path | None, params: Params) -> tuple[Path, Path]:
-    """The SDK and the NDK that build.py will use, or `BuildError`. Blocks."""
+async def check_folder(project: Project, settings: Settings, folder: Path) -> list[str]:
+    """What a run would find, in a tree that is at hand. Returns warnings, or `ConfigError`."""
+    params = await asyncio.to_thread(Params.expanded, settings.build_params, folder)
+    obstacle = (
+        None if project.upstream_build else await asyncio.to_thread(hook.obstacle, folder, params)
+    )
+    gradle = bool(obstacle) or project.upstream_build or project.packager == "gradle"
+    await check_tree(folder, params, reduced=bool(settings.include_ops_by_config), gradle=gradle)
+    sdk = find_sdk(project.sdk, params)
+    if project.packager == "gradle" and (problem := sdk_problem(sdk)):
+        raise ConfigError([problem])
+    lacks = await asyncio.to_thread(gradle_warnings, folder, sdk, android=True) if gradle else []
+    return [obstacle, *lacks] if obstacle else lacks
 
-    def own_flag(name: str) -> Path | None:
-        value = params.value(name)
-        return Path(value) if value and os.path.isabs(value) else None
 
-    sdk = own_flag("--android_sdk_path") or toolchain.find_sdk(sdk)
-    if not (sdk and sdk.is_dir()):
-        lack = f"The Android SDK {sdk} does not exist" if sdk else "No Android SDK is named"
-        raise BuildError(
-            f"{lack}. Name its folder in ANDROID_HOME, with --android_sdk_path, "
-            "or as `sdk` in agent.toml."
-        )
-    if not (ndk := own_flag("--android_ndk_path") or toolchain.find_ndk(ndk, sdk)):
+def _own_flag(params: Params, name: str) -> Path | None:
+    value = params.value(name)
+    return Path(value) if value and os.path.isabs(value) else None
+
+
+def find_sdk(sdk: Path | None, params: Params) -> Path | None:
+    """The SDK that build.py will be given. Unchecked."""
+    return _own_flag(params, "--android_sdk_path") or toolchain.find_sdk(sdk)
+
+
+def find_ndk(sdk: Path | None, ndk: Path | None, params: Params) -> Path:
+    """The NDK that build.py will use, or `BuildError`. Blocks."""
+    found = _own_flag(params, "--android_ndk_path") or toolchain.find_ndk(
+        ndk, find_sdk(sdk, params)
+    )
+    if not found:
         raise BuildError(
             "No Android NDK was found. Name its folder in ANDROID_NDK_HOME, with "
             "--android_ndk_path, or as `ndk` in agent.toml."
         )
-    return sdk, toolchain.checked_ndk(ndk)
+    return toolchain.checked_ndk(found)
 
 
-async def check_tree(source: Path, params: Params) -> None:
-    """Raise `ConfigError` for what this version of the tree would refuse on this machine."""
-    problems = await asyncio.to_thread(lambda: list(_refusals(source, params)))
-    if problems := [*problems, *filter(None, [await _jdk_problem(source)])]:
-        raise ConfigError(problems)
+def sdk_problem(sdk: Path | None) -> str | None:
+    """For where Gradle runs, which alone reads the SDK. Blocks."""
+    if sdk and sdk.is_dir():
+        return None
+    lack = f"The Android SDK {sdk} does not exist" if sdk else "No Android SDK is named"
+    return (
+        f"{lack}, and Gradle needs one. Name its folder in ANDROID_HOME, with "
+        "--android_sdk_path, or as `sdk` in agent.toml."
+    )
+
+
+def gradle_warnings(source: Path, sdk: Path | None, *, android: bool) -> list[str]:
+    """What Gradle seems to lack. A build starts it only near its end. Blocks."""
+    warnings = [sdk_problem(sdk)] if android else []
+    if not os.access(source / "java/gradlew", os.X_OK):
+        warnings.append("java/gradlew is missing or not executable. Restore it.")
+    elif (
+        _WRAPPER.name in upstream.read(source, "java/gradlew") and not (source / _WRAPPER).exists()
+    ):
+        warnings.append(
+            f"{_WRAPPER} is missing, and java/gradlew needs it. "
+            "Run `gradle wrapper` in java/, and commit it."
+        )
+    return list(filter(None, warnings))
+
+
+async def check_tree(source: Path, params: Params, *, reduced: bool, gradle: bool) -> None:
+    """Raise `ConfigError` for what this version of the tree would refuse on this machine.
+
+    `reduced` says that there is an operator configuration, and `gradle` that Gradle will run.
+    """
+    problems: list[str | None] = await asyncio.to_thread(lambda: [*_refusals(source, params)])
+    problems.append(await _jdk_problem(source, gradle))
+    problems.append(await _python_problem(reduced or "--include_ops_by_config" in params))
+    if any(problems):
+        raise ConfigError(filter(None, problems))
 
 
 def _refusals(source: Path, params: Params) -> Iterator[str]:
@@ -85,18 +135,38 @@ def _refusals(source: Path, params: Params) -> Iterator[str]:
         )
 
 
-async def _jdk_problem(source: Path) -> str | None:
+async def _python_problem(reduced: bool) -> str | None:
+    python = await asyncio.to_thread(invocation.find_python)
+    if python == Path(sys.executable):  # ours has all that build.py imports
+        return None
+    try:
+        done = await tool.run([python, "-c", "import flatbuffers" if reduced else ""], check=False)
+    except ToolError:
+        return f"{python} cannot be run. Name a Python for build.py in AAR_AGENT_PYTHON."
+    if done.code == 0:
+        return None
+    if "flatbuffers" not in done.stderr:
+        return f"{python} does not start: {done.stderr[-300:]} Name another in AAR_AGENT_PYTHON."
+    return (
+        f"{python} has no flatbuffers module, which build.py needs for an operator configuration. "
+        f"Run `{python} -m pip install flatbuffers`, or set AAR_AGENT_PYTHON={sys.executable}."
+    )
+
+
+async def _jdk_problem(source: Path, gradle: bool) -> str | None:
     try:
         jdk = await asyncio.to_thread(find_jdk)
     except PackageError:
         return "No JDK was found under JAVA_HOME or on PATH. Install JDK 17."
+    if not gradle:
+        return None
     facts = await asyncio.to_thread(upstream.read, jdk.home, "release")
     if "JAVA_VERSION=" not in facts:
         done = await tool.run([jdk.program("javac"), "-version"], check=False)
         facts = done.text + done.stderr
     found = re.search(r'(?:JAVA_VERSION="|javac )(?:1\.)?(\d+)', facts)
-    gradle = await asyncio.to_thread(upstream.read, source, "java/build-android.gradle")
-    levels = [int(level) for level in re.findall(r"JavaVersion\.VERSION_(?:1_)?(\d+)", gradle)]
+    script = await asyncio.to_thread(upstream.read, source, "java/build-android.gradle")
+    levels = [int(level) for level in re.findall(r"JavaVersion\.VERSION_(?:1_)?(\d+)", script)]
     needed = max(11, *levels or [17])  # the Android Gradle plugin itself needs 11
     if found and int(found[1]) < needed:
         return (

@@ -14,12 +14,19 @@ from agent.config.project import Project
 from agent.config.settings import Settings
 from agent.errors import BuildError, ConfigError, PackageError, TransientBuildError
 from agent.package.jdk import find_jdk
-from agent.process import tool
 from agent.recipes import toolchain
 from agent.recipes.base import Job, Layout, Outputs, Packager, Recipe, Tools, Variant, artifact_id
 from agent.recipes.cmake import CMakeRecipe
-from agent.recipes.onnxruntime import downloads, gradle, hazards, invocation, preflight, upstream
-from agent.recipes.onnxruntime.operators import TYPE_REDUCTION
+from agent.recipes.onnxruntime import (
+    downloads,
+    gradle,
+    hazards,
+    hook,
+    invocation,
+    needs,
+    preflight,
+    upstream,
+)
 from agent.recipes.onnxruntime.params import Params
 from agent.recipes.request import AbiRequest
 
@@ -36,17 +43,22 @@ class OnnxRuntimeRecipe(Recipe):
         java = project.java or _java_roots(project, upstream.ANDROID_JAVA)
         desktop_java = tuple(root for root in java if root != upstream.ANDROID_JAVA)
         desktop_java += _java_roots(project, upstream.DESKTOP_JAVA)[1:]
-        if project.packager == "gradle":  # the tree's Java may be anywhere, and need anything
-            java = ()
+        by_gradle = project.packager == "gradle"  # then the Java may be anywhere, and need anything
+        # Without the hook every target is built, and any file may be part of one.
+        unused_files = () if project.upstream_build else needs.unused_files(Params(params))
         own_pom = project.pom.model_fields_set if project.pom else ()
         return Layout(
             group=project.group or upstream.GROUP,
             artifact=artifact_id(project.artifact or upstream.artifact(params), variant, settings),
             namespace=project.namespace or upstream.NAMESPACE,
-            java=java,
+            java=() if by_gradle else java,
             desktop_java=desktop_java if project.desktop else None,
             version_file=None if project.version else project.version_file or "VERSION_NUMBER",
-            own_jni_headers=bool(java),
+            jni_headers=True,
+            jni_header_roots=java if by_gradle else (),
+            ignore=(*unused_files, *project.ignore),
+            unused_modules=needs.unused_modules(Params(params)),
+            names_releases=True,
             pom=upstream.pom(params).model_copy(
                 update={key: getattr(project.pom, key) for key in own_pom}
             ),
@@ -66,54 +78,70 @@ class OnnxRuntimeRecipe(Recipe):
         return warnings
 
     def packager(self, variant: Variant, holds: Callable[[str], bool]) -> Packager | None:
-        return gradle.package if gradle.is_needed(variant, holds) else None
+        if not gradle.is_needed(variant, holds):
+            return None
+        if problem := preflight.sdk_problem(toolchain.find_sdk(variant.project.sdk)):
+            raise PackageError(problem)
+        return gradle.package
 
     def tools(self, request: AbiRequest) -> Tools:
         params = Params(request.params)
-        programs = [invocation.find_python(), toolchain.on_path("ninja")]
-        programs.append(toolchain.on_path(params.value("--cmake_path") or "cmake"))
+        programs = {
+            "Python": invocation.find_python(),
+            "Ninja": toolchain.on_path("ninja"),
+            "CMake": toolchain.on_path(params.value("--cmake_path") or "cmake"),
+        }
+        inputs = {name: toolchain.signature(program) for name, program in programs.items()}
+        inputs |= {f"the variable {n}": os.environ[n] for n in os.environ if n.startswith("ORT_")}
         try:
-            facts: list[object] = [find_jdk().identity]
+            inputs["the JDK"] = find_jdk().identity
             if request.is_android and upstream.uses_qnn(request.params):
                 qnn = upstream.find_qnn(request.qnn)
-                facts += [upstream.qnn_runtime(qnn), toolchain.signature(qnn / "sdk.yaml")]
+                version = upstream.qnn_runtime(qnn)
+                inputs["the QNN SDK"] = (version, toolchain.signature(qnn / "sdk.yaml"))
         except (ConfigError, PackageError) as error:
             raise BuildError(str(error)) from None
-        if request.is_android:
-            _, ndk = preflight.android_folders(request.sdk, request.ndk, params)
-            tools = Tools(toolchain.identify("", [], ndk), ndk)
-        else:
-            tools = CMakeRecipe().tools(request)
-        facts += [tools.toolchain.identity, *map(toolchain.signature, programs)]
-        facts.append({name: text for name, text in os.environ.items() if name.startswith("ORT_")})
-        return replace(tools, toolchain=replace(tools.toolchain, identity=files.digest(facts)))
+        if not request.is_android:
+            return replace(CMakeRecipe().tools(request), inputs=inputs)
+        ndk = preflight.find_ndk(request.sdk, request.ndk, params)
+        return Tools(toolchain.identify("", [], ndk), ndk, inputs=inputs)
 
     async def build(self, job: Job) -> Outputs:
         request, folder = job.request, invocation.output_folder(job)
         params = await asyncio.to_thread(Params.expanded, invocation.own_params(job), job.source)
+        with_gradle = await asyncio.to_thread(_runs_gradle, job, params)
         try:
-            await preflight.check_tree(job.source, params)
+            reduced = request.ops_config is not None
+            await preflight.check_tree(job.source, params, reduced=reduced, gradle=with_gradle)
         except ConfigError as error:
             raise BuildError(" ".join(error.problems)) from None
         await asyncio.to_thread(hazards.clear_foreign_build, job, folder)
+        await asyncio.to_thread(hazards.warn_of_edited_sources, job, params)
 
         ops_config = await asyncio.to_thread(_ops_config, job)
-        python = await asyncio.to_thread(invocation.find_python)
-        argv = [str(python), str(job.source / upstream.BUILD_PY)]
-        argv += await asyncio.to_thread(invocation.arguments, job, params, ops_config)
-        env = invocation.environment(
-            toolchain.find_sdk(request.sdk), job.tools.ndk, standalone=bool(request.build_dir)
-        )
-        # For one job build.py passes no -j at all, and Ninja would then take every core.
-        env["CMAKE_BUILD_PARALLEL_LEVEL"] = str(invocation.jobs_for(job, params))
-        warnings = await _doubts(job, params, python)
-        async with downloads.mirrored(job, params):
+        argv = await asyncio.to_thread(invocation.command, job, params, ops_config)
+        argv += await asyncio.to_thread(hook.arguments, job, params, gradle=with_gradle)
+        env = await asyncio.to_thread(invocation.build_environment, job, params)
+        async with downloads.mirrored(job, params, folder):
             await hazards.run_safely(job, params, argv, env)
         if ops_config and not await asyncio.to_thread(_holds, ops_config, request.ops_config):
             raise TransientBuildError(f"{ops_config} changed during the build.")
-        collect = _android_outputs if request.is_android else _desktop_outputs
-        outputs = await asyncio.to_thread(collect, folder)
-        return replace(outputs, warnings=(*warnings, *outputs.warnings))
+        if request.is_android:
+            return await asyncio.to_thread(_android_outputs, job, folder)
+        return await asyncio.to_thread(_desktop_outputs, folder)
+
+
+def _runs_gradle(job: Job, params: Params) -> bool:
+    """If the build will, this warns of the reason, and of what Gradle seems to lack. Blocks."""
+    request = job.request
+    if not request.upstream_build:
+        if not (obstacle := hook.obstacle(job.source, params, request.jni_headers)):
+            return False
+        job.warn(obstacle)
+    sdk = preflight.find_sdk(request.sdk, params)
+    for warning in preflight.gradle_warnings(job.source, sdk, android=request.is_android):
+        job.warn(warning)
+    return True
 
 
 def _java_roots(project: Project, platform: str) -> tuple[str, ...]:
@@ -142,28 +170,14 @@ def _ops_config(job: Job) -> Path | None:
     return ours
 
 
-async def _doubts(job: Job, params: Params, python: Path) -> list[str]:
-    if job.request.ops_config is None and "--include_ops_by_config" not in params:
-        return []
-    doubts = []
-    if job.request.in_place and (0,) < upstream.release(job.source) < (1, 11):
-        doubts.append(f"Before 1.11, reducing operators edits the sources in {job.source}.")
-    probe = [str(python), "-c", "import flatbuffers"]
-    if TYPE_REDUCTION in params and (await tool.run(probe, check=False)).code:
-        doubts.append(
-            f"{python} has no flatbuffers module, so build.py ignores the types in the operator "
-            "configuration. Install it there, and build again with --clean."
-        )
-    return doubts
-
-
-def _android_outputs(folder: Path) -> Outputs:
+def _android_outputs(job: Job, folder: Path) -> Outputs:
     libraries = {name: folder / name for name in upstream.LIBRARIES}
     _require(folder, [name for name, path in libraries.items() if not _is_built(path)])
     headers = files.files_under(folder / "android" / "headers")
     executables = {name: folder / name for name in upstream.EXECUTABLES if _is_built(folder / name)}
-    lack = () if headers else ("build.py left nothing in android/headers, so the AAR has none.",)
-    return Outputs(libraries, headers, executables, lack)
+    if not headers:
+        job.warn("build.py left nothing in android/headers, so the AAR has none.")
+    return Outputs(libraries, headers, executables)
 
 
 def _desktop_outputs(folder: Path) -> Outputs:

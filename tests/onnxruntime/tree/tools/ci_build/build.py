@@ -1,21 +1,16 @@
-"""Stands in for ONNX Runtime's build.py: its rules, its phases, its output and its hazards.
-
-Each call is recorded in the folder $STAND_IN. A hook.py there runs at each `reach`.
-"""
+"""Stands in for ONNX Runtime's build.py: its rules, its phases, its output and its hazards."""
 
 import argparse
 import hashlib
-import json
 import os
-import re
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-CONTROL = Path(os.environ["STAND_IN"])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
+
+from control import ROOT, reach, record
 
 
 def parse():
@@ -23,41 +18,14 @@ def parse():
     switches = "android build_java update build test skip_submodule_sync allow_running_as_root"
     for name in switches.split():
         parser.add_argument(f"--{name}", action="store_true")
-    for name in ("android_abi", "android_api", "config", "qnn_home", "include_ops_by_config"):
+    for name in ("android_abi", "android_api", "config", "qnn_home", "target"):
         parser.add_argument(f"--{name}")
+    parser.add_argument("--include_ops_by_config", type=Path)
     parser.add_argument("--build_dir", type=Path, required=True)
     parser.add_argument("--parallel", nargs="?", const=0, default=1, type=int)
     parser.add_argument("--use_qnn", nargs="?", const="shared_lib")
     parser.add_argument("--cmake_extra_defines", nargs="+", action="extend", default=[])
     return parser.parse_known_args()[0]
-
-
-def mark(name):
-    (CONTROL / f"mark-{name}").touch()
-
-
-def wait(name, count=1):
-    """Until that many marks begin with `name`."""
-    while len(list(CONTROL.glob(f"mark-{name}*"))) < count:
-        time.sleep(0.01)
-
-
-def meet(name, count):
-    """Until that many ABIs have come here."""
-    mark(f"{name}-{abi}")
-    wait(f"{name}-", count)
-
-
-def first(name):
-    """True only the first time."""
-    new = not (CONTROL / f"mark-{name}").exists()
-    mark(name)
-    return new
-
-
-def reach(point):
-    if (hook := CONTROL / "hook.py").exists():
-        exec(hook.read_text(), globals() | {"point": point})
 
 
 def run(*argv):
@@ -75,49 +43,45 @@ def sync_submodules():
     run("git", "submodule", "update", "--init", "--recursive")
 
 
+def reduce_operators():
+    import flatbuffers  # noqa: F401
+
+    generated = out / "op_reduction.generated"
+    shutil.rmtree(generated, ignore_errors=True)
+    (generated / "onnxruntime").mkdir(parents=True)
+    kernels = hashlib.sha1(args.include_ops_by_config.read_bytes()).hexdigest()
+    (generated / "onnxruntime/kernels.c").write_text(f'const char OrtKernels[] = "{kernels}";')
+
+
 def update():
+    if args.include_ops_by_config:
+        reduce_operators()
     if not args.skip_submodule_sync:
         sync_submodules()
-    ops = args.include_ops_by_config
-    defines = {
-        "CMAKE_BUILD_TYPE": args.config,
-        "BUILD_JAVA": args.build_java,
-        "OPERATORS": hashlib.sha1(Path(ops).read_bytes()).hexdigest() if ops else "all",
-    }
+    defines = {"CMAKE_BUILD_TYPE": args.config, "BUILD_JAVA": args.build_java}
     if args.android:
+        if not os.environ.get("ANDROID_HOME"):
+            sys.exit("android_sdk_path required to build for Android")
         ndk = os.environ["ANDROID_NDK_HOME"]
         defines["CMAKE_TOOLCHAIN_FILE"] = f"{ndk}/build/cmake/android.toolchain.cmake"
-        defines |= {"ANDROID_ABI": abi, "ANDROID_PLATFORM": args.android_api}
+        defines |= {"ANDROID_ABI": args.android_abi, "ANDROID_PLATFORM": args.android_api}
     pairs = [*(f"{key}={value}" for key, value in defines.items()), *args.cmake_extra_defines]
     reach("configure")
     run("cmake", "-GNinja", "-S", ROOT / "cmake", "-B", out, *(f"-D{pair}" for pair in pairs))
 
 
-def regenerate_jni_headers():
-    """As `gradlew clean jar` does, in the source tree, at the start of every build."""
-    shutil.rmtree(ROOT / "java/build", ignore_errors=True)
-    reach("cleaned")
-    (headers := ROOT / "java/build/headers").mkdir(parents=True, exist_ok=True)
-    java = (ROOT / "java/src/main/java/ai/onnxruntime/OnnxRuntime.java").read_text()
-    names = re.findall(r"native int (\w+)", java)
-    lines = (f"int Java_ai_onnxruntime_OnnxRuntime_{n}(void *, void *, int);\n" for n in names)
-    (headers / "ai_onnxruntime_OnnxRuntime.h").write_text("".join(lines))
-
-
 def build():
-    if args.build_java:
-        regenerate_jni_headers()
     reach("compile")
     jobs = args.parallel or os.cpu_count()
-    run("cmake", "--build", out, *(["--", f"-j{jobs}"] if jobs > 1 else []))
-    reach("done")
+    target = ["--target", args.target] if args.target else []
+    run("cmake", "--build", out, *target, *(["--", f"-j{jobs}"] if jobs > 1 else []))
+    reach("done", out=out)
 
 
 args = parse()
-abi, out = args.android_abi or "desktop", args.build_dir / args.config
-call = {"tool": "build.py", "argv": sys.argv, "cwd": os.getcwd(), "env": dict(os.environ)}
-call["python"] = sys.executable
-(CONTROL / f"call-{time.time_ns()}-{os.getpid()}.json").write_text(json.dumps(call))
+out = args.build_dir / args.config
+record("build.py")
+os.environ["STAND_IN_ABI"] = args.android_abi or "desktop"
 print(args, flush=True)
 if os.geteuid() == 0 and not args.allow_running_as_root:
     sys.exit("Running as root is not allowed. Use --allow_running_as_root.")

@@ -1,6 +1,6 @@
 #include "ai_onnxruntime_OnnxRuntime.h"
 #include "onnxruntime_c_api.h"
 
-int Java_ai_onnxruntime_OnnxRuntime_initialiseAPIBase(void *env, void *type, int version) {
+jint Java_ai_onnxruntime_OnnxRuntime_initialiseAPIBase(JNIEnv *env, jclass type, jint version) {
   return version <= OrtGetApiBase() ? OrtGetApiBase() : 0;
 }
