@@ -1,0 +1,182 @@
+"""Lays out the test NDK from LLVM's programs and the packages that `.ci/test-ndk` unpacked."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ziglang
+
+NDK, LLVM_BIN, WORK = map(Path, sys.argv[1:])
+HERE = Path(__file__).resolve().parent
+LLVM = WORK / "llvm"
+BIN = NDK / "toolchains/llvm/prebuilt/linux-x86_64/bin"
+USR = BIN.parent / "sysroot/usr"
+
+# Each architecture's column in bionic.txt, and its name among the kernel's headers.
+ARCHES = {"aarch64": (1, "aarch64"), "x86_64": (3, "x86")}
+LEVELS = range(21, 36)
+PROGRAMS = "addr2line ar cxxfilt dwarfdump nm objcopy objdump ranlib readelf size strings strip"
+PROPERTIES = """Pkg.Desc = Test stand-in for the Android NDK; never run or ship its output
+Pkg.Revision = 27.0.0
+"""
+CLANG_CONFIG = """-fuse-ld=lld -rtlib=compiler-rt -unwindlib=libunwind
+# Upstream's clang aligns to 16 KB by itself, which that of r27 does not.
+-Wl,-z,max-page-size=4096
+# Outlined atomics would need a hundred more builtins.
+-mno-outline-atomics
+"""
+# The first API level of what the libraries other than bionic export.
+OTHER_LIBRARIES = {
+    "log": {
+        f"__android_log_{name}": 21
+        for name in ("assert", "buf_print", "buf_write", "print", "vprint", "write")
+    }
+    | {"__android_log_is_loggable": 30},
+    "android": {f"ATrace_{name}": 23 for name in ("beginSection", "endSection", "isEnabled")},
+}
+LIBCXX = [
+    *("-std=c++23", "-D_LIBCPP_BUILDING_LIBRARY", "-D_LIBCXXABI_BUILDING_LIBRARY"),
+    *("-DLIBCXX_BUILDING_LIBCXXABI", "-fvisibility-inlines-hidden", f"-I{LLVM}/libcxx/src"),
+]
+HIDDEN = ["-fvisibility=hidden", "-DVISIBILITY_HIDDEN", "-D_LIBUNWIND_HIDE_SYMBOLS"]
+UNWIND = [*HIDDEN, "-fno-exceptions", "-fno-rtti", "-funwind-tables", "-D_LIBUNWIND_IS_NATIVE_ONLY"]
+
+
+def run(*argv, text=None):
+    subprocess.run(argv, input=text, text=True, check=True)
+
+
+def clang(arch, level, *args, text=None):
+    run(BIN / "clang", f"--target={arch}-linux-android{level}", "-fPIC", "-w", *args, text=text)
+
+
+def in_parallel(function, items):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
+def install_programs():
+    BIN.mkdir(parents=True)
+    # Clang looks for its settings and the sysroot beside its real file, so a link would not do.
+    shutil.copy(LLVM_BIN / "clang", BIN)
+    (BIN / "clang++").symlink_to("clang")
+    for name in ("ld.lld", *(f"llvm-{name}" for name in PROGRAMS.split())):
+        (BIN / name).symlink_to(LLVM_BIN / name)
+    for name in ("clang", "clang++"):
+        (BIN / f"{name}.cfg").write_text(CLANG_CONFIG)
+    shutil.copytree(resources(LLVM_BIN) / "include", resources(BIN) / "include")
+    (NDK / "build/cmake").mkdir(parents=True)
+    shutil.copy(HERE / "android.toolchain.cmake", NDK / "build/cmake")
+    (NDK / "source.properties").write_text(PROPERTIES)
+
+
+def resources(folder):
+    return Path(subprocess.check_output([folder / "clang", "-print-resource-dir"], text=True)[:-1])
+
+
+def install_headers():
+    zig, include = Path(ziglang.__file__).parent / "lib/libc/include", USR / "include"
+    folders = [(zig / "any-linux-any", ""), (zig / "generic-musl", ""), (HERE / "include", "")]
+    folders += [(LLVM / name / "include", "c++/v1") for name in ("libcxx", "libcxxabi")]
+    for arch, (_, kernel) in ARCHES.items():
+        for name in (f"{kernel}-linux-any", f"{arch}-linux-musl"):
+            folders.append((zig / name, f"{arch}-linux-android"))
+    for source, place in folders:
+        shutil.copytree(source, include / place, dirs_exist_ok=True)
+    handler = LLVM / "libcxx/vendor/llvm/default_assertion_handler.in"
+    shutil.copy(handler, include / "c++/v1/__assertion_handler")
+    # Debian's releases put these two in different folders.
+    for name in ("jni.h", "android/log.h"):
+        shutil.copy(next((WORK / "android").rglob(name)), include / name)
+    # All of musl's headers include this one.
+    with (include / "features.h").open("a") as features:
+        features.write("\n#include <sys/cdefs.h>\n")
+
+
+def system_libraries(arch):
+    """{library: {symbol: first API level}}. The table does not say which part of bionic has a
+    symbol, so the headers decide."""
+    headers = "".join((USR / f"include/{n}.h").read_text() for n in ("math", "complex", "fenv"))
+    maths = {*re.findall(r"(\w+)\(", headers), "signgam", "__fe_dfl_env"}
+    libraries = {"c": {}, "m": {}, "dl": {}}
+    for block in (HERE.parents[1] / "agent/verify/bionic.txt").read_text().split("\n= ")[1:]:
+        heading, _, names = block.partition("\n")
+        if (level := heading.split()[ARCHES[arch][0]]) != "-":
+            for name in names.split():
+                library = "dl" if re.match("(android_)?dl", name) else "m" if name in maths else "c"
+                libraries[library][name] = int(level)
+    return libraries | OTHER_LIBRARIES
+
+
+def install_level(arch, level):
+    """The stub libraries and start files of one API level."""
+    folder = USR / f"lib/{arch}-linux-android/{level}"
+    folder.mkdir(parents=True)
+    for library, symbols in system_libraries(arch).items():
+        names = (name for name, first in symbols.items() if first <= level)
+        text = "".join(f".globl {name}\n.type {name},%function\n{name}: nop\n" for name in names)
+        flags = ["-shared", "-nostdlib", f"-Wl,-soname,lib{library}.so"]
+        if library not in OTHER_LIBRARIES:
+            flags.append(f"-Wl,--version-script={WORK}/bionic.map")
+        clang(arch, level, *flags, "-xassembler", "-", "-o", folder / f"lib{library}.so", text=text)
+    for name, flags in (("so", []), ("dynamic", ["-DPROGRAM"])):
+        start = folder / f"crtbegin_{name}.o"
+        clang(arch, level, *flags, "-ffunction-sections", "-c", HERE / "crtbegin.c", "-o", start)
+    clang(arch, level, "-c", "-xassembler", os.devnull, "-o", folder / "crtend_so.o")
+    shutil.copy(folder / "crtend_so.o", folder / "crtend_android.o")
+
+
+def archive(arch, path, patterns, flags, without=""):
+    """Compiles LLVM's sources for the lowest level, and unoptimised, because that is quickest."""
+
+    def compiled(source):
+        output = f"{source}.{arch}.o"
+        common = [
+            "-DNDEBUG",
+            "-ffunction-sections",
+            "-fdata-sections",
+            f"-ffile-prefix-map={WORK}=",
+        ]
+        clang(arch, LEVELS[0], *common, *flags, "-c", source, "-o", output)
+        return output
+
+    sources = {source for pattern in patterns.split() for source in LLVM.glob(pattern)}
+    wanted = sorted(source for source in sources if not re.fullmatch(without, source.stem))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    run(BIN / "llvm-ar", "qc", path, *in_parallel(compiled, wanted))
+
+
+def install_runtimes(arch):
+    folder = USR / f"lib/{arch}-linux-android"
+    builtins = resources(BIN) / f"lib/linux/libclang_rt.builtins-{arch}-android.a"
+    names = ["*t[fi]*", "*[sd]c3", "*[hb]f*", "powi*", "emutls", "clear_cache", "int_util"]
+    names += ["fp_mode"] + (["cpu_model/x86"] if arch == "x86_64" else [])
+    sources = " ".join(f"compiler-rt/lib/builtins/{name}.c" for name in names)
+    archive(arch, builtins, sources, HIDDEN, without=".*xf.*")
+    archive(arch, folder / "libatomic.a", "compiler-rt/lib/builtins/atomic.c", HIDDEN)
+    sources = "libunwind/src/*.[cS] libunwind/src/libunwind.cpp"
+    archive(arch, folder / "libunwind.a", sources, [*UNWIND, f"-I{LLVM}/libunwind/include"])
+    static, shared = folder / "libc++_static.a", folder / "libc++_shared.so"
+    sources = (
+        "libcxx/src/*.cpp libcxx/src/filesystem/*.cpp libcxx/src/ryu/*.cpp libcxxabi/src/*.cpp"
+    )
+    archive(arch, static, sources, LIBCXX, without="new|cxa_noexception|int128_builtins")
+    linking = f"-soname,{shared.name},-z,max-page-size=16384,--no-undefined,--build-id=sha1"
+    whole = ["-Wl,--whole-archive", static, "-Wl,--no-whole-archive"]
+    clang(arch, LEVELS[0], "-shared", f"-Wl,{linking}", *whole, "-lm", "-o", shared)
+    for level in LEVELS:
+        (folder / f"{level}/libc++.a").write_text("INPUT(-lc++_static)\n")
+        (folder / f"{level}/libc++.so").write_text("INPUT(-lc++_shared)\n")
+
+
+if __name__ == "__main__":
+    install_programs()
+    install_headers()
+    (WORK / "bionic.map").write_text("LIBC { global: *; };\n")
+    in_parallel(lambda pair: install_level(*pair), [(a, n) for a in ARCHES for n in LEVELS])
+    for arch in ARCHES:
+        install_runtimes(arch)
