@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n $$(($$(nproc) + 1)) --dist worksteal
 
-.PHONY: demo test test-heavy test-all lint bench docs lock
+.PHONY: demo test test-heavy test-all test-real lint bench docs lock
 
 demo: .venv/demo
 	@.ci/install demo
@@ -11,13 +11,18 @@ demo: .venv/demo
 
 test: lint
 	@.ci/install test
-	$(PYTEST) -m "not heavy"
+	$(PYTEST) -m "not heavy and not real"
 
 test-heavy: .venv/dev
 	@.ci/install test heavy
 	$(BIN)/pytest -n 2 --dist loadscope -m heavy
 
 test-all: test test-heavy
+
+# Compiles ONNX Runtime several times. It prints timings, so leave the machine alone meanwhile.
+test-real: .venv/dev
+	@.ci/install test real
+	$(BIN)/pytest -s -m real
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -1,3 +1,3 @@
 """Turns each commit of a native Android library into a verified, published AAR."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

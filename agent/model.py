@@ -106,6 +106,7 @@ class AbiResult:
     executables: dict[str, Blob] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     cached: bool = False
+    commit: str | None = None  # where the libraries have it written into them
 
     def blobs(self) -> list[Blob]:
         groups = (self.libraries, self.debug, self.headers, self.executables)

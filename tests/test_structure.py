@@ -48,7 +48,7 @@ def test_links_in_the_docs_lead_somewhere():
 
 
 def test_every_file_that_defines_a_test_is_collected():
-    listing = sh(sys.executable, "-m", "pytest", "--collect-only", "-q", cwd=ROOT)
+    listing = sh(sys.executable, "-m", "pytest", "--collect-only", "-q", "-m", "", cwd=ROOT)
     collected = set(re.findall(r"^(\S+\.py)::", listing, re.MULTILINE))
     written = {
         str(path.relative_to(ROOT))

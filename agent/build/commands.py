@@ -75,13 +75,20 @@ async def _has_new_ninja(build_dir: Path) -> bool:
     return [int(number) for number in re.findall(r"\d+", version.text)[:2]] >= [1, 13]
 
 
+def find_compiler_cache(request: AbiRequest) -> Path | None:
+    """Blocks."""
+    return (on_path("ccache") or on_path("sccache")) if request.compiler_cache else None
+
+
 def compiler_cache(request: AbiRequest, workspace: Path, folder: Path) -> dict[str, str]:
     """The environment that makes CMake compile through ccache or sccache. Blocks."""
-    launcher = request.compiler_cache and (on_path("ccache") or on_path("sccache"))
+    launcher = find_compiler_cache(request)
     env = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"} if request.clean else {}
     if launcher:
         env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": str(launcher) for language in ("C", "CXX")}
         # Paths relative to the workspace are the same in every variant's, so they share hits.
         env |= {"CCACHE_BASEDIR": str(workspace), "CCACHE_NOHASHDIR": "1"}
         env["CCACHE_DIR"] = str(folder)
+        # Otherwise each miss runs the preprocessor as well, which adds a tenth to a cold build.
+        env["CCACHE_DEPEND"] = "1"
     return env

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agent import __version__, files
+from agent.build.commands import find_compiler_cache
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
 
@@ -39,6 +40,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> Setup:
         "the version file": request.version_id,
         "a .gitattributes file": request.snapshot.attributes,
         "the toolchain": tools.toolchain.identity,
+        "the compiler cache": find_compiler_cache(request),
         **tools.inputs,
         **{f"the variable {name}": os.environ.get(name) for name in (*VARIABLES, *request.env)},
         **{f"the file {path}": _content_of(path) for word in words for path in _paths_in(word)},
@@ -50,8 +52,7 @@ def fingerprint(request: AbiRequest, setup: Setup) -> str:
     """Equal fingerprints promise equal results."""
     headers = {name: blob.sha256 for name, blob in (request.jni_headers or {}).items()}
     names = [__version__, request.project, request.variant]
-    commit = request.snapshot.commit if request.names_commit else None
-    return files.digest(names, setup, request.inputs, request.ops_config, headers, commit)
+    return files.digest(names, setup, request.inputs, request.ops_config, headers)
 
 
 def _paths_in(word: str) -> list[Path]:

@@ -75,7 +75,8 @@ class LocalExecutor:
             setup = setup_of(request, tools)
             if request.clean or request.in_place:
                 return tools, setup, None
-            return tools, setup, results.look_up(self._cache, fingerprint(request, setup))
+            known = results.look_up(self._cache, fingerprint(request, setup))
+            return tools, setup, known if known and results.serves(known, request) else None
 
         async with self._looking:  # side by side, they would only fight over the interpreter
             return await asyncio.to_thread(look)

@@ -11,6 +11,7 @@ from agent import files
 from agent.model import AbiResult, Blob
 from agent.process import tool
 from agent.recipes.base import Outputs, Tools
+from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import find_objcopy, signature
 from agent.store.cache import Cache
 from agent.verify.elf import ElfError, read_elf
@@ -33,6 +34,11 @@ def look_up(cache: Cache, key: str) -> AbiResult | None:
     return replace(result, cached=True) if result and is_whole(cache, result) else None
 
 
+def serves(result: AbiResult, request: AbiRequest) -> bool:
+    """Libraries that name a commit serve no other, and a release is not served by any without."""
+    return result.commit == request.snapshot.commit if result.commit else not request.release
+
+
 def is_whole(cache: Cache, result: AbiResult) -> bool:
     return all(map(cache.has_blob, result.blobs()))
 
@@ -49,7 +55,7 @@ async def collect(
     def store(group: dict[str, Path]) -> dict[str, Blob]:
         return {name: cache.add_blob(path) for name, path in sorted(group.items())}
 
-    result = AbiResult(abi, tools.toolchain, {})
+    result = AbiResult(abi, tools.toolchain, {}, commit=outputs.commit)
     for name, path in sorted(outputs.libraries.items()):
         stripped = await _strip(cache, path, tools, warnings)
         result.libraries[name] = stripped.libraries["file"]

@@ -22,6 +22,7 @@ from agent.errors import UsageError
 from agent.model import Run, State
 from agent.pipeline.engine import Engine
 from agent.pipeline.standalone import CONFIGS, DEFAULT_BUILD_DIR, Order, fulfil
+from agent.recipes.onnxruntime.params import Params
 from agent.recipes.onnxruntime.upstream import BUILD_PY
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait
@@ -148,7 +149,8 @@ def _project(flags: dict[str, Any], settings: Settings) -> Project:
             "or name one with --source."
         )
     # Whoever asks build.py for ccache has a cache folder of their own, which ours would replace.
-    own_cache = "--use_cache" in settings.build_params or os.getenv("ORT_BUILD_WITH_CACHE") == "1"
+    params = Params.expanded(settings.build_params, source)
+    own_cache = "--use_cache" in params or os.getenv("ORT_BUILD_WITH_CACHE") == "1"
     allowances = map(parse_allowance, flags["allow"])
     project = Project(
         name="onnxruntime",

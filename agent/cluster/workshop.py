@@ -106,7 +106,8 @@ class Workshop:
     async def _build(self, link: Link, order: Order, relay: Relay) -> Report:
         request = order.request
         key = await asyncio.to_thread(_fingerprint_of, request)
-        if not request.clean and (known := await link.cached_result(key)):
+        known = None if request.clean else await link.cached_result(key)
+        if known and results.serves(known, request):
             relay.log.note("aar-agent: these inputs were built before; reusing that result")
             return Report(result=known)
         if (free := self._state.free_bytes()) < order.min_free_disk:

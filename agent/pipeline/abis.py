@@ -28,7 +28,6 @@ def request_for(
 ) -> AbiRequest:
     project, variant, limits = ctx.project, ctx.variant, ctx.config.limits
     standalone = variant.standalone
-    released = ctx.run.clean or bool(standalone and standalone.tagged)
     return AbiRequest(
         run_id=ctx.run.id,
         project=project.name,
@@ -48,7 +47,8 @@ def request_for(
         ops_config=variant.ops_config,
         ops_path=variant.settings.include_ops_by_config if standalone else None,
         upstream_build=project.upstream_build,
-        names_commit=variant.layout.names_releases and released,
+        packager=project.packager,
+        release=ctx.run.clean or bool(standalone and standalone.tagged),
         env=project.env,
         ndk=project.ndk,
         sdk=project.sdk,

@@ -17,7 +17,7 @@ from agent.pipeline.engine import Engine
 from agent.pipeline.intermediates import IntoFolders, lay_out
 from agent.recipes.base import Standalone, Variant
 from agent.recipes.catalog import Variants, make_variant
-from agent.recipes.onnxruntime import downloads, preflight
+from agent.recipes.onnxruntime import downloads, invocation, preflight
 from agent.recipes.onnxruntime.params import Params
 from agent.source.mirror import Mirror
 from agent.source.omissions import omissions
@@ -84,7 +84,7 @@ async def _checked_variant(order: Order) -> Variant:
     project, settings, problems = order.project, order.settings, []
     params = Params.expanded(settings.build_params, order.source)
     try:
-        preflight.find_ndk(project.sdk, project.ndk, params)
+        invocation.find_ndk(project.sdk, project.ndk, params)
     except BuildError as error:
         problems.append(str(error))
     try:

@@ -32,7 +32,6 @@ class Layout:
     jni_header_roots: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()  # gitignore patterns for files that the native build never reads
     unused_modules: UnusedModules = field(default_factory=UnusedModules)
-    names_releases: bool = False  # a clean or tagged build writes its commit into the libraries
     pom: Pom
     dependencies: tuple[Dependency, ...] = ()
 
@@ -107,6 +106,7 @@ class Outputs:
     libraries: dict[str, Path]
     headers: dict[str, Path] = field(default_factory=dict)
     executables: dict[str, Path] = field(default_factory=dict)
+    commit: str | None = None  # where the libraries have it written into them
 
 
 @dataclass(frozen=True, kw_only=True)

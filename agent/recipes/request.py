@@ -29,7 +29,8 @@ class AbiRequest:
     ops_config: str | None = None  # the text itself
     ops_path: Path | None = None  # the user's own file with that text, which `package` hands on
     upstream_build: bool = False
-    names_commit: bool = False  # the libraries say which commit they are, so serve no other
+    packager: str = "auto"
+    release: bool = False  # a recipe that can write the commit into the libraries has to
     env: tuple[str, ...] = ()  # names; the values are the building machine's
 
     # Paths on the building machine; without them it looks in the usual places.

@@ -66,10 +66,10 @@ def test_submodules_that_the_build_does_not_use_are_not_fetched(ort):
 @pytest.mark.parametrize(
     ("words", "used"),
     [
-        (["--skip_tests"], []),
+        (["--skip_tests", "--target=onnxruntime"], []),
         (["--test"], ["cmake/external/onnx"]),
         (["--skip_tests", "--fuzz_testing"], ["cmake/external/libprotobuf-mutator"]),
-        (["--skip_tests", "--cmake_extra_defines=X=cmake/external/onnx"], ["cmake/external/onnx"]),
+        (["--skip_tests", "--cmake_extra_defines=X=external/onnx"], ["cmake/external/onnx"]),
     ],
 )
 def test_which_submodules_are_used(words, used):

@@ -91,6 +91,44 @@ def test_only_a_tag_or_a_clean_build_names_its_commit(ort):
     assert "emptying the build folder, because this is a clean build" in ort.log(clean)
 
 
+@pytest.mark.heavy
+def test_a_clean_build_replaces_the_result_that_later_commits_would_reuse(ort):
+    write(ort.root, {"outside.h": 'const char Outside[] = "old";'})
+    appended(ort, CORE, f'#include "{ort.root}/outside.h"')
+    ort.configure()
+    ort.built()
+    write(ort.root, {"outside.h": 'const char Outside[] = "renewed";'})
+    ort.built("--clean")
+    appended(ort, JAVA, "// A comment.")
+    assert b"renewed" in aar_of(ort.built()[0])["jni/x86_64/libonnxruntime.so"]
+
+
+@pytest.mark.heavy
+def test_without_the_hook_no_library_names_an_earlier_commit(ort):
+    ort.configure('upstream_build = true\nallow = "PAGE-*"')
+    ort.built()
+    head = appended(ort, JAVA, "// A comment.")
+    assert build_info(ort.built()[0]) == info_naming(head)
+
+
+@pytest.mark.heavy
+def test_the_compiler_cache_can_be_turned_off_in_a_used_folder(warm):
+    ort = warm
+    ort.packaged()
+    run = ort.packaged("--no-compiler-cache")
+    assert "because the compiler cache changed" in ort.log(run)
+    assert "ccache" not in (ort.build_dir / "intermediates/x86_64/Release/build.ninja").read_text()
+
+
+@pytest.mark.heavy
+def test_packaging_with_gradle_warns_of_the_wrapper_before_it_compiles(ort):
+    git(ort.source, "rm", "-q", WRAPPER_JAR)
+    commit(ort.source, {})
+    ort.configure('packager = "gradle"')
+    (run,) = ort.built(code=1)
+    assert f"{WRAPPER_JAR} is missing" in ort.log(run).partition("build.py")[0]
+
+
 def test_package_names_a_tagged_commit_unless_it_is_edited(warm):
     ort = warm
     git(ort.source, "tag", "-am", "A release", "v1.24.0")

@@ -36,6 +36,8 @@ def test_missing_folders(ort, refusal):
     gradle = "--packager=gradle"
     assert "No Android SDK is named, and Gradle needs one" in refusal(gradle, ANDROID_HOME="")
     assert f"SDK {ort.source}/nowhere does not" in refusal(gradle, "--android_sdk_path=nowhere")
+    write(ort.source, {"java/src/main/android-telemetry/a": ""})
+    assert "No Android SDK is named" in refusal(ANDROID_HOME="")
     assert "No Android NDK was found" in refusal(ANDROID_NDK_HOME="")
     assert "NDK /nowhere does not exist" in refusal("--android_ndk", "/nowhere")
     assert "has no build/cmake/android.toolchain.cmake" in refusal(ANDROID_NDK_HOME=str(ort.sdk))
@@ -81,7 +83,7 @@ async def test_an_older_tree_is_held_to_its_own_rules(tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path / "jdk"))
     old = {upstream.BUILD_PY: "", "VERSION_NUMBER": "1.15.1"}
     write(tmp_path, old | {"java/build-android.gradle": "JavaVersion.VERSION_1_8"})
-    check = partial(preflight.check_tree, tmp_path, reduced=False, gradle=True)
+    check = partial(preflight.check_tree, tmp_path, choices=preflight.Choices(upstream_build=True))
     await check(Params(["--use_qnn"]))
 
     write(tmp_path, {"tools/ci_build/build_args.py": '"static_lib" "--allow_running_as_root"'})

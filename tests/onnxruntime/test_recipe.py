@@ -11,6 +11,7 @@ from agent.config.load import load_config
 from agent.package import host_target
 from agent.recipes.catalog import Catalog
 from agent.recipes.onnxruntime import gradle, invocation
+from agent.recipes.onnxruntime.params import Params
 from tests.support.machine import AGENT, need, reference, sh, write
 from tests.support.project import commit, git
 
@@ -72,9 +73,8 @@ def test_a_daemon_without_the_qnn_sdk_can_name_the_dependency(ort, monkeypatch):
         (False, ["--use_telemetry"], True),
     ],
 )
-def test_when_gradle_packages(ort, has_folder, params, needed):
-    ort.settings(*params)
-    assert gradle.is_needed(variants_of(ort).valid["default"], lambda _: has_folder) is needed
+def test_when_gradle_packages(has_folder, params, needed):
+    assert gradle.is_needed("auto", Params(params), lambda _: has_folder) is needed
 
 
 @pytest.mark.heavy

@@ -8,17 +8,13 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-import structlog
-
 from agent.errors import PackageError
 from agent.model import Blob
 from agent.recipes import toolchain
-from agent.recipes.base import Packaging, Variant
+from agent.recipes.base import Packaging
 from agent.recipes.onnxruntime import upstream
-from agent.recipes.onnxruntime.invocation import environment
+from agent.recipes.onnxruntime.invocation import environment, find_sdk
 from agent.recipes.onnxruntime.params import Params
-
-log = structlog.get_logger()
 
 _TELEMETRY_JAVA = "java/src/main/android-telemetry"
 _TELEMETRY_SYMBOL = "Java_ai_onnxruntime_telemetry_"
@@ -27,18 +23,15 @@ _TELEMETRY_CLASS = "ai/onnxruntime/telemetry/"
 _KNOWN_SUFFIX = re.compile(r"-(alpha|beta|rc)\.\d+$")
 
 
-def is_needed(variant: Variant, holds: Callable[[str], bool]) -> bool:
-    choice = variant.project.packager
-    if choice == "gradle":
-        return True
-    if not _has_telemetry(Params(variant.settings.build_params), holds):
-        return False
+def is_needed(choice: str, params: Params, holds: Callable[[str], bool]) -> bool:
+    """`choice` is the key `packager`, and `holds` says whether the source has a path."""
+    if choice == "gradle" or not _has_telemetry(params, holds):
+        return choice == "gradle"
     if choice == "builtin":
         raise PackageError(
             "This tree builds with telemetry, whose Java half only its Gradle build packages. "
             "Choose the packager `auto` or `gradle`, or add --no_telemetry to build_params."
         )
-    log.warning("packaging with Gradle, since this tree builds with telemetry")
     return True
 
 
@@ -58,7 +51,7 @@ async def package(job: Packaging) -> dict[str | None, Path]:
     in_place = project.folder if standalone and standalone.in_place else None
     java, scratch = (in_place or job.source) / "java", job.out / "gradle"
     command = await asyncio.to_thread(_prepare, job, java, scratch)
-    sdk = toolchain.find_sdk(project.sdk)
+    sdk = find_sdk(project.sdk, Params(job.variant.settings.build_params))
     ndk = await asyncio.to_thread(toolchain.find_ndk, project.ndk, sdk)
     env = environment(sdk, ndk, standalone=standalone is not None)
     for task in ("clean", "build", "publish"):

@@ -27,7 +27,7 @@ def obstacle(source: Path, params: Params, headers: Collection[str] | None = Non
 def _why_gradle_is_needed(
     source: Path, params: Params, headers: Collection[str] | None
 ) -> str | None:
-    if not _can_be_included(source):
+    if not can_be_included(source):
         return "cmake/CMakeLists.txt declares no project `onnxruntime` for aar-agent to hook into"
     if needs.runs_tests(params):
         return "the tests need it, and build_params has no --skip_tests"
@@ -40,7 +40,7 @@ def _why_gradle_is_needed(
     return None
 
 
-def _can_be_included(source: Path) -> bool:
+def can_be_included(source: Path) -> bool:
     top = upstream.read(source, "cmake/CMakeLists.txt")
     return bool(re.search(r"(?m)^\s*(?i:project)\s*\(\s*onnxruntime[\s)]", top))
 
@@ -54,18 +54,15 @@ def _generated_headers_included(source: Path) -> set[str]:
 def arguments(job: Job, params: Params, *, gradle: bool) -> list[str]:
     """For build.py. Each variable is always given, since CMake would remember an earlier value."""
     request = job.request
-    if request.upstream_build or not _can_be_included(job.source):
-        return []
     values = {
         _VARIABLE: _FILE,
         "AAR_JNI_HEADERS": "" if gradle else job.jni_headers,
         "AAR_TARGETS": "|".join(_targets(job)) if needs.only_libraries(params) else "",
-        "AAR_NAME_COMMIT": "ON" if request.names_commit else "OFF",
+        "AAR_NAME_COMMIT": "ON" if request.release else "OFF",
+        "AAR_USER_INCLUDE": params.define(_VARIABLE) or "",
     }
-    if theirs := params.define(_VARIABLE):
-        values["AAR_USER_INCLUDE"] = theirs
-    if not request.is_android and (include := toolchain.find_jni_include()):
-        values["AAR_JDK_INCLUDE"] = include
+    if not request.is_android:
+        values["AAR_JDK_INCLUDE"] = toolchain.find_jni_include() or ""
     return [f"--cmake_extra_defines={name}={value}" for name, value in values.items()]
 
 

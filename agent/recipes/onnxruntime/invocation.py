@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from agent.errors import BuildError
 from agent.process.environment import inherited
 from agent.recipes import toolchain
 from agent.recipes.base import Job
@@ -22,6 +23,29 @@ def find_python() -> Path:
         return toolchain.on_path(named) or Path(named)
     private = any(Path(sys.prefix, name).exists() for name in _MARKS_OF_A_TOOL_INSTALL)
     return (toolchain.on_path("python3") if private else None) or Path(sys.executable)
+
+
+def _own_flag(params: Params, name: str) -> Path | None:
+    value = params.value(name)
+    return Path(value) if value and os.path.isabs(value) else None
+
+
+def find_sdk(sdk: Path | None, params: Params) -> Path | None:
+    """The SDK that build.py will be given. Unchecked."""
+    return _own_flag(params, "--android_sdk_path") or toolchain.find_sdk(sdk)
+
+
+def find_ndk(sdk: Path | None, ndk: Path | None, params: Params) -> Path:
+    """The NDK that build.py will use, or `BuildError`. Blocks."""
+    found = _own_flag(params, "--android_ndk_path") or toolchain.find_ndk(
+        ndk, find_sdk(sdk, params)
+    )
+    if not found:
+        raise BuildError(
+            "No Android NDK was found. Name its folder in ANDROID_NDK_HOME, with "
+            "--android_ndk_path, or as `ndk` in agent.toml."
+        )
+    return toolchain.checked_ndk(found)
 
 
 def environment(sdk: Path | None, ndk: Path | None, *, standalone: bool) -> dict[str, str]:

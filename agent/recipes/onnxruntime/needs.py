@@ -55,9 +55,11 @@ def unused_modules(params: Params) -> UnusedModules:
     used = {
         "cmake/external/emsdk": "--build_wasm" in params,
         "cmake/external/libprotobuf-mutator": "--fuzz_testing" in params,
-        "cmake/external/onnx": not only_libraries(params),  # the tests' models are in it
+        "cmake/external/onnx": runs_tests(params),  # the tests' models are in it
     }
-    unused = (path for path in used if not (used[path] or params.may_name(path)))
+    unused = (
+        path for path in used if not (used[path] or params.may_name(path.removeprefix("cmake/")))
+    )
     return UnusedModules(tuple(unused), if_tree_has="cmake/deps.txt")
 
 

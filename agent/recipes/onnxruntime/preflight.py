@@ -4,18 +4,18 @@ import asyncio
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent.config.problems import read_text
 from agent.config.project import Project
 from agent.config.settings import Settings
-from agent.errors import BuildError, ConfigError, PackageError, ToolError
+from agent.errors import ConfigError, PackageError, ToolError
 from agent.package.jdk import find_jdk
 from agent.process import tool
-from agent.recipes import toolchain
 from agent.recipes.base import Variant
-from agent.recipes.onnxruntime import hook, invocation, operators, upstream
+from agent.recipes.onnxruntime import gradle, hook, invocation, operators, upstream
 from agent.recipes.onnxruntime.params import Params
 
 _ROOT_FLAG = "--allow_running_as_root"
@@ -39,42 +39,38 @@ def check_settings(variant: Variant) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the checks need to know beside the tree and build.py's parameters."""
+
+    packager: str = "auto"
+    upstream_build: bool = False
+    sdk: Path | None = None
+    android: bool = True
+    reduced: bool = False  # there is an operator configuration
+    jni_headers: Collection[str] | None = None  # the names of ours, once javac has run
+
+
+@dataclass(frozen=True)
+class GradleUse:
+    in_build: bool
+    packages: bool
+    warnings: list[str]
+
+
 async def check_folder(project: Project, settings: Settings, folder: Path) -> list[str]:
     """What a run would find, in a tree that is at hand. Returns warnings, or `ConfigError`."""
     params = await asyncio.to_thread(Params.expanded, settings.build_params, folder)
-    obstacle = (
-        None if project.upstream_build else await asyncio.to_thread(hook.obstacle, folder, params)
+    choices = Choices(
+        packager=project.packager,
+        upstream_build=project.upstream_build,
+        sdk=project.sdk,
+        reduced=bool(settings.include_ops_by_config),
     )
-    gradle = bool(obstacle) or project.upstream_build or project.packager == "gradle"
-    await check_tree(folder, params, reduced=bool(settings.include_ops_by_config), gradle=gradle)
-    sdk = find_sdk(project.sdk, params)
-    if project.packager == "gradle" and (problem := sdk_problem(sdk)):
+    use = await check_tree(folder, params, choices)
+    if use.packages and (problem := sdk_problem(invocation.find_sdk(project.sdk, params))):
         raise ConfigError([problem])
-    lacks = await asyncio.to_thread(gradle_warnings, folder, sdk, android=True) if gradle else []
-    return [obstacle, *lacks] if obstacle else lacks
-
-
-def _own_flag(params: Params, name: str) -> Path | None:
-    value = params.value(name)
-    return Path(value) if value and os.path.isabs(value) else None
-
-
-def find_sdk(sdk: Path | None, params: Params) -> Path | None:
-    """The SDK that build.py will be given. Unchecked."""
-    return _own_flag(params, "--android_sdk_path") or toolchain.find_sdk(sdk)
-
-
-def find_ndk(sdk: Path | None, ndk: Path | None, params: Params) -> Path:
-    """The NDK that build.py will use, or `BuildError`. Blocks."""
-    found = _own_flag(params, "--android_ndk_path") or toolchain.find_ndk(
-        ndk, find_sdk(sdk, params)
-    )
-    if not found:
-        raise BuildError(
-            "No Android NDK was found. Name its folder in ANDROID_NDK_HOME, with "
-            "--android_ndk_path, or as `ndk` in agent.toml."
-        )
-    return toolchain.checked_ndk(found)
+    return use.warnings
 
 
 def sdk_problem(sdk: Path | None) -> str | None:
@@ -88,31 +84,43 @@ def sdk_problem(sdk: Path | None) -> str | None:
     )
 
 
-def gradle_warnings(source: Path, sdk: Path | None, *, android: bool) -> list[str]:
-    """What Gradle seems to lack. A build starts it only near its end. Blocks."""
-    warnings = [sdk_problem(sdk)] if android else []
+def _gradle_use(source: Path, params: Params, choices: Choices) -> GradleUse:
+    """With the reason, and what Gradle seems to lack: a build starts it only near its end."""
+    obstacle = (
+        None if choices.upstream_build else hook.obstacle(source, params, choices.jni_headers)
+    )
+    in_build = choices.upstream_build or bool(obstacle)
+    packages = choices.packager != "builtin" and gradle.is_needed(
+        choices.packager, params, lambda path: (source / path).exists()
+    )
+    warnings = [obstacle]
+    if in_build and choices.android:
+        warnings.append(sdk_problem(invocation.find_sdk(choices.sdk, params)))
+    if in_build or packages:
+        warnings.append(_wrapper_problem(source))
+    return GradleUse(in_build, packages, list(filter(None, warnings)))
+
+
+def _wrapper_problem(source: Path) -> str | None:
     if not os.access(source / "java/gradlew", os.X_OK):
-        warnings.append("java/gradlew is missing or not executable. Restore it.")
-    elif (
-        _WRAPPER.name in upstream.read(source, "java/gradlew") and not (source / _WRAPPER).exists()
-    ):
-        warnings.append(
+        return "java/gradlew is missing or not executable. Restore it."
+    if _WRAPPER.name in upstream.read(source, "java/gradlew") and not (source / _WRAPPER).exists():
+        return (
             f"{_WRAPPER} is missing, and java/gradlew needs it. "
             "Run `gradle wrapper` in java/, and commit it."
         )
-    return list(filter(None, warnings))
+    return None
 
 
-async def check_tree(source: Path, params: Params, *, reduced: bool, gradle: bool) -> None:
-    """Raise `ConfigError` for what this version of the tree would refuse on this machine.
-
-    `reduced` says that there is an operator configuration, and `gradle` that Gradle will run.
-    """
+async def check_tree(source: Path, params: Params, choices: Choices) -> GradleUse:
+    """Raise `ConfigError` for what this version of the tree would refuse on this machine."""
+    use = await asyncio.to_thread(_gradle_use, source, params, choices)
     problems: list[str | None] = await asyncio.to_thread(lambda: [*_refusals(source, params)])
-    problems.append(await _jdk_problem(source, gradle))
-    problems.append(await _python_problem(reduced or "--include_ops_by_config" in params))
+    problems.append(await _jdk_problem(source, use.in_build or use.packages))
+    problems.append(await _python_problem(choices.reduced or "--include_ops_by_config" in params))
     if any(problems):
         raise ConfigError(filter(None, problems))
+    return use
 
 
 def _refusals(source: Path, params: Params) -> Iterator[str]:
@@ -153,12 +161,12 @@ async def _python_problem(reduced: bool) -> str | None:
     )
 
 
-async def _jdk_problem(source: Path, gradle: bool) -> str | None:
+async def _jdk_problem(source: Path, for_gradle: bool) -> str | None:
     try:
         jdk = await asyncio.to_thread(find_jdk)
     except PackageError:
         return "No JDK was found under JAVA_HOME or on PATH. Install JDK 17."
-    if not gradle:
+    if not for_gradle:
         return None
     facts = await asyncio.to_thread(upstream.read, jdk.home, "release")
     if "JAVA_VERSION=" not in facts:

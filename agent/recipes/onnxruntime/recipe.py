@@ -8,11 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import structlog
+
 from agent import files
 from agent.config.problems import read_text
 from agent.config.project import Project
 from agent.config.settings import Settings
 from agent.errors import BuildError, ConfigError, PackageError, TransientBuildError
+from agent.model import UnusedModules
 from agent.package.jdk import find_jdk
 from agent.recipes import toolchain
 from agent.recipes.base import Job, Layout, Outputs, Packager, Recipe, Tools, Variant, artifact_id
@@ -30,6 +33,8 @@ from agent.recipes.onnxruntime import (
 from agent.recipes.onnxruntime.params import Params
 from agent.recipes.request import AbiRequest
 
+log = structlog.get_logger()
+
 _DESKTOP_LIBRARY = re.compile(r"(lib)?onnxruntime(4j_jni|_providers_\w+)?\.(so|dylib|dll)")
 _BUILTIN_ONLY = ("java", "headers", "assets", "manifest", "proguard", "jars", "loader", "prefab")
 
@@ -44,8 +49,12 @@ class OnnxRuntimeRecipe(Recipe):
         desktop_java = tuple(root for root in java if root != upstream.ANDROID_JAVA)
         desktop_java += _java_roots(project, upstream.DESKTOP_JAVA)[1:]
         by_gradle = project.packager == "gradle"  # then the Java may be anywhere, and need anything
-        # Without the hook every target is built, and any file may be part of one.
-        unused_files = () if project.upstream_build else needs.unused_files(Params(params))
+        unused_files, unused_modules = (
+            needs.unused_files(Params(params)),
+            needs.unused_modules(Params(params)),
+        )
+        if project.upstream_build:  # the way out for a tree that uses more than we think
+            unused_files, unused_modules = (), UnusedModules()
         own_pom = project.pom.model_fields_set if project.pom else ()
         return Layout(
             group=project.group or upstream.GROUP,
@@ -57,8 +66,7 @@ class OnnxRuntimeRecipe(Recipe):
             jni_headers=True,
             jni_header_roots=java if by_gradle else (),
             ignore=(*unused_files, *project.ignore),
-            unused_modules=needs.unused_modules(Params(params)),
-            names_releases=True,
+            unused_modules=unused_modules,
             pom=upstream.pom(params).model_copy(
                 update={key: getattr(project.pom, key) for key in own_pom}
             ),
@@ -78,9 +86,12 @@ class OnnxRuntimeRecipe(Recipe):
         return warnings
 
     def packager(self, variant: Variant, holds: Callable[[str], bool]) -> Packager | None:
-        if not gradle.is_needed(variant, holds):
+        project, params = variant.project, Params(variant.settings.build_params)
+        if not gradle.is_needed(project.packager, params, holds):
             return None
-        if problem := preflight.sdk_problem(toolchain.find_sdk(variant.project.sdk)):
+        if project.packager == "auto":
+            log.warning("packaging with Gradle, since this tree builds with telemetry")
+        if problem := preflight.sdk_problem(invocation.find_sdk(project.sdk, params)):
             raise PackageError(problem)
         return gradle.package
 
@@ -103,45 +114,54 @@ class OnnxRuntimeRecipe(Recipe):
             raise BuildError(str(error)) from None
         if not request.is_android:
             return replace(CMakeRecipe().tools(request), inputs=inputs)
-        ndk = preflight.find_ndk(request.sdk, request.ndk, params)
+        ndk = invocation.find_ndk(request.sdk, request.ndk, params)
         return Tools(toolchain.identify("", [], ndk), ndk, inputs=inputs)
 
     async def build(self, job: Job) -> Outputs:
         request, folder = job.request, invocation.output_folder(job)
         params = await asyncio.to_thread(Params.expanded, invocation.own_params(job), job.source)
-        with_gradle = await asyncio.to_thread(_runs_gradle, job, params)
-        try:
-            reduced = request.ops_config is not None
-            await preflight.check_tree(job.source, params, reduced=reduced, gradle=with_gradle)
-        except ConfigError as error:
-            raise BuildError(" ".join(error.problems)) from None
+        with_gradle = await _check_tree(job, params)
         await asyncio.to_thread(hazards.clear_foreign_build, job, folder)
         await asyncio.to_thread(hazards.warn_of_edited_sources, job, params)
 
         ops_config = await asyncio.to_thread(_ops_config, job)
         argv = await asyncio.to_thread(invocation.command, job, params, ops_config)
-        argv += await asyncio.to_thread(hook.arguments, job, params, gradle=with_gradle)
+        hooked = not request.upstream_build and await asyncio.to_thread(
+            hook.can_be_included, job.source
+        )
+        if hooked:
+            argv += await asyncio.to_thread(hook.arguments, job, params, gradle=with_gradle)
         env = await asyncio.to_thread(invocation.build_environment, job, params)
         async with downloads.mirrored(job, params, folder):
             await hazards.run_safely(job, params, argv, env)
         if ops_config and not await asyncio.to_thread(_holds, ops_config, request.ops_config):
             raise TransientBuildError(f"{ops_config} changed during the build.")
         if request.is_android:
-            return await asyncio.to_thread(_android_outputs, job, folder)
-        return await asyncio.to_thread(_desktop_outputs, folder)
+            outputs = await asyncio.to_thread(_android_outputs, job, folder)
+        else:
+            outputs = await asyncio.to_thread(_desktop_outputs, folder)
+        anonymous = hooked and not request.release
+        return replace(outputs, commit=None if anonymous else request.snapshot.commit)
 
 
-def _runs_gradle(job: Job, params: Params) -> bool:
-    """If the build will, this warns of the reason, and of what Gradle seems to lack. Blocks."""
+async def _check_tree(job: Job, params: Params) -> bool:
+    """Says whether the build has to run Gradle."""
     request = job.request
-    if not request.upstream_build:
-        if not (obstacle := hook.obstacle(job.source, params, request.jni_headers)):
-            return False
-        job.warn(obstacle)
-    sdk = preflight.find_sdk(request.sdk, params)
-    for warning in preflight.gradle_warnings(job.source, sdk, android=request.is_android):
+    choices = preflight.Choices(
+        packager=request.packager,
+        upstream_build=request.upstream_build,
+        sdk=request.sdk,
+        android=request.is_android,
+        reduced=request.ops_config is not None,
+        jni_headers=request.jni_headers,
+    )
+    try:
+        use = await preflight.check_tree(job.source, params, choices)
+    except ConfigError as error:
+        raise BuildError(" ".join(error.problems)) from None
+    for warning in use.warnings:
         job.warn(warning)
-    return True
+    return use.in_build
 
 
 def _java_roots(project: Project, platform: str) -> tuple[str, ...]:
