@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import ziglang
@@ -26,8 +27,6 @@ Pkg.Revision = 27.0.0
 CLANG_CONFIG = """-fuse-ld=lld -rtlib=compiler-rt -unwindlib=libunwind
 # Upstream's clang aligns to 16 KB by itself, which that of r27 does not.
 -Wl,-z,max-page-size=4096
-# Outlined atomics would need a hundred more builtins.
--mno-outline-atomics
 """
 # The first API level of what the libraries other than bionic export.
 OTHER_LIBRARIES = {
@@ -150,13 +149,24 @@ def archive(arch, path, patterns, flags, without=""):
     run(BIN / "llvm-ar", "qc", path, *in_parallel(compiled, wanted))
 
 
+def install_builtins(arch):
+    folder = "compiler-rt/lib/builtins"
+    names = "*t[fi]*.c *[sd]c3.c *[hb]f*.c powi*.c emutls.c clear_cache.c int_util.c fp_mode.c"
+    names += " cpu_model/x86.c" if arch == "x86_64" else " cpu_model/aarch64.c atomic-*.S"
+    # One source gives each of arm64's outlined atomics, according to its macros.
+    operations = ("cas", "swp", "ldadd", "ldclr", "ldeor", "ldset")
+    for name, size, model in product(operations, (1, 2, 4, 8, 16), range(1, 6)):
+        if size < 16 or name == "cas":
+            macros = f"#define L_{name}\n#define SIZE {size}\n#define MODEL {model}\n"
+            source = LLVM / folder / f"atomic-{name}-{size}-{model}.S"
+            source.write_text(f'{macros}#include "aarch64/lse.S"\n')
+    path = resources(BIN) / f"lib/linux/libclang_rt.builtins-{arch}-android.a"
+    flags = [*HIDDEN, "-DDISABLE_AARCH64_FMV", "-DHAS_ASM_LSE", f"-I{LLVM / folder}"]
+    archive(arch, path, " ".join(f"{folder}/{n}" for n in names.split()), flags, without=".*xf.*")
+
+
 def install_runtimes(arch):
     folder = USR / f"lib/{arch}-linux-android"
-    builtins = resources(BIN) / f"lib/linux/libclang_rt.builtins-{arch}-android.a"
-    names = ["*t[fi]*", "*[sd]c3", "*[hb]f*", "powi*", "emutls", "clear_cache", "int_util"]
-    names += ["fp_mode"] + (["cpu_model/x86"] if arch == "x86_64" else [])
-    sources = " ".join(f"compiler-rt/lib/builtins/{name}.c" for name in names)
-    archive(arch, builtins, sources, HIDDEN, without=".*xf.*")
     archive(arch, folder / "libatomic.a", "compiler-rt/lib/builtins/atomic.c", HIDDEN)
     sources = "libunwind/src/*.[cS] libunwind/src/libunwind.cpp"
     archive(arch, folder / "libunwind.a", sources, [*UNWIND, f"-I{LLVM}/libunwind/include"])
@@ -177,6 +187,7 @@ if __name__ == "__main__":
     install_programs()
     install_headers()
     (WORK / "bionic.map").write_text("LIBC { global: *; };\n")
-    in_parallel(lambda pair: install_level(*pair), [(a, n) for a in ARCHES for n in LEVELS])
+    in_parallel(lambda pair: install_level(*pair), product(ARCHES, LEVELS))
     for arch in ARCHES:
+        install_builtins(arch)
         install_runtimes(arch)
