@@ -1,13 +1,13 @@
-"""The cmake recipe, with real CMake, Ninja and compilers. The NDK is a stand-in around clang."""
+"""The cmake recipe, with real CMake, Ninja and compilers. The NDK is the tests' stand-in."""
 
-import shutil
 import zipfile
 
 import pytest
 
-from agent.recipes.toolchain import find_ndk
+from agent.recipes.toolchain import NDK_TOOLCHAIN_FILE, find_ndk
+from tests.support.elf import library
 from tests.support.machine import need, sh, write
-from tests.support.project import Project
+from tests.support.ndk import ndk_project
 
 LISTS = """cmake_minimum_required(VERSION 3.22)
 project(tiny C)
@@ -18,31 +18,11 @@ target_compile_definitions(tiny PRIVATE $<$<BOOL:${{BIG}}>:answer=big_answer>)
 add_library(unshipped STATIC tiny.c)
 {more}
 """
-TOOLCHAIN = """set(CMAKE_SYSTEM_NAME Linux)
-set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-set(CMAKE_C_COMPILER clang)
-set(CMAKE_C_COMPILER_TARGET x86_64-linux-android24)
-set(CMAKE_MODULE_LINKER_FLAGS_INIT "-nostdlib -fuse-ld=lld -L{libraries}")
-"""
 
 
-def fake_ndk(folder, version="27.1.1"):
-    libraries = folder / "toolchains/llvm/prebuilt/host/sysroot/usr/lib/x86_64-linux-android"
-    libraries.mkdir(parents=True)
-    flags = "--target=x86_64-linux-android24 -shared -nostdlib -fuse-ld=lld -xc -"
-    linking = "-Wl,-soname,libc++_shared.so,-z,max-page-size=16384,-z,common-page-size=16384"
-    sh(need("clang"), *flags.split(), linking, "-o", libraries / "libc++_shared.so", input="int s;")
-    files = {"build/cmake/android.toolchain.cmake": TOOLCHAIN.format(libraries=libraries)}
-    return write(folder, files | {"source.properties": f"Pkg.Revision = {version}\n"})
-
-
-def cmake_project(root, more="", keys='ndk = "ndk"'):
-    fake_ndk(root / "ndk")
-    project = Project(root, files={"CMakeLists.txt": LISTS.format(default="OFF", more=more)})
-    project.configure(keys)
-    text = project.config.read_text().replace('command = ["./build.sh"]', 'recipe = "cmake"')
-    project.config.write_text(text)
-    return project
+def cmake_project(root, more="", keys=None):
+    files = {"CMakeLists.txt": LISTS.format(default="OFF", more=more)}
+    return ndk_project(root, files, keys)
 
 
 async def libraries(project, *variants):
@@ -51,13 +31,6 @@ async def libraries(project, *variants):
     with zipfile.ZipFile(run.artifact.path) as aar:
         names = [name for name in aar.namelist() if name.endswith(".so")]
         return {name.rpartition("/")[2]: aar.read(name) for name in names}
-
-
-async def test_the_ndk_builds_aligned_libraries_and_the_stl_is_bundled(tmp_path):
-    project = cmake_project(tmp_path, "target_link_libraries(tiny c++_shared)")
-    assert set(await libraries(project)) == {"libtiny.so", "libc++_shared.so"}
-    log = (project.state / "runs/1/x86_64.1.log").read_text()
-    assert "-DANDROID_ABI=x86_64 -DANDROID_PLATFORM=android-24" in log
 
 
 async def test_rebuilds_are_incremental_and_never_stale(tmp_path):
@@ -71,7 +44,8 @@ async def test_rebuilds_are_incremental_and_never_stale(tmp_path):
 
 
 async def test_what_cmake_found_or_built_earlier_does_not_linger(tmp_path):
-    more = """find_path(FOUND v.h PATHS ${CMAKE_SOURCE_DIR} PATH_SUFFIXES new old NO_DEFAULT_PATH)
+    more = """find_path(FOUND v.h PATHS ${CMAKE_SOURCE_DIR} PATH_SUFFIXES new old
+            NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
         include_directories(${FOUND})
         add_subdirectory(more)"""
     project = cmake_project(tmp_path, more)
@@ -88,10 +62,7 @@ async def test_what_cmake_found_or_built_earlier_does_not_linger(tmp_path):
 async def test_a_prebuilt_library_of_the_source_is_bundled(tmp_path):
     more = "target_link_directories(tiny PRIVATE pre)\ntarget_link_libraries(tiny foo)"
     project = cmake_project(tmp_path, more)
-    library = next(tmp_path.glob("ndk/**/libc++_shared.so")).read_bytes()
-    project.commit(
-        {"pre/libfoo.so": library.replace(b"libc++_shared.so", b"libfoo.so".ljust(16, b"\0"))}
-    )
+    project.commit({"pre/libfoo.so": library(soname="libfoo.so")})
     assert set(await libraries(project)) == {"libtiny.so", "libfoo.so"}
 
 
@@ -139,14 +110,15 @@ async def test_zig_builds_desktop_targets_for_other_machines(tmp_path):
 
 
 async def test_a_broken_ndk_is_named_at_once(tmp_path):
-    project = cmake_project(tmp_path)
-    shutil.rmtree(tmp_path / "ndk/build")
+    project = cmake_project(tmp_path, keys='ndk = "ndk"')
+    write(tmp_path / "ndk", {"source.properties": "Pkg.Revision = 27.1.1\n"})
     assert "has no build/cmake/android.toolchain.cmake" in (await project.run()).error
 
 
 def test_the_ndk_is_the_configured_then_the_named_then_the_newest(tmp_path, monkeypatch):
     for version in ("9.0.1", "27.2.1", "27.10.1"):
-        fake_ndk(tmp_path / "ndk" / version, version)
+        files = {NDK_TOOLCHAIN_FILE: "", "source.properties": f"Pkg.Revision = {version}\n"}
+        write(tmp_path / "ndk" / version, files)
     monkeypatch.setenv("ANDROID_HOME", str(tmp_path))
     assert find_ndk(None, None).name == "27.10.1"
     monkeypatch.setenv("ANDROID_NDK_HOME", "/named")

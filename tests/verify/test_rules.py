@@ -18,6 +18,7 @@ from tests.support.elf import (
     patched,
     retagged,
 )
+from tests.support.ndk import hosted_ndk
 
 X, DEP = "jni/x86_64/libx.so", "jni/x86_64/libdep.so"
 JNI = defining("Java_t_Natives_compute")
@@ -290,13 +291,9 @@ def test_two_copies_of_a_library(check):
     assert "other1.aar has a different copy" in copy.message
 
 
-def test_an_ndk_gives_the_levels_of_every_system_library(check, tmp_path):
-    """The stubs are laid out as an NDK's are, but are our own."""
-    stubs = tmp_path / "toolchains/llvm/prebuilt/linux-x86_64/sysroot/usr/lib/x86_64-linux-android"
-    for level, names in {21: ["AOld"], 26: ["AOld", "ANew"], 29: ["AOld", "ANew"]}.items():
-        (stubs / str(level)).mkdir(parents=True)
-        (stubs / f"{level}/libandroid.so").write_bytes(library(defining(*names)))
-    files = x(calling("AOld", "ANew", "gone", "malloc"), needs=("libandroid.so",))
+def test_an_ndk_gives_the_levels_of_every_system_library(check):
+    calls = calling("__android_log_write", "__android_log_is_loggable", "gone", "malloc")
+    files = x(calls, needs=("liblog.so",))
     assert check(files, strict=True).ok
-    found = {f.rule: f.symbols for f in check(files, strict=True, ndk=tmp_path).blocking}
-    assert found == {"SYM-API": ("ANew",), "SYM-UNDEF": ("gone",)}
+    found = {f.rule: f.symbols for f in check(files, strict=True, ndk=hosted_ndk()).blocking}
+    assert found == {"SYM-API": ("__android_log_is_loggable",), "SYM-UNDEF": ("gone",)}
