@@ -1,11 +1,18 @@
 """A few things that asyncio leaves to its users."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Hashable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T")
+_locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
+
+def lock_for(*key: Hashable) -> asyncio.Lock:
+    """The one lock that all callers with this key share, for as long as any of them holds on."""
+    return _locks.setdefault(key, asyncio.Lock())
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

@@ -14,9 +14,9 @@ from agent.config.load import load_config
 from agent.config.root import Config
 from agent.errors import ConfigError, SourceError, UsageError
 from agent.model import Run, State
-from agent.pipeline.engine import Engine
 from agent.recipes.base import Variant
 from agent.recipes.catalog import WHOLE_FOLDER, Variants
+from agent.runs.engine import Engine
 
 
 @click.command()

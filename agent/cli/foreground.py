@@ -13,9 +13,9 @@ from agent import logs
 from agent.cli.live import Block
 from agent.cli.report import progress_lines
 from agent.model import Run
-from agent.pipeline.engine import Engine
-from agent.pipeline.housekeeping import Housekeeper
-from agent.pipeline.tips import mark_built
+from agent.runs.engine import Engine
+from agent.runs.housekeeping import Housekeeper
+from agent.runs.queued_refs import mark_built
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()

@@ -20,10 +20,10 @@ from agent.config.root import Limits
 from agent.config.settings import Settings, load_settings
 from agent.errors import UsageError
 from agent.model import Run, State
-from agent.pipeline.engine import Engine
-from agent.pipeline.standalone import CONFIGS, DEFAULT_BUILD_DIR, Order, fulfil
 from agent.recipes.onnxruntime.params import Params
 from agent.recipes.onnxruntime.upstream import BUILD_PY
+from agent.runs.engine import Engine
+from agent.runs.standalone import CONFIGS, DEFAULT_BUILD_DIR, Order, fulfil
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait
 

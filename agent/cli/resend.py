@@ -36,7 +36,7 @@ def republish(config_path: Path, as_json: bool, run_id: int) -> None:
 
 async def _republish_here(config_path: Path, run_id: int) -> Run:
     from agent import logs
-    from agent.pipeline.engine import Engine
+    from agent.runs.engine import Engine
 
     logs.configure()
     async with Engine.open(load_config(config_path), "republish") as engine:

@@ -113,7 +113,7 @@ async def _serve(
     from agent.cluster.worker import Worker
     from agent.daemon import systemd
     from agent.daemon.services import Services
-    from agent.pipeline.engine import occupy
+    from agent.runs.engine import occupy
 
     async with occupy(state, "worker"):
         taker, services = Worker(Connection(config, workshop.name), workshop, access), Services()

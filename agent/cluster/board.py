@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agent.build.executor import Observer
 from agent.cluster.messages import Progress, Report
 from agent.model import Blob
+from agent.native.executor import Observer
 from agent.recipes.request import AbiRequest
 
 

@@ -18,8 +18,6 @@ from temporalio.worker import Worker
 from yarl import URL
 
 from agent import __version__, files, redact
-from agent.build.executor import Observer
-from agent.build.results import is_whole
 from agent.cluster import routes
 from agent.cluster.board import Board, Job
 from agent.cluster.connection import Connection, cause_of
@@ -30,8 +28,10 @@ from agent.config.cluster import Cluster
 from agent.config.root import Server
 from agent.errors import TransientBuildError
 from agent.model import AbiResult
-from agent.pipeline.engine import Engine
+from agent.native.executor import Observer
+from agent.native.results import is_whole
 from agent.recipes.request import AbiRequest
+from agent.runs.engine import Engine
 from agent.store import notes
 from agent.tasks import all_of, cancel_and_wait, uninterrupted, wait_at_most
 

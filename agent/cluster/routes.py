@@ -8,13 +8,13 @@ from pathlib import Path
 from aiohttp import web
 from pydantic import ValidationError
 
-from agent.build import results
 from agent.cluster import transfer
 from agent.cluster.board import Board, Job
 from agent.cluster.messages import SHA256, Order, Progress, Report
 from agent.errors import SourceError
+from agent.native import results
 from agent.pipeline.context import explain
-from agent.pipeline.engine import Engine
+from agent.runs.engine import Engine
 from agent.source.git import git
 from agent.source.mirror import Mirror
 

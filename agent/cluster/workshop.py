@@ -9,9 +9,6 @@ from pathlib import Path
 import structlog
 
 from agent import files
-from agent.build import results
-from agent.build.fingerprint import fingerprint, setup_of
-from agent.build.local import LocalExecutor
 from agent.cluster import inputs
 from agent.cluster.link import Link, LinkError
 from agent.cluster.messages import Order, Report
@@ -20,6 +17,9 @@ from agent.cluster.routing import Equipment, Needs
 from agent.config.fields import Model, Size, written
 from agent.config.root import Timeout
 from agent.errors import AgentError, BuildError, TransientBuildError
+from agent.native import results
+from agent.native.fingerprint import fingerprint, setup_of
+from agent.native.local import LocalExecutor
 from agent.pipeline.context import explain
 from agent.process.output import BuildLog
 from agent.recipes import recipe_named

@@ -18,9 +18,9 @@ from agent.daemon import systemd
 from agent.daemon.services import Services
 from agent.errors import ConfigError
 from agent.model import State
-from agent.pipeline.engine import Engine
-from agent.pipeline.housekeeping import Housekeeper
-from agent.pipeline.tracker import Tracker
+from agent.runs.engine import Engine
+from agent.runs.housekeeping import Housekeeper
+from agent.runs.tracker import Tracker
 from agent.source import watch
 from agent.tasks import all_of
 

@@ -11,8 +11,8 @@ from agent.package.compress import deflated
 from agent.package.keep_rules import keep_rules
 from agent.package.manifest import android_manifest
 from agent.package.prefab import prefab_entries
-from agent.package.threads import in_thread
 from agent.store.cache import Cache
+from agent.threads import in_thread
 
 # The lowest demands that an AAR can make of the app's build.
 _METADATA = b"""\

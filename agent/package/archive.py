@@ -13,7 +13,7 @@ from typing import IO
 
 from agent import files
 from agent.errors import PackageError
-from agent.package.threads import chunks
+from agent.threads import chunks
 
 # ISA-L's best. On native code it is six times as fast as zlib's level 6, and 9 % larger.
 LEVEL = 3

@@ -1,13 +1,11 @@
 """The Java half: javac and javadoc, each run once for the same sources."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import structlog
 
@@ -16,9 +14,10 @@ from agent.errors import PackageError, ToolError
 from agent.package.archive import Content, write_zip
 from agent.package.blueprint import Blueprint
 from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, Sources, gather
-from agent.package.threads import file_errors, in_thread
 from agent.process.tool import Completed
 from agent.store.cache import Cache
+from agent.tasks import lock_for
+from agent.threads import file_errors, in_thread
 
 log = structlog.get_logger()
 
@@ -29,9 +28,6 @@ _JAVADOC_FLAGS = (
 )
 _NO_JAVADOC = b"There is no generated documentation for this version. See the sources jar.\n"
 _QUOTED_ERRORS = 5
-
-# A project's variants usually share their Java: the second one waits for the first one's javac.
-_compiling: WeakValueDictionary[tuple[Path, str], asyncio.Lock] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,8 @@ async def compile_java(
     """Compile the AAR's classes, or the desktop JAR's. `fresh` trusts nothing in the cache."""
     sources = await in_thread(partial(gather, blueprint, desktop=desktop))
     key = files.digest(__version__, _JAVAC_FLAGS, sources.key)
-    async with _compiling.setdefault((cache.root, key), asyncio.Lock()):
+    # Variants usually share their Java, so the second one waits for the first one's javac.
+    async with lock_for(cache.root, key):
         folder = None if fresh else await in_thread(partial(_cached_classes, cache, key))
         if folder is None:
             async with scratch_folder(cache) as scratch:

@@ -4,20 +4,16 @@ import asyncio
 import os
 import struct
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
 from agent.model import AbiResult, Blob
 from agent.package.archive import LEVEL, Deflated, Sums, deflate, write_zip
-from agent.package.threads import in_thread
 from agent.store.cache import Cache
+from agent.threads import CPU_POOL, in_thread
 
 _TRAILER = struct.Struct("<L2Q")  # the `Sums`, after the deflate stream
-
-# A pool of its own, so that gigabytes of debug files never hold up the loop's other file work.
-_pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="deflate")
 
 
 async def precompress(result: AbiResult, cache: Cache) -> None:
@@ -30,7 +26,7 @@ async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflate
     # The largest go first, so that the threads end together.
     distinct = sorted(set(blobs.values()), key=lambda blob: -blob.size)
     done = await asyncio.gather(
-        *(in_thread(partial(_deflate_blob, blob, cache), _pool) for blob in distinct)
+        *(in_thread(partial(_deflate_blob, blob, cache), CPU_POOL) for blob in distinct)
     )
     by_blob = dict(zip(distinct, done, strict=True))
     return {name: by_blob[blob] for name, blob in blobs.items()}

@@ -14,8 +14,8 @@ from agent.package.blueprint import Blueprint
 from agent.package.classes import Classes
 from agent.package.compress import deflated
 from agent.package.linkage import Linkage, read_linkage
-from agent.package.threads import in_thread
 from agent.store.cache import Cache
+from agent.threads import in_thread
 
 _NOT_MERGED = re.compile(
     # What describes the jar that it came from, and would be false of the merged one.

@@ -17,9 +17,9 @@ from agent.package.desktop import load_names, native_folder
 from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, find_jdk
 from agent.package.linkage import read_linkage
 from agent.package.sources import TEMPLATES
-from agent.package.threads import in_thread
 from agent.process import tool
 from agent.store.cache import Cache
+from agent.threads import in_thread
 
 TIMEOUT = 300
 _SYSTEMS = {"Linux": "linux", "Darwin": "osx", "Windows": "win"}

@@ -1,1 +1,1 @@
-"""Runs, from queueing to publication. `steps` is one run; `Engine` holds them all."""
+"""One run, as named steps that take what they use and return what they make."""

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import structlog
 
 from agent import package, verify
-from agent.build.results import is_whole
 from agent.errors import AgentError, BuildError, TransientBuildError
 from agent.model import AbiResult, AbiStatus, Blob, State
+from agent.native.results import is_whole
 from agent.pipeline.context import Context, explain
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
@@ -72,7 +72,7 @@ async def build_abis(ctx: Context, requests: Sequence[AbiRequest]) -> dict[str, 
     timed.sort(key=lambda request: -request.expected_seconds)
     await all_of(*(_AbiBuild(ctx, request).complete() for request in timed))
 
-    statuses, results = ctx.run.abis, ctx.record.progress.results
+    statuses, results = ctx.run.abis, ctx.record.checkpoint.results
     ctx.journal.note(
         "durations", key, history | {a: s.seconds for a, s in statuses.items() if s.seconds}
     )
@@ -124,7 +124,7 @@ class _AbiBuild:
         self._request = request
         self._abi = request.abi
         self._status: AbiStatus = ctx.run.abis[request.abi]
-        self._progress = ctx.record.progress
+        self._progress = ctx.record.checkpoint
 
     async def complete(self) -> None:
         ctx, abi, status = self._ctx, self._abi, self._status

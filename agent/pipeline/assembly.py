@@ -112,7 +112,7 @@ def _version(ctx: Context, folder: Path) -> str:
     name, standalone, main = (
         ctx.variant.layout.version_file,
         ctx.variant.standalone,
-        ctx.record.progress.main,
+        ctx.record.checkpoint.main,
     )
     upcoming = ctx.project.version or ""
     if name and (main or standalone):

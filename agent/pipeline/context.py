@@ -6,18 +6,17 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import structlog
 
 from agent import redact
-from agent.build.commands import Commands
-from agent.build.executor import Executor
 from agent.config.project import Project
 from agent.config.root import Config
 from agent.errors import AgentError, BuildError
 from agent.model import Run, State, Step, now
-from agent.pipeline.journal import Journal, Record
+from agent.native.commands import Commands
+from agent.native.executor import Executor
+from agent.pipeline.record import Journal, Record
 from agent.process.environment import inherited
 from agent.process.output import BuildLog
 from agent.publish import FolderRepository
@@ -28,10 +27,10 @@ from agent.source.tree import Tree
 from agent.store.cache import Cache
 from agent.store.database import Database
 from agent.store.folder import StateFolder
+from agent.tasks import lock_for
 from agent.units import format_duration
 
 log = structlog.get_logger()
-_checkout_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 class Stopped(Exception):
@@ -114,7 +113,7 @@ class Context:
         """A private checkout and a log, for a step that runs the project's own commands."""
         root = self.state.workspace(self.run.project, self.run.variant, name)
         limits = self.config.limits
-        async with _checkout_locks.setdefault(root, asyncio.Lock()):
+        async with lock_for(root):
             await check_out(tree.mirror, tree.snapshot, root / "source", pristine=self.run.clean)
             root.touch()
             env = inherited(keep=self.project.env)

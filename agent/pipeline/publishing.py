@@ -13,7 +13,7 @@ from agent.model import Artifact, Run, State, TargetStatus
 from agent.pipeline.assembly import Bundle
 from agent.pipeline.context import Context, Stopped, explain
 from agent.pipeline.gate import inventory_key
-from agent.pipeline.journal import Journal, Record
+from agent.pipeline.record import Journal, Record
 from agent.publish import Publication, publish_to
 from agent.tasks import all_of, uninterrupted
 
@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 async def publish(ctx: Context, bundle: Bundle, inventory: Any) -> None:
-    run, stamps = ctx.run, ctx.record.progress.stamps
+    run, stamps = ctx.run, ctx.record.checkpoint.stamps
     lane = await ctx.journal.listing(
         project=run.project, variant=run.variant, ref=run.ref, limit=20
     )

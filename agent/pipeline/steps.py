@@ -44,7 +44,7 @@ async def execute(ctx: Context) -> None:
 
 
 def _plan(ctx: Context) -> None:
-    run, progress = ctx.run, ctx.record.progress
+    run, progress = ctx.run, ctx.record.checkpoint
     if progress.built_with != key_of(ctx.variant):
         progress.built_with = key_of(ctx.variant)
         progress.results.clear()

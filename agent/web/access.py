@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from agent.config.root import Server
-from agent.pipeline.engine import Engine
+from agent.runs.engine import Engine
 from agent.web.control import Refusal
 
 _SESSION_SECONDS = 30 * 86400

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agent.config.project import Project
 from agent.model import Run
-from agent.pipeline.engine import Engine
+from agent.runs.engine import Engine
 
 _BODY_PATIENCE = 60
 _JSON_BYTES = 64 * 1024

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from agent.model import Event
-from agent.pipeline.journal import UPDATED
+from agent.runs.journal import UPDATED
 from agent.tasks import wait_at_most
 from agent.web.control import CLOSING, Arguments, dumps, query_of
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from agent.model import Event, State
-from agent.pipeline.journal import UPDATED
+from agent.runs.journal import UPDATED
 from agent.store import outbox
 from agent.web.control import CONTROL, Control
 

@@ -18,8 +18,8 @@ from agent.cluster.routing import Equipment, Needs
 from agent.cluster.workshop import Bounds, Workshop
 from agent.config.load import load_config
 from agent.model import AbiResult, Blob, State, Toolchain
-from agent.pipeline.engine import Engine
 from agent.process.environment import OWNER
+from agent.runs.engine import Engine
 from agent.schedule.slots import Slots
 from agent.store.folder import StateFolder
 from tests.cluster.fleet import TOKEN, libraries

@@ -14,7 +14,7 @@ from agent.model import AbiResult, Blob, Toolchain
 from agent.package import archive, precompress, write_debug_symbols
 from agent.package.archive import write_zip
 from agent.package.compress import deflated
-from agent.package.threads import chunks, in_thread
+from agent.threads import chunks, in_thread
 from tests.package.samples import aar, blueprint, entries, result
 from tests.support.machine import need, sh, until
 

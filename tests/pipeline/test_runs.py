@@ -138,7 +138,7 @@ async def test_libraries_are_stripped_and_their_symbols_published(project):
 
 
 async def test_without_llvm_the_run_warns(project, monkeypatch):
-    monkeypatch.setattr("agent.build.results.find_objcopy", lambda _: None)
+    monkeypatch.setattr("agent.native.results.find_objcopy", lambda _: None)
     run = await project.run()
     assert (run.state, "not stripped" in run.warnings[0]) == ("succeeded", True)
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agent.config.load import load_config
-from agent.pipeline.engine import Engine
+from agent.runs.engine import Engine
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write
 
 BUILD = """#!/bin/sh

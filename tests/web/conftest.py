@@ -8,9 +8,9 @@ import pytest
 
 from agent.config.load import load_config
 from agent.model import AbiStatus, Run, State
-from agent.pipeline.engine import Engine
-from agent.pipeline.journal import Progress, Record
+from agent.pipeline.record import Checkpoint, Record
 from agent.process.environment import OWNER
+from agent.runs.engine import Engine
 from agent.web import serving
 from tests.support.project import Project
 
@@ -60,7 +60,7 @@ class Site:
         """Put a run into the history without building it."""
         run = Run(run_id, "tiny", "default", ref, "c" * 40, fields.pop("subject", ""), state)
         vars(run).update({"abis": {"x86_64": AbiStatus(state)}} | fields)
-        self.engine.journal.save(Record(run, Progress("key", main=ref == "refs/heads/main")))
+        self.engine.journal.save(Record(run, Checkpoint("key", main=ref == "refs/heads/main")))
         return run
 
 

@@ -14,7 +14,6 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 import structlog
 
@@ -22,7 +21,7 @@ from agent.recipes.base import Job
 from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
 from agent.store.cache import Cache
-from agent.tasks import all_of, uninterrupted
+from agent.tasks import all_of, lock_for, uninterrupted
 
 log = structlog.get_logger()
 
@@ -31,7 +30,6 @@ _AT_ONCE = 8
 _LARGEST = 2 * 1024**3
 _LINE = re.compile(r"^([\w.-]+);https://([^;\s]+);([0-9a-fA-F]{40})[ \t]*$", re.MULTILINE)
 
-_fetching: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 _failed_in_run: dict[Path, int] = {}  # so that a run's other ABIs do not wait for the same
 
 
@@ -127,7 +125,7 @@ def _withdraw(mirror: Path, archives: Iterable[Archive]) -> None:
 
 async def _obtain(archive: Archive, job: Job) -> Path | None:
     key = job.cache.root / _KIND / archive.sha1
-    async with _fetching.setdefault(key, asyncio.Lock()):
+    async with lock_for(key):
         if path := job.cache.get(_KIND, archive.sha1):
             return path
         if _failed_in_run.get(key) != job.request.run_id:

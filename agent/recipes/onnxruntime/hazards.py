@@ -5,17 +5,16 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from agent import files
 from agent.errors import TransientBuildError
 from agent.recipes.base import Job
 from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
+from agent.tasks import lock_for
 
 _SHARED_VCPKG = ("VCPKG_INSTALLATION_ROOT", "RUNNER_TEMP", "AGENT_TEMPDIRECTORY")
 _GRADLE_SETTINGS = ("gradle.properties", "init.gradle", "init.gradle.kts", "init.d")
-_turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 async def run_safely(job: Job, params: Params, argv: list[str], env: Mapping[str, str]) -> None:
@@ -41,7 +40,7 @@ async def _run_phases(job: Job, params: Params, argv: list[str], env: Mapping[st
     # Only configuring is unsafe. But naming one phase drops the default of the others.
     split = not (needs.runs_tests(params) or any(phase in params for phase in needs.PHASES))
     job.log.note(f"aar-agent: taking turns with other builds, which share {shared}")
-    async with _turns.setdefault("shared", asyncio.Lock()):
+    async with lock_for("what builds of ONNX Runtime share"):
         await job.run([*argv, "--update"] if split else argv, env=env)
     if split:
         await job.run([*argv, "--build"], env=env)

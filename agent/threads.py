@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import IO, TypeVar
@@ -12,6 +13,10 @@ from typing import IO, TypeVar
 from agent.errors import PackageError
 
 T = TypeVar("T")
+
+# For compressing and hashing, so that gigabytes of those never hold up the loop's other file work.
+# What runs here must not wait for other work in this pool.
+CPU_POOL = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="cpu")
 
 # The compressor's output depends on how its input is cut, so this is part of the bytes we make.
 _CHUNK = 1 << 20

@@ -13,12 +13,12 @@ from agent.config.settings import Settings
 from agent.errors import BuildError, ConfigError, PackageError
 from agent.model import Run
 from agent.pipeline import version
-from agent.pipeline.engine import Engine
-from agent.pipeline.intermediates import IntoFolders, lay_out
 from agent.recipes.base import Standalone, Variant
 from agent.recipes.catalog import Variants, make_variant
 from agent.recipes.onnxruntime import downloads, invocation, preflight
 from agent.recipes.onnxruntime.params import Params
+from agent.runs.engine import Engine
+from agent.runs.intermediates import IntoFolders, lay_out
 from agent.source.mirror import Mirror
 from agent.source.omissions import omissions
 from agent.source.project import Source

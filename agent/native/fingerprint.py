@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agent import __version__, files
-from agent.build.commands import find_compiler_cache
+from agent.native.commands import find_compiler_cache
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
 

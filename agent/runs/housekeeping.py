@@ -12,8 +12,8 @@ from agent import files
 from agent.config.root import Retention
 from agent.errors import AgentError
 from agent.model import Event
-from agent.pipeline.engine import Engine
 from agent.recipes.catalog import WHOLE_FOLDER
+from agent.runs.engine import Engine
 from agent.store import notes, outbox, retention, runs
 from agent.tasks import wait_at_most
 

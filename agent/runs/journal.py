@@ -5,7 +5,7 @@ import copy
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
@@ -13,9 +13,9 @@ import structlog
 from pydantic import TypeAdapter
 
 from agent.errors import AgentError
-from agent.model import AbiResult, Event, Run
+from agent.model import Event, Run
 from agent.notify import Outbox
-from agent.publish import Stamp
+from agent.pipeline.record import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
 from agent.tasks import cancel_and_wait, uninterrupted
@@ -24,29 +24,9 @@ log = structlog.get_logger()
 UPDATED = "run.updated"  # for listeners only; never a notification
 
 
-@dataclass
-class Progress:
-    """What a run must remember across a restart, beyond its public record."""
-
-    key: str  # what was queued: the commit and the settings
-    main: bool = False
-    protected: bool = False
-    built_with: str | None = None  # the settings that `results` came from
-    results: dict[str, AbiResult] = field(default_factory=dict)
-    failures: dict[str, int] = field(default_factory=dict)
-    halvings: dict[str, int] = field(default_factory=dict)
-    stamps: dict[str, Stamp | None] = field(default_factory=dict)  # by coordinates
-
-
 @cache
-def _adapter() -> TypeAdapter[Progress]:
-    return TypeAdapter(Progress)
-
-
-@dataclass(eq=False)
-class Record:
-    run: Run
-    progress: Progress
+def _adapter() -> TypeAdapter[Checkpoint]:
+    return TypeAdapter(Checkpoint)
 
 
 class Journal:
@@ -103,7 +83,7 @@ class Journal:
             dirty, writes, self._dirty, self._writes = self._dirty, self._writes, set(), []
             if not (dirty or writes):
                 return
-            copies = [(self.live[i].run.to_json(), asdict(self.live[i].progress)) for i in dirty]
+            copies = [(self.live[i].run.to_json(), asdict(self.live[i].checkpoint)) for i in dirty]
             try:
                 await self._database.call(_write, copies, writes)
             except sqlite3.Error as error:

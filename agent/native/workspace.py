@@ -10,8 +10,8 @@ from pathlib import Path
 import structlog
 
 from agent import files
-from agent.build.fingerprint import Setup
 from agent.model import Blob
+from agent.native.fingerprint import Setup
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
 from agent.source.checkout import check_out

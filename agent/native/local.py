@@ -5,13 +5,13 @@ import os
 import re
 from functools import partial
 
-from agent.build import results
-from agent.build.commands import Commands, compiler_cache
-from agent.build.executor import Observer
-from agent.build.fingerprint import Setup, fingerprint, setup_of
-from agent.build.workspace import Workspace
 from agent.errors import BuildError, TransientBuildError
 from agent.model import AbiResult
+from agent.native import results
+from agent.native.commands import Commands, compiler_cache
+from agent.native.executor import Observer
+from agent.native.fingerprint import Setup, fingerprint, setup_of
+from agent.native.workspace import Workspace
 from agent.process.environment import inherited
 from agent.process.tool import Argv
 from agent.recipes import recipe_named

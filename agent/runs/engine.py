@@ -12,22 +12,23 @@ from typing import Self
 import structlog
 
 from agent import files
-from agent.build.executor import Executor
-from agent.build.local import LocalExecutor
 from agent.config.project import Project
 from agent.config.root import Config
 from agent.errors import PublishError, UsageError
 from agent.model import Coordinates, Run, State
+from agent.native.executor import Executor
+from agent.native.local import LocalExecutor
 from agent.notify import Outbox
 from agent.pipeline import steps
 from agent.pipeline.context import Context, Stopped, explain
-from agent.pipeline.dispatcher import Dispatcher, Work
-from agent.pipeline.journal import Journal, Record
 from agent.pipeline.publishing import distribute
+from agent.pipeline.record import Record
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish import FolderRepository
 from agent.recipes.catalog import Catalog, Variants
+from agent.runs.dispatcher import Dispatcher, Work
+from agent.runs.journal import Journal
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
 from agent.source.project import Source
@@ -144,7 +145,7 @@ class Engine:
         run, targets = record.run, self.project(record.run.project).publish
         placed = []
         for artifact in filter(None, (run.artifact, run.desktop)):
-            stamp = record.progress.stamps.get(artifact.coordinates)
+            stamp = record.checkpoint.stamps.get(artifact.coordinates)
             found = await self.repository.find(Coordinates(*artifact.coordinates.split(":")), stamp)
             if found is None:
                 raise UsageError(f"The files of run {run_id} are gone; `aar-agent trigger` builds.")

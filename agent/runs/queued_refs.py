@@ -5,9 +5,10 @@ from sqlite3 import Connection
 from typing import Any
 
 from agent.model import State
-from agent.pipeline.journal import Journal, Record
+from agent.pipeline.record import Record
 from agent.recipes.base import Variant
 from agent.recipes.catalog import key_of
+from agent.runs.journal import Journal
 from agent.source.origin import HEADS, TAGS
 from agent.source.project import Tip
 from agent.store import notes
@@ -18,7 +19,7 @@ def tip_key(variant: Variant, tip: Tip) -> str:
     return tip.id if tip.ref.startswith(TAGS) else f"{tip.id} {key_of(variant)} {tip.main}"
 
 
-class Tips:
+class QueuedRefs:
     """Each change is stored in the same transaction as the run that is queued with it."""
 
     def __init__(self, project: str, journal: Journal) -> None:
@@ -67,4 +68,4 @@ def mark_built(db: Connection, record: Record) -> None:
     if run.state is State.SUCCEEDED and run.ref.startswith((HEADS, TAGS)):
         name = f"{run.project}/{run.variant}"
         keys = notes.get(db, "tips", name) or {}
-        notes.put(db, "tips", name, keys | {run.ref: record.progress.key})
+        notes.put(db, "tips", name, keys | {run.ref: record.checkpoint.key})

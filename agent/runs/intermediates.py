@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent import files
-from agent.build.executor import Executor, Observer
 from agent.model import AbiResult, Run, State
+from agent.native.executor import Executor, Observer
 from agent.recipes.onnxruntime import upstream
 from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import signature

@@ -9,9 +9,9 @@ import structlog
 from agent.errors import AgentError
 from agent.model import Event
 from agent.pipeline.context import explain
-from agent.pipeline.engine import Engine
-from agent.pipeline.tips import Tips
 from agent.recipes.catalog import WHOLE_FOLDER, Variants
+from agent.runs.engine import Engine
+from agent.runs.queued_refs import QueuedRefs
 from agent.source import watch
 from agent.source.project import Source, Survey, Tip
 from agent.tasks import all_of, wait_at_most
@@ -24,7 +24,7 @@ class Tracker:
         self._engine = engine
         self._name = name
         self._woken = asyncio.Event()
-        self._tips = Tips(name, engine.journal)
+        self._tips = QueuedRefs(name, engine.journal)
         self._warned = False
 
     def wake(self) -> None:

@@ -10,9 +10,10 @@ from agent import redact
 from agent.errors import AgentError
 from agent.model import AbiStatus, Run, State, now
 from agent.pipeline.context import Stopped, explain
-from agent.pipeline.journal import Journal, Progress, Record
-from agent.pipeline.tips import tip_key
+from agent.pipeline.record import Checkpoint, Record
 from agent.recipes.base import Variant
+from agent.runs.journal import Journal
+from agent.runs.queued_refs import tip_key
 from agent.schedule import policy
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
@@ -53,11 +54,11 @@ class Dispatcher:
         self._next_id += 1
         run.abis = {abi: AbiStatus() for abi in variant.settings.build_abis}
         run.uncommitted, run.clean = tip.uncommitted, clean or run.is_tag
-        record = Record(run, Progress(tip_key(variant, tip), tip.main))
+        record = Record(run, Checkpoint(tip_key(variant, tip), tip.main))
         # While draining for an upgrade, what runs is left to finish.
         entries = [entry for entry in self._entries() if not (self.paused and entry.running)]
         for old in policy.superseded_by(self._entry(record), entries):
-            record.progress.protected |= old.running or old.protected
+            record.checkpoint.protected |= old.running or old.protected
             run.clean |= self._active[old.id].run.clean
             self._stop(old.id, Stopped(State.SUPERSEDED))
         self._add(record)
@@ -68,7 +69,7 @@ class Dispatcher:
     def resume(self, records: list[Record]) -> None:
         """Take up the runs that the last daemon left unfinished."""
         for record in records:
-            record.progress.protected |= record.run.state is State.RUNNING
+            record.checkpoint.protected |= record.run.state is State.RUNNING
             self._add(record)
             self._journal.save(record)
         self.start_what_can()
@@ -99,7 +100,7 @@ class Dispatcher:
         self._ended[record.run.id] = asyncio.Event()
 
     def _entry(self, record: Record) -> policy.Entry:
-        run, progress = record.run, record.progress
+        run, progress = record.run, record.checkpoint
         running = run.id in self._tasks
         protected = progress.protected or bool(progress.stamps)
         return policy.Entry(
