@@ -65,7 +65,7 @@ class Workshop:
         )
         self._busy_since.append(since := time.time())
         try:
-            with self._cache.scratch() as scratch:
+            async with self._cache.async_scratch() as scratch:
                 output = BuildLog(scratch / "log", order.log_size - _NOTES)
                 report = await self._watched(link, order, Relay(link, self.name, output))
             await link.report(report, self._cache)

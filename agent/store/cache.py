@@ -1,18 +1,20 @@
 """Work that is never done twice, as `<kind>/<key>`: a file or a folder, whole or absent.
 
 Using an entry renews its modification time, and retention removes the least recently used.
-All methods block.
+All methods block, except `async_scratch`.
 """
 
+import asyncio
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 from agent import files
 from agent.model import Blob
+from agent.tasks import uninterrupted
 
 
 class Cache:
@@ -41,13 +43,26 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """An empty folder on the cache's file system, removed afterwards."""
-        folder = self.root / "scratch" / uuid.uuid4().hex
-        folder.mkdir(parents=True)
+        """An empty folder on the cache's file system, removed afterwards. For use in threads."""
+        folder = self._new_scratch()
         try:
             yield folder
         finally:
             files.remove(folder)
+
+    @asynccontextmanager
+    async def async_scratch(self) -> AsyncIterator[Path]:
+        """`scratch` for the event loop: a thread removes the folder, even after a cancellation."""
+        folder = self._new_scratch()
+        try:
+            yield folder
+        finally:
+            await uninterrupted(asyncio.to_thread(files.remove, folder))
+
+    def _new_scratch(self) -> Path:
+        folder = self.root.absolute() / "scratch" / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        return folder
 
     def add_blob(self, source: Path) -> Blob:
         """Copy a file in. A link would not do: a linker may rewrite its output in place."""
