@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, TypeVar
 
 from agent.errors import PackageError
@@ -27,11 +26,14 @@ class _Stopped(Exception):
     """Unwinds a thread whose result nobody wants any more."""
 
 
-async def in_thread(work: Callable[[], T], pool: Executor | None = None) -> T:
-    """Cancelling stops `work` at its next chunk, and waits until it has cleaned up."""
+async def in_thread(work: Callable[..., T], *args: object, pool: Executor | None = None) -> T:
+    """Like `asyncio.to_thread`, but a cancellation stops `work` too, and waits until it has ended.
+
+    `work` stops when it next asks `chunks` for data. An `OSError` becomes a `PackageError`.
+    """
     stop, context = threading.Event(), contextvars.copy_context()
     context.run(_stop.set, stop)
-    future = asyncio.get_running_loop().run_in_executor(pool, partial(context.run, work))
+    future = asyncio.get_running_loop().run_in_executor(pool, context.run, work, *args)
     try:
         with file_errors():
             return await asyncio.shield(future)

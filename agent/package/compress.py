@@ -26,7 +26,7 @@ async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflate
     # The largest go first, so that the threads end together.
     distinct = sorted(set(blobs.values()), key=lambda blob: -blob.size)
     done = await asyncio.gather(
-        *(in_thread(partial(_deflate_blob, blob, cache), CPU_POOL) for blob in distinct)
+        *(in_thread(_deflate_blob, blob, cache, pool=CPU_POOL) for blob in distinct)
     )
     by_blob = dict(zip(distinct, done, strict=True))
     return {name: by_blob[blob] for name, blob in blobs.items()}
