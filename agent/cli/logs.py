@@ -18,7 +18,7 @@ from agent.model import Run
 
 _CHUNK = 1024 * 1024
 # Colours may reach a terminal. Other escapes could retitle it, or write to the clipboard.
-_STEERING = re.compile(rb"\x1b\[[0-9;?]*[A-Za-ln-z]|\x1b(?!\[[0-9;]*m)|\xc2[\x80-\x9f]")
+_TERMINAL_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-ln-z]|\x1b(?!\[[0-9;]*m)|\xc2[\x80-\x9f]")
 
 
 @click.command()
@@ -108,4 +108,4 @@ class _Printer:
     def _print(self, name: str, lines: list[bytes]) -> None:
         prefix = f"{name:<{self._width}} | ".encode() if self._width else b""
         text = b"".join(prefix + line + b"\n" for line in lines)
-        click.echo(_STEERING.sub(b"", text) if sys.stdout.isatty() else text, nl=False)
+        click.echo(_TERMINAL_ESCAPES.sub(b"", text) if sys.stdout.isatty() else text, nl=False)

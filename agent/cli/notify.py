@@ -43,10 +43,10 @@ async def _send(chosen: list[tuple[str, Route]], base_url: str | None) -> bool:
 
     async def test(project: str, route: Route) -> bool:
         notice = Notice(route.notifier, Event(TEST_EVENT, project), new_id(), base_url)
-        outcome = await sender.send_test(notice)
-        fine = outcome.verdict is Verdict.DELIVERED
+        result = await sender.send_test(notice)
+        fine = result.verdict is Verdict.DELIVERED
         mark = click.style("ok    ", fg="green") if fine else click.style("FAILED", fg="red")
-        click.echo(f"{mark} {project}, {route.label}: {outcome.detail}")
+        click.echo(f"{mark} {project}, {route.label}: {result.detail}")
         return fine
 
     try:

@@ -14,8 +14,8 @@ from agent.errors import UsageError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from agent.cluster.job_runner import JobRunner, RetentionLimits
     from agent.cluster.worker import Access
-    from agent.cluster.workshop import Bounds, Workshop
     from agent.config.cluster import Cluster
     from agent.store.folder import StateFolder
 
@@ -51,8 +51,8 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
     Reads the daemon's token from AAR_AGENT_TOKEN, and Temporal's API key from TEMPORAL_API_KEY.
     """
     from agent import cluster
+    from agent.cluster.job_runner import JobRunner, RetentionLimits
     from agent.cluster.routing import Equipment
-    from agent.cluster.workshop import Bounds, Workshop
     from agent.config.cluster import Cluster
     from agent.config.fields import NAME_ADVICE, is_name
     from agent.schedule.slots import Slots
@@ -60,15 +60,15 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
 
     cluster.require_sdk()
     config = _parsed(Cluster, flags | {"api_key": os.environ.get("TEMPORAL_API_KEY") or None})
-    bounds = _parsed(Bounds, flags)
+    limits = _parsed(RetentionLimits, flags)
     name = name or f"{socket.gethostname()[:80]}-{files.digest(state_dir)[:4]}"
     if not is_name(name):
         raise UsageError(f"--name: {name!r} will not do; {NAME_ADVICE}.")
     access = _access(flags["daemon"], flags["daemon_ca_file"])
     state, equipment = StateFolder(state_dir), Equipment.find(flags["ndk"], flags["qnn"])
-    workshop = Workshop(name, state, Slots(builds, jobs), equipment)
+    job_runner = JobRunner(name, state, Slots(builds, jobs), equipment)
     logs.configure()
-    asyncio.run(_serve(config, state, workshop, bounds, access))
+    asyncio.run(_serve(config, state, job_runner, limits, access))
 
 
 def _parsed(model: type[M], flags: dict[str, Any]) -> M:
@@ -103,8 +103,8 @@ def _access(url: str | None, ca_file: Path | None) -> "Access":
 async def _serve(
     config: "Cluster",
     state: "StateFolder",
-    workshop: "Workshop",
-    bounds: "Bounds",
+    job_runner: "JobRunner",
+    limits: "RetentionLimits",
     access: "Access",
 ) -> None:
     import structlog
@@ -116,12 +116,15 @@ async def _serve(
     from agent.runs.engine import occupy
 
     async with occupy(state, "worker"):
-        taker, services = Worker(Connection(config, workshop.name), workshop, access), Services()
+        taker, services = (
+            Worker(Connection(config, job_runner.name), job_runner, access),
+            Services(),
+        )
         taker.stop_on_signals()
-        services.start("housekeeper", lambda: workshop.keep_within(bounds))
+        services.start("housekeeper", lambda: job_runner.keep_within(limits))
         services.start("watchdog", lambda: systemd.feed_watchdog(lambda: taker.status))
         systemd.notify("READY=1")
-        structlog.get_logger().info("ready", worker=workshop.name, queues=", ".join(taker.offers))
+        structlog.get_logger().info("ready", worker=job_runner.name, queues=", ".join(taker.offers))
         try:
             await taker.run()
         finally:

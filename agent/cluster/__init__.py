@@ -1,8 +1,8 @@
 """Builds ABIs on other machines. Temporal says who builds; all else goes over the daemon's HTTP.
 
-In the daemon: `executor` starts a `workflow` for each attempt and puts it on the `board`, which
-`routes` serve. In a worker: `worker` takes the activity, and `assignment` carries it out through
-a `link` to those routes. `messages` and `routing` are what both sides agree on.
+In the daemon, `executor` starts a `workflow` for each attempt and lists it in `remote_jobs`, where
+the HTTP `routes` find it. In a worker, `worker` takes the activity, and `job_runner` builds it,
+calling those routes through a `link`. `messages` and `routing` are what both sides agree on.
 """
 
 from importlib.util import find_spec

@@ -19,9 +19,9 @@ from yarl import URL
 
 from agent import __version__, files, redact
 from agent.cluster import routes
-from agent.cluster.board import Board, Job
 from agent.cluster.connection import Connection, cause_of
 from agent.cluster.messages import Answer, Call, Dispatch, Report
+from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import Needs, own_queue
 from agent.cluster.workflow import BuildAbi
 from agent.config.cluster import Cluster
@@ -47,11 +47,11 @@ class ClusterExecutor:
         self._id = daemon_id
         self._queue = f"{config.queue}/daemon/{daemon_id}"
         self._connection = Connection(config, f"daemon-{daemon_id}")
-        self._board = Board(self._is_unfinished)
+        self._remote = RemoteJobs(self._is_unfinished)
         self._url: str | None = None
         self._detached = False
         self._terminations: set[asyncio.Task[None]] = set()
-        self.routes = routes.application(engine, self._board)
+        self.routes = routes.application(engine, self._remote)
 
     @classmethod
     async def open(cls, engine: Engine, config: Cluster) -> Self:
@@ -97,7 +97,7 @@ class ClusterExecutor:
         dispatch = await self._dispatch(
             request, Call(address, key, needs.queue(self._config.queue))
         )
-        self._board.jobs[key] = job
+        self._remote.jobs[key] = job
         try:
             report = await self._report_of(job, dispatch)
         except asyncio.CancelledError:
@@ -105,7 +105,7 @@ class ClusterExecutor:
                 await uninterrupted(self._stop(job))
             raise
         finally:
-            del self._board.jobs[key]
+            del self._remote.jobs[key]
             if job.report and job.report.worker_at_fault:
                 self._engine.journal.note("warm", _checkout_of(request), None)
             elif job.started:
@@ -207,7 +207,7 @@ class ClusterExecutor:
         return f"{_checkout_of(request)}/run-{request.run_id}.{request.attempt}/{self._id}"
 
     def _explain_waits(self) -> None:
-        for job in self._board.jobs.values():
+        for job in self._remote.jobs.values():
             if not (job.worker or job.stopping):
                 job.wait_for(self._connection.problem or job.wants)
 

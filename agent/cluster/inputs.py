@@ -22,7 +22,7 @@ async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
     commits = [snapshot.commit, *snapshot.modules.values()]
     for remaining in reversed(range(_TRIES)):
         try:
-            await mirror.healing(lambda: _fetch_objects(link, commits, order.tags, mirror))
+            await mirror.with_repair(lambda: _fetch_objects(link, commits, order.tags, mirror))
             break
         except SourceError:
             if not remaining:

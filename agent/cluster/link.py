@@ -13,7 +13,7 @@ import aiohttp
 
 from agent import files, net
 from agent.cluster import transfer
-from agent.cluster.messages import Order, Progress, Report
+from agent.cluster.messages import Order, Report, StatusUpdate
 from agent.errors import AgentError
 from agent.model import AbiResult, Blob
 from agent.store.cache import Cache
@@ -33,11 +33,11 @@ class Unreachable(LinkError):
     """The daemon stayed away for too long."""
 
 
-class Over(LinkError):
+class JobWithdrawn(LinkError):
     """The daemon no longer wants this job."""
 
 
-class _Again(Exception):
+class _NotReady(Exception):
     """The daemon is starting, or has started again since our last request."""
 
 
@@ -55,11 +55,11 @@ class Link:
 
     async def order(self, *, first: bool = False) -> Order:
         ask = partial(self._request, "GET", "", aiohttp.ClientResponse.read)
-        return Order.model_validate_json(await self._insist(ask, first=first))
+        return Order.model_validate_json(await self._retry(ask, first=first))
 
     async def cached_result(self, fingerprint: str) -> AbiResult | None:
         ask = partial(self._request, "GET", f"/results/{fingerprint}", aiohttp.ClientResponse.read)
-        return Report.model_validate_json(await self._insist(ask)).result
+        return Report.model_validate_json(await self._retry(ask)).result
 
     async def download(self, kind: str, blob: Blob, target: Path) -> None:
         async def save(response: aiohttp.ClientResponse) -> None:
@@ -67,13 +67,13 @@ class Link:
                 if not await transfer.receive(response.content, part, blob):
                     raise LinkError(f"got a damaged {blob.sha256} from {self.daemon}.")
 
-        await self._insist(partial(self._request, "GET", f"/{kind}/{blob.sha256}", save))
+        await self._retry(partial(self._request, "GET", f"/{kind}/{blob.sha256}", save))
 
-    async def progress(self, progress: Progress, piece: bytes) -> bool:
+    async def progress(self, progress: StatusUpdate, piece: bytes) -> bool:
         """Says whether the daemon wants the build stopped."""
         query = {key: str(value) for key, value in progress}
         tell = partial(self._request, "POST", "/progress", _json, params=query, data=piece)
-        return bool((await self._insist(tell))["stop"])
+        return bool((await self._retry(tell))["stop"])
 
     async def report(self, report: Report, cache: Cache) -> None:
         """With those of the result's files that the daemon lacks."""
@@ -87,9 +87,9 @@ class Link:
                 content = transfer.chunks_of(cache.blob_path(blobs[sha256]))
                 await self._request("PUT", f"/blobs/{sha256}", _json, data=content)
             if missing and (await tell())["missing"]:
-                raise _Again("it loses the files that it is sent")
+                raise _NotReady("it loses the files that it is sent")
 
-        await self._insist(deliver)
+        await self._retry(deliver)
 
     def git_environment(self) -> dict[str, str]:
         """Keeps the token out of command lines."""
@@ -105,15 +105,15 @@ class Link:
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         return env | ({"GIT_SSL_CAINFO": str(self.ca_file)} if self.ca_file else {})
 
-    async def _insist(self, request: Callable[[], Awaitable[T]], *, first: bool = False) -> T:
+    async def _retry(self, request: Callable[[], Awaitable[T]], *, first: bool = False) -> T:
         deadline = None
         while True:
             try:
                 return await request()
-            except (aiohttp.ClientError, ConnectionError, TimeoutError, _Again) as error:
+            except (aiohttp.ClientError, ConnectionError, TimeoutError, _NotReady) as error:
                 deadline = deadline or time.monotonic() + (_FIRST_PATIENCE if first else _PATIENCE)
                 if time.monotonic() > deadline:
-                    why = error if isinstance(error, _Again) else net.describe(error)
+                    why = error if isinstance(error, _NotReady) else net.describe(error)
                     raise Unreachable(
                         f"cannot reach the daemon at {self.daemon}: {why}. Set server.public_url "
                         "to an address that workers reach, or give the worker --daemon."
@@ -128,9 +128,9 @@ class Link:
             if status == 200:
                 return await read(response)
             if status == 410:
-                raise Over("was told that the job is over.")
+                raise JobWithdrawn("was told that the job is over.")
             if status in (408, 409, 429) or status >= 500:
-                raise _Again(f"it answers {status}")
+                raise _NotReady(f"it answers {status}")
             if status in (401, 403):
                 raise LinkError(
                     f"has a token that the daemon at {self.daemon} refuses. Set its "

@@ -58,7 +58,7 @@ class Order(Model):
     min_free_disk: int
 
 
-class Progress(Model):
+class StatusUpdate(Model):
     """The query of a request whose body is the next piece of the log."""
 
     worker: str = Field(max_length=100)

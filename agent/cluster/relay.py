@@ -5,7 +5,7 @@ import os
 import secrets
 
 from agent.cluster.link import Link
-from agent.cluster.messages import LOG_CHUNK, Progress
+from agent.cluster.messages import LOG_CHUNK, StatusUpdate
 from agent.process.output import BuildLog
 from agent.tasks import wait_at_most
 
@@ -51,7 +51,7 @@ class Relay:
             while True:
                 last = self._closed
                 piece = await asyncio.to_thread(os.pread, file.fileno(), LOG_CHUNK, self._offset)
-                progress = Progress(
+                progress = StatusUpdate(
                     worker=self._worker,
                     stream=self._stream,
                     offset=self._offset,

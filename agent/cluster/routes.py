@@ -9,8 +9,8 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from agent.cluster import transfer
-from agent.cluster.board import Board, Job
-from agent.cluster.messages import SHA256, Order, Progress, Report
+from agent.cluster.messages import SHA256, Order, Report, StatusUpdate
+from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.errors import SourceError
 from agent.native import results
 from agent.pipeline.context import explain
@@ -22,8 +22,8 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _LARGEST_BODY = 32 * 1024 * 1024  # of those that are held in memory
 
 
-def application(engine: Engine, board: Board) -> web.Application:
-    routes = _Routes(engine, board)
+def application(engine: Engine, remote: RemoteJobs) -> web.Application:
+    routes = _Routes(engine, remote)
     app = web.Application(middlewares=[routes.guard])
     sha = f"{{sha256:{SHA256}}}"
     app.add_routes(
@@ -43,9 +43,9 @@ def application(engine: Engine, board: Board) -> web.Application:
 
 
 class _Routes:
-    def __init__(self, engine: Engine, board: Board) -> None:
+    def __init__(self, engine: Engine, remote: RemoteJobs) -> None:
         self._engine = engine
-        self._board = board
+        self._remote = remote
         self._cache = engine.cache
         self._generated_token = "" if engine.config.server.token else engine.state.token()
         self._packing = asyncio.Semaphore(4)  # a new fleet asks for everything at once
@@ -70,9 +70,9 @@ class _Routes:
 
     def _job(self, request: web.Request) -> Job:
         key = request.match_info["job"]
-        if job := self._board.jobs.get(key):
+        if job := self._remote.jobs.get(key):
             return job
-        if self._board.may_return(key):
+        if self._remote.may_return(key):
             raise web.HTTPServiceUnavailable(text="This job is not open yet.")
         raise web.HTTPGone(text="This job is over.")
 
@@ -137,7 +137,7 @@ class _Routes:
         return web.json_response({})
 
     async def progress(self, request: web.Request) -> web.Response:
-        progress, piece = Progress.model_validate(dict(request.query)), await _body_of(request)
+        progress, piece = StatusUpdate.model_validate(dict(request.query)), await _body_of(request)
         job = self._job(request)
         if news := job.advance(progress, piece):
             await asyncio.to_thread(job.observer.log.write, news)

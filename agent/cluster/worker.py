@@ -15,11 +15,11 @@ from temporalio.client import Client
 
 from agent import __version__, net
 from agent.cluster.connection import Connection
-from agent.cluster.link import Link, LinkError, Over, Unreachable
+from agent.cluster.job_runner import JobRunner
+from agent.cluster.link import JobWithdrawn, Link, LinkError, Unreachable
 from agent.cluster.messages import Answer, Call
 from agent.cluster.routing import own_queue
 from agent.cluster.workflow import ACTIVITY
-from agent.cluster.workshop import Workshop
 from agent.pipeline.context import explain
 from agent.tasks import cancel_and_wait
 
@@ -36,7 +36,7 @@ class Access:
     ca_file: Path | None = None
 
 
-class Vacancies(sdk.CustomSlotSupplier):
+class SharedSlots(sdk.CustomSlotSupplier):
     """One count of free slots for all of a worker's queues.
 
     The SDK reserves a slot for each poll, so a slot that was given to one queue would be denied
@@ -71,12 +71,12 @@ class Vacancies(sdk.CustomSlotSupplier):
 
 
 class Worker:
-    def __init__(self, connection: Connection, workshop: Workshop, access: Access) -> None:
-        self.offers = workshop.equipment.offers(connection.config.queue)
+    def __init__(self, connection: Connection, job_runner: JobRunner, access: Access) -> None:
+        self.offers = job_runner.equipment.offers(connection.config.queue)
         self._connection = connection
-        self._workshop = workshop
+        self._job_runner = job_runner
         self._access = access
-        self._vacancies = Vacancies(workshop.builds)
+        self._slots = SharedSlots(job_runner.builds)
         self._builds: set[asyncio.Task[Answer]] = set()
         self._stop = asyncio.Event()
         self._session: aiohttp.ClientSession = net.session(ca_file=access.ca_file, timeout=60)
@@ -106,11 +106,11 @@ class Worker:
                 await cancel_and_wait(tasks)
 
     def _pollers(self, client: Client) -> list[sdk.Worker]:
-        own = own_queue(self._connection.config.queue, self._workshop.name)
+        own = own_queue(self._connection.config.queue, self._job_runner.name)
         plenty = sdk.FixedSizeSlotSupplier(1000)
         # The worker's own queue is always polled: its jobs may wait a little for a slot.
-        suppliers: dict[str, sdk.FixedSizeSlotSupplier | Vacancies] = {own: plenty}
-        suppliers |= dict.fromkeys(self.offers, self._vacancies)
+        suppliers: dict[str, sdk.FixedSizeSlotSupplier | SharedSlots] = {own: plenty}
+        suppliers |= dict.fromkeys(self.offers, self._slots)
         return [
             sdk.Worker(
                 client,
@@ -142,23 +142,23 @@ class Worker:
         finally:
             await cancel_and_wait([build])
             self._builds.discard(build)
-        stopped = Answer(problem="was stopped.", worker=self._workshop.name)
+        stopped = Answer(problem="was stopped.", worker=self._job_runner.name)
         return stopped if build.cancelled() else build.result()
 
     async def _take(self, call: Call) -> Answer:
-        if not await self._vacancies.take(call.patience):
+        if not await self._slots.take(call.patience):
             return Answer(declined=True)
-        access, name, at_fault = self._access, self._workshop.name, False
+        access, name, at_fault = self._access, self._job_runner.name, False
         link = Link(
             self._session, access.url or call.daemon, call.job, access.token, access.ca_file
         )
         log.info("job taken", job=call.job)
         try:
-            report = await self._workshop.carry_out(link, self.offers[call.queue])
+            report = await self._job_runner.run(link, self.offers[call.queue])
             at_fault = report.worker_at_fault
             log.info("job done", job=call.job, **({"error": report.error} if report.error else {}))
             return Answer()
-        except Over:
+        except JobWithdrawn:
             log.info("job withdrawn", job=call.job)
             return Answer()
         except (LinkError, OSError) as error:
@@ -167,4 +167,4 @@ class Worker:
             log.error(f"the worker {problem}", job=call.job)
             return Answer(problem=problem, unreachable=isinstance(error, Unreachable), worker=name)
         finally:
-            asyncio.get_running_loop().call_later(_REST * at_fault, self._vacancies.give_back)
+            asyncio.get_running_loop().call_later(_REST * at_fault, self._slots.give_back)

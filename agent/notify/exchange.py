@@ -51,7 +51,7 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SendResult:
     verdict: Verdict
     detail: str  # the reply or the error, on one line and free of secrets
     pause: float = 0  # how long the service wants to be left alone

@@ -18,11 +18,11 @@ import structlog
 from agent.config.notify import Notifier
 from agent.model import Event
 from agent.notify import backoff, routes
-from agent.notify.exchange import Notice, Outcome, Verdict
+from agent.notify.exchange import Notice, SendResult, Verdict
 from agent.notify.routes import Route
 from agent.store import outbox
 from agent.store.database import Database
-from agent.store.outbox import Letter
+from agent.store.outbox import OutboxEntry
 
 if TYPE_CHECKING:
     from agent.notify.sender import Sender
@@ -44,7 +44,7 @@ class Outbox:
         self._woken = asyncio.Event()
         self._sender: Sender | None = None
         self._not_before: dict[str, float] = {}  # by endpoint, on the monotonic clock
-        self._gone: dict[str, Outcome] = {}  # by endpoint
+        self._gone: dict[str, SendResult] = {}  # by endpoint
 
     def configure(self, notifiers: Mapping[str, Sequence[Notifier]], base_url: str | None) -> None:
         """Take the notifiers of each project. One that is new or changed is tried at once."""
@@ -54,7 +54,7 @@ class Outbox:
         current = [route for project in self._routes.values() for route in project]
         for route in (*known, *current):
             if (route in known) != (route in current):
-                self._forgive(route.endpoint)
+                self._reset_backoff(route.endpoint)
         self.wake()
 
     def record(self, db: sqlite3.Connection, event: Event) -> None:
@@ -80,18 +80,18 @@ class Outbox:
     async def replay(self, delivery_id: int | None = None) -> int:
         """Queue one failed delivery again, or all, under the same ids. Returns how many."""
 
-        def revive(db: sqlite3.Connection) -> list[str]:
+        def requeue(db: sqlite3.Connection) -> list[str]:
             endpoints = []
-            for letter in outbox.failed(db, delivery_id):
+            for entry in outbox.failed(db, delivery_id):
                 # By label too: the usual cure for a failure is a new URL.
-                if route := self._route(letter) or self._namesake(letter):
-                    outbox.revive(db, letter, route.endpoint)
+                if route := self._route(entry) or self._route_by_label(entry):
+                    outbox.requeue(db, entry, route.endpoint)
                     endpoints.append(route.endpoint)
             return endpoints
 
-        endpoints = await self._database.call(revive)
+        endpoints = await self._database.call(requeue)
         for endpoint in endpoints:
-            self._forgive(endpoint)
+            self._reset_backoff(endpoint)
         self.wake()
         return len(endpoints)
 
@@ -103,14 +103,14 @@ class Outbox:
                 # Before the query: a task that ends during it leaves a stale row in the answer.
                 busy = {endpoint: task for endpoint, task in busy.items() if not task.done()}
                 soonest = math.inf
-                for letter in await self._persist(outbox.next_in_line):
-                    if letter.endpoint in busy:
+                for entry in await self._persist(outbox.next_in_line):
+                    if entry.endpoint in busy:
                         continue
-                    if (due := self._not_before.get(letter.endpoint, 0)) > time.monotonic():
+                    if (due := self._not_before.get(entry.endpoint, 0)) > time.monotonic():
                         soonest = min(soonest, due)
                     else:
-                        busy[letter.endpoint] = asyncio.create_task(self._deliver(letter))
-                        busy[letter.endpoint].add_done_callback(lambda _: self.wake())
+                        busy[entry.endpoint] = asyncio.create_task(self._deliver(entry))
+                        busy[entry.endpoint].add_done_callback(lambda _: self.wake())
                 if not busy and soonest > deadline:
                     return
                 with suppress(TimeoutError):
@@ -123,50 +123,50 @@ class Outbox:
             if self._sender is not None:
                 await self._sender.close()
 
-    async def _deliver(self, letter: Letter) -> None:
-        outcome = await self._attempt(letter)
-        attempts, error = letter.attempts + 1, outcome.detail
-        retry = outcome.verdict is Verdict.RETRY
-        pause = min(outcome.pause, backoff.LONGEST_PAUSE)
+    async def _deliver(self, entry: OutboxEntry) -> None:
+        result = await self._attempt(entry)
+        attempts, error = entry.attempts + 1, result.detail
+        retry = result.verdict is Verdict.RETRY
+        pause = min(result.pause, backoff.LONGEST_PAUSE)
         if retry:
             pause = max(pause, backoff.delay(attempts))
-        self._not_before[letter.endpoint] = time.monotonic() + pause
+        self._not_before[entry.endpoint] = time.monotonic() + pause
         about = log.bind(
-            project=letter.project, run=letter.run_id, notifier=letter.label, type=letter.type
+            project=entry.project, run=entry.run_id, notifier=entry.label, type=entry.type
         )
-        if outcome.verdict is Verdict.DELIVERED:
-            await self._persist(lambda db: outbox.note_attempt(db, letter, "delivered", None))
+        if result.verdict is Verdict.DELIVERED:
+            await self._persist(lambda db: outbox.note_attempt(db, entry, "delivered", None))
             about.debug("notification delivered")
         elif not retry:
-            await self._persist(lambda db: outbox.note_attempt(db, letter, "failed", error))
+            await self._persist(lambda db: outbox.note_attempt(db, entry, "failed", error))
             about.error("notification refused", error=error)
-        elif backoff.exhausted(attempts, letter.expires, time.time()):
-            await self._persist(lambda db: outbox.give_up(db, letter, error))
+        elif backoff.exhausted(attempts, entry.expires, time.time()):
+            await self._persist(lambda db: outbox.give_up(db, entry, error))
             about.error("notification given up", error=error, attempts=attempts)
         else:
-            await self._persist(lambda db: outbox.note_attempt(db, letter, "pending", error, pause))
+            await self._persist(lambda db: outbox.note_attempt(db, entry, "pending", error, pause))
             about.warning("notification will be retried", error=error, seconds=round(pause, 1))
 
-    async def _attempt(self, letter: Letter) -> Outcome:
-        if (route := self._route(letter)) is None:
-            return Outcome(Verdict.REFUSED, "its notifier was removed, or has another URL now")
-        if letter.endpoint in self._gone:
-            return self._gone[letter.endpoint]
+    async def _attempt(self, entry: OutboxEntry) -> SendResult:
+        if (route := self._route(entry)) is None:
+            return SendResult(Verdict.REFUSED, "its notifier was removed, or has another URL now")
+        if entry.endpoint in self._gone:
+            return self._gone[entry.endpoint]
         try:
             if self._sender is None:
                 from agent.notify.sender import Sender  # brings in aiohttp
 
                 self._sender = Sender()
-            event = routes.load(letter.document)
-            notice = Notice(route.notifier, event, letter.event_id, self._base_url)
-            outcome = await self._sender.send(notice)
+            event = routes.load(entry.document)
+            notice = Notice(route.notifier, event, entry.event_id, self._base_url)
+            result = await self._sender.send(notice)
         except Exception as error:
             # One bad row must not stop the rest. The error's text could hold the URL.
-            return Outcome(Verdict.REFUSED, f"could not be sent ({type(error).__name__})")
-        if outcome.verdict is Verdict.GONE:
-            detail = f"not sent, since the endpoint is gone ({outcome.detail})"
-            self._gone[letter.endpoint] = Outcome(Verdict.GONE, detail)
-        return outcome
+            return SendResult(Verdict.REFUSED, f"could not be sent ({type(error).__name__})")
+        if result.verdict is Verdict.GONE:
+            detail = f"not sent, since the endpoint is gone ({result.detail})"
+            self._gone[entry.endpoint] = SendResult(Verdict.GONE, detail)
+        return result
 
     async def _persist(self, call: Callable[[sqlite3.Connection], T]) -> T:
         """Wait out a full disk. Going on would send the same row over and over."""
@@ -180,14 +180,14 @@ class Outbox:
                 complained = True
                 await asyncio.sleep(_DATABASE_PAUSE)
 
-    def _route(self, letter: Letter) -> Route | None:
-        found = [r for r in self._routes.get(letter.project, ()) if r.endpoint == letter.endpoint]
-        return min(found, key=lambda route: route.label != letter.label, default=None)
+    def _route(self, entry: OutboxEntry) -> Route | None:
+        found = [r for r in self._routes.get(entry.project, ()) if r.endpoint == entry.endpoint]
+        return min(found, key=lambda route: route.label != entry.label, default=None)
 
-    def _namesake(self, letter: Letter) -> Route | None:
-        found = (r for r in self._routes.get(letter.project, ()) if r.label == letter.label)
+    def _route_by_label(self, entry: OutboxEntry) -> Route | None:
+        found = (r for r in self._routes.get(entry.project, ()) if r.label == entry.label)
         return next(found, None)
 
-    def _forgive(self, endpoint: str) -> None:
+    def _reset_backoff(self, endpoint: str) -> None:
         self._not_before.pop(endpoint, None)
         self._gone.pop(endpoint, None)

@@ -16,7 +16,7 @@ from agent.config.notify import STATUS_KINDS, Notifier
 from agent.model import Event
 from agent.notify import forge
 from agent.store import outbox
-from agent.store.outbox import Letter
+from agent.store.outbox import OutboxEntry
 
 _FREE_TEXT = ("subject", "error", "warnings", "detail")
 _VERDICTS = ("run.succeeded", "run.failed")
@@ -42,31 +42,31 @@ def routes(notifiers: Sequence[Notifier]) -> list[Route]:
 
 def post(db: sqlite3.Connection, route: Route, event: Event, event_id: str, document: str) -> None:
     run_id = event.run.id if event.run else None
-    letter = Letter(
+    entry = OutboxEntry(
         event_id, route.endpoint, route.label, event.project, run_id, event.type, None, document
     )
     if event.run is None or route.notifier.kind not in STATUS_KINDS:
-        outbox.add(db, letter)
+        outbox.add(db, entry)
         return
     name = forge.context(route.notifier, event.run).lower()
     topic = f"{event.project} {route.label} {event.run.commit} {name}"
-    if status := _status_to_show(replace(letter, topic=topic), outbox.of_topic(db, topic)):
+    if status := _status_to_show(replace(entry, topic=topic), outbox.of_topic(db, topic)):
         outbox.add(db, status)
 
 
-def _status_to_show(new: Letter, earlier: list[Letter]) -> Letter | None:
+def _status_to_show(new: OutboxEntry, earlier: list[OutboxEntry]) -> OutboxEntry | None:
     """Several runs may build one commit, and share its status.
 
     One that ends without a verdict must hide neither another's verdict nor a newer run.
     """
     if new.type in _VERDICTS:
         return new
-    if any((letter.run_id or 0) > (new.run_id or 0) for letter in earlier):
+    if any((entry.run_id or 0) > (new.run_id or 0) for entry in earlier):
         return None
     if new.type in ("run.cancelled", "run.superseded"):
-        for letter in earlier:
-            if letter.type in _VERDICTS:
-                return replace(new, document=letter.document)
+        for entry in earlier:
+            if entry.type in _VERDICTS:
+                return replace(new, document=entry.document)
     return new
 
 

@@ -15,7 +15,7 @@ from agent import net, redact
 from agent.config.notify import FORGE_KINDS, STATUS_KINDS, Notifier
 from agent.errors import AgentError
 from agent.notify import chat, exchange, forge, via_apprise, webhook
-from agent.notify.exchange import TIMEOUT, Notice, Outcome, Reply, Request, Verdict
+from agent.notify.exchange import TIMEOUT, Notice, Reply, Request, SendResult, Verdict
 from agent.notify.text import clip, one_line
 
 _LONGEST_REPLY = 256 * 1024
@@ -51,47 +51,47 @@ class Sender:
         while self._sessions:
             await self._sessions.popitem()[1].close()
 
-    async def send(self, notice: Notice) -> Outcome:
+    async def send(self, notice: Notice) -> SendResult:
         notifier = notice.notifier
         if notifier.kind == "apprise":
             return await asyncio.to_thread(via_apprise.send, notice)
-        outcome, reply = await self._attempt(notifier, SERVICES[notifier.kind].request(notice))
+        result, reply = await self._attempt(notifier, SERVICES[notifier.kind].request(notice))
         # Gitea answers a bare 500 for a commit that it lacks. Retries would hold up the others.
         if notifier.kind == "gitea" and reply.status == 500 and (run := notice.event.run):
             _, reply = await self._attempt(notifier, forge.gitea_commit(notifier, run.commit))
             if reply.status == 404:
                 advice = f"Gitea has no commit {run.commit[:10]}; push it, then replay this"
-                return Outcome(Verdict.REFUSED, advice)
-        return outcome
+                return SendResult(Verdict.REFUSED, advice)
+        return result
 
-    async def send_test(self, notice: Notice) -> Outcome:
+    async def send_test(self, notice: Notice) -> SendResult:
         """A status needs a commit, so a forge is first asked for its newest."""
         notifier = notice.notifier
         if notifier.kind not in STATUS_KINDS:
             return await self.send(notice)
-        outcome, reply = await self._attempt(notifier, forge.newest_commit(notifier))
-        if outcome.verdict is not Verdict.DELIVERED:
-            return outcome
+        result, reply = await self._attempt(notifier, forge.newest_commit(notifier))
+        if result.verdict is not Verdict.DELIVERED:
+            return result
         if not (commit := re.search(r'"(?:sha|id)"\s*:\s*"([0-9a-f]{40,64})"', reply.text)):
             advice = "found no commit to mark; check that `url` is a repository that has one"
-            return Outcome(Verdict.REFUSED, advice)
-        outcome, _ = await self._attempt(notifier, forge.trial_status(notifier, commit[1]))
-        return outcome
+            return SendResult(Verdict.REFUSED, advice)
+        result, _ = await self._attempt(notifier, forge.trial_status(notifier, commit[1]))
+        return result
 
-    async def _attempt(self, notifier: Notifier, request: Request) -> tuple[Outcome, Reply]:
+    async def _attempt(self, notifier: Notifier, request: Request) -> tuple[SendResult, Reply]:
         try:
             reply = await self._exchange(notifier.ca_file, request)
         except (aiohttp.ClientError, OSError) as error:
-            return Outcome(Verdict.RETRY, net.describe(error)), _NO_REPLY
+            return SendResult(Verdict.RETRY, net.describe(error)), _NO_REPLY
         except AgentError as error:  # a bad `ca_file`
-            return Outcome(Verdict.RETRY, str(error)), _NO_REPLY
+            return SendResult(Verdict.RETRY, str(error)), _NO_REPLY
         service = SERVICES[notifier.kind]
         said = reply.text
         if 300 <= reply.status < 400:
             said = "a redirect, which is never followed; set `url` to the final address"
         detail = f"HTTP {reply.status} {_printable(said, notifier)}".strip()
         pause = max(reply.retry_after or 0, service.gap)
-        return Outcome(service.judge(reply), detail, pause), reply
+        return SendResult(service.judge(reply), detail, pause), reply
 
     async def _exchange(self, ca_file: Path | None, request: Request) -> Reply:
         if ca_file not in self._sessions:

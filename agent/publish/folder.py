@@ -10,9 +10,9 @@ from typing import TypeVar
 from agent.errors import PublishError
 from agent.model import Coordinates
 from agent.publish import checksums
+from agent.publish.artifact_directory import ArtifactDirectory
 from agent.publish.layout import Publication, Stamp, conflict, version_folder
 from agent.publish.prune import prune
-from agent.publish.shelf import Shelf
 
 T = TypeVar("T")
 
@@ -27,21 +27,27 @@ class FolderRepository:
         """A stamp that is later than every other, and is given to nobody else."""
         if not coordinates.is_snapshot:
             return None
-        return await self._with_lock(coordinates, lambda shelf: _reserve(shelf, coordinates))
+        return await self._with_lock(
+            coordinates, lambda directory: _reserve(directory, coordinates)
+        )
 
     async def publish(self, publication: Publication) -> Publication:
         """The same publication, with its paths inside the repository.
 
         Publishing it again completes whatever is missing, and changes nothing else.
         """
-        await self._with_lock(publication.coordinates, lambda shelf: self._add(shelf, publication))
+        await self._with_lock(
+            publication.coordinates, lambda directory: self._add(directory, publication)
+        )
         folder = self.root / publication.folder
         files = (replace(file, path=folder / publication.name(file)) for file in publication.files)
         return replace(publication, files=tuple(files))
 
     async def builds(self, coordinates: Coordinates) -> list[Publication]:
         """The complete publications of a version, oldest first."""
-        return await self._off_loop(lambda: self._shelf(coordinates).builds(coordinates.version))
+        return await self._off_loop(
+            lambda: self._directory(coordinates).builds(coordinates.version)
+        )
 
     async def find(self, coordinates: Coordinates, stamp: Stamp | None) -> Publication | None:
         return next((each for each in await self.builds(coordinates) if each.stamp == stamp), None)
@@ -53,43 +59,45 @@ class FolderRepository:
     async def trim(self, coordinates: Coordinates, keep: int) -> None:
         """Keep the newest builds of one snapshot, and leave the rest of the repository alone."""
 
-        def trim(shelf: Shelf) -> None:
-            files = shelf.files(coordinates.version)
-            for build in shelf.builds(coordinates.version)[: -max(keep, 1)]:
-                shelf.discard(files[build.stamp])
+        def trim(directory: ArtifactDirectory) -> None:
+            files = directory.files(coordinates.version)
+            for build in directory.builds(coordinates.version)[: -max(keep, 1)]:
+                directory.discard(files[build.stamp])
 
         await self._with_lock(coordinates, trim)
 
-    def _add(self, shelf: Shelf, publication: Publication) -> None:
+    def _add(self, directory: ArtifactDirectory, publication: Publication) -> None:
         version, stamp = publication.coordinates.version, publication.stamp
-        shelf.discard_incomplete(version)
+        directory.discard_incomplete(version)
         replacing = self._scratch and not stamp
         for file in publication.in_order():
             path = Path(version, publication.name(file))
-            if replacing or not (shelf.folder / path).exists():
-                shelf.stage_file(path, file)
+            if replacing or not (directory.folder / path).exists():
+                directory.stage_file(path, file)
             elif not file.is_signature:
                 sums = checksums.of_file(file.path)
-                if sums != checksums.of_file(shelf.folder / path):
+                if sums != checksums.of_file(directory.folder / path):
                     raise conflict(publication, file, self.root)
-                shelf.stage_checksums(path, sums)
+                directory.stage_checksums(path, sums)
         if stamp:
-            newer = [b for b in shelf.builds(version) if b.stamp and b.stamp > stamp]
-            shelf.stage_snapshot_metadata(newer[-1] if newer else publication)
-        shelf.stage_artifact_metadata(shelf.versions() | {version})
+            newer = [b for b in directory.builds(version) if b.stamp and b.stamp > stamp]
+            directory.stage_snapshot_metadata(newer[-1] if newer else publication)
+        directory.stage_artifact_metadata(directory.versions() | {version})
         if replacing:
-            shelf.discard_version(version)
-        shelf.commit(durable=not self._scratch)
+            directory.discard_version(version)
+        directory.commit(durable=not self._scratch)
         if stamp:
-            shelf.reservation(version, stamp).unlink(missing_ok=True)
+            directory.reservation(version, stamp).unlink(missing_ok=True)
 
-    def _shelf(self, coordinates: Coordinates) -> Shelf:
-        return Shelf(self.root, (self.root / version_folder(coordinates)).parent)
+    def _directory(self, coordinates: Coordinates) -> ArtifactDirectory:
+        return ArtifactDirectory(self.root, (self.root / version_folder(coordinates)).parent)
 
-    async def _with_lock(self, coordinates: Coordinates, work: Callable[[Shelf], T]) -> T:
+    async def _with_lock(
+        self, coordinates: Coordinates, work: Callable[[ArtifactDirectory], T]
+    ) -> T:
         def locked() -> T:
-            with self._shelf(coordinates).locked() as shelf:
-                return work(shelf)
+            with self._directory(coordinates).locked() as directory:
+                return work(directory)
 
         return await self._off_loop(locked)
 
@@ -106,8 +114,8 @@ class FolderRepository:
             ) from error
 
 
-def _reserve(shelf: Shelf, coordinates: Coordinates) -> Stamp:
+def _reserve(directory: ArtifactDirectory, coordinates: Coordinates) -> Stamp:
     version = coordinates.version
-    stamp = Stamp.after([*filter(None, shelf.files(version)), *shelf.reserved(version)])
-    shelf.reservation(version, stamp).touch()
+    stamp = Stamp.after([*filter(None, directory.files(version)), *directory.reserved(version)])
+    directory.reservation(version, stamp).touch()
     return stamp

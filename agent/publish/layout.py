@@ -20,7 +20,7 @@ _ENDING = r"(?:-(?P<classifier>[^.]+))?\.(?P<extension>.+)"
 _SEGMENT = re.compile(r"[\w+-][\w.+-]*")
 
 
-class Outcome(Enum):
+class PublishResult(Enum):
     """How publishing to a target ended well. Of several, the first here is the one to report."""
 
     PUBLISHED = "published"

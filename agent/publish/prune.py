@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.files import remove, size_of
+from agent.publish.artifact_directory import RESERVED, STAGING, ArtifactDirectory
 from agent.publish.layout import METADATA, Stamp
-from agent.publish.shelf import RESERVED, STAGING, Shelf
 
 _RESERVATION_SECONDS = 86400
 
@@ -43,14 +43,17 @@ def expired(
 
 
 def prune(root: Path, keep: int, max_age: float | None, max_bytes: int | None) -> None:
-    shelves = [Shelf(root, folder) for folder in _artifact_folders(root)]
-    builds = [build for shelf in shelves for build in _snapshots(shelf)]
+    directories = [ArtifactDirectory(root, folder) for folder in _artifact_folders(root)]
+    builds = [build for directory in directories for build in _snapshots(directory)]
     doomed = expired(builds, keep, max_age, max_bytes, time.time())
     # Deleting needs no room, and makes some for the metadata on a disk that is full.
     for step in (_delete, _reindex):
-        for shelf in shelves:
-            with shelf.locked():
-                step(shelf, {(b.version, b.stamp) for b in doomed if b.artifact == shelf.folder})
+        for directory in directories:
+            with directory.locked():
+                step(
+                    directory,
+                    {(b.version, b.stamp) for b in doomed if b.artifact == directory.folder},
+                )
 
 
 def _artifact_folders(root: Path) -> Iterator[Path]:
@@ -66,49 +69,49 @@ def _artifact_folders(root: Path) -> Iterator[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
 
 
-def _snapshot_versions(shelf: Shelf) -> list[str]:
-    return [version for version in shelf.folders() if version.endswith("-SNAPSHOT")]
+def _snapshot_versions(directory: ArtifactDirectory) -> list[str]:
+    return [version for version in directory.folders() if version.endswith("-SNAPSHOT")]
 
 
-def _snapshots(shelf: Shelf) -> list[Build]:
-    with shelf.locked():
+def _snapshots(directory: ArtifactDirectory) -> list[Build]:
+    with directory.locked():
         return [
-            Build(build.stamp, shelf.folder, version, sum(size_of(f.path) for f in build.files))
-            for version in _snapshot_versions(shelf)
-            for build in shelf.builds(version)
+            Build(build.stamp, directory.folder, version, sum(size_of(f.path) for f in build.files))
+            for version in _snapshot_versions(directory)
+            for build in directory.builds(version)
             if build.stamp
         ]
 
 
-def _delete(shelf: Shelf, doomed: set[tuple[str, Stamp]]) -> None:
+def _delete(directory: ArtifactDirectory, doomed: set[tuple[str, Stamp]]) -> None:
     """All but each version's newest build, which metadata still names."""
-    for version in _snapshot_versions(shelf):
-        shelf.discard_incomplete(version)
-        files, builds = shelf.files(version), shelf.builds(version)
+    for version in _snapshot_versions(directory):
+        directory.discard_incomplete(version)
+        files, builds = directory.files(version), directory.builds(version)
         if builds:
             # After a crash the metadata may name an older build. This writes only in that case.
-            shelf.stage_snapshot_metadata(builds[-1])
-            shelf.commit()
+            directory.stage_snapshot_metadata(builds[-1])
+            directory.commit()
         for build in builds[:-1]:
             if (version, build.stamp) in doomed:
-                shelf.discard(files[build.stamp])
-    for reservation in shelf.folder.glob(f"{RESERVED}*"):
+                directory.discard(files[build.stamp])
+    for reservation in directory.folder.glob(f"{RESERVED}*"):
         if time.time() - reservation.stat().st_mtime > _RESERVATION_SECONDS:
             remove(reservation)
 
 
-def _reindex(shelf: Shelf, doomed: set[tuple[str, Stamp]]) -> None:
+def _reindex(directory: ArtifactDirectory, doomed: set[tuple[str, Stamp]]) -> None:
     """Whole versions go, once the artifact's metadata no longer lists them."""
     gone = {
         version
-        for version in _snapshot_versions(shelf)
-        if (builds := shelf.builds(version)) and (version, builds[-1].stamp) in doomed
+        for version in _snapshot_versions(directory)
+        if (builds := directory.builds(version)) and (version, builds[-1].stamp) in doomed
     }
-    if versions := shelf.versions() - gone:
-        shelf.stage_artifact_metadata(versions)
-        shelf.commit()
+    if versions := directory.versions() - gone:
+        directory.stage_artifact_metadata(versions)
+        directory.commit()
     else:
-        shelf.remove_checksums(Path(METADATA))
-        remove(shelf.folder / METADATA)
+        directory.remove_checksums(Path(METADATA))
+        remove(directory.folder / METADATA)
     for version in gone:
-        shelf.discard_version(version)
+        directory.discard_version(version)

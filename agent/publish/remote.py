@@ -18,7 +18,14 @@ from agent.publish import checksums, metadata
 from agent.publish.checksums import Checksums
 from agent.publish.client import Reply, TransientError
 from agent.publish.http import HttpStore
-from agent.publish.layout import METADATA, File, Outcome, Publication, artifact_folder, conflict
+from agent.publish.layout import (
+    METADATA,
+    File,
+    Publication,
+    PublishResult,
+    artifact_folder,
+    conflict,
+)
 
 _MAY_MEAN_EXISTS = (400, 403, 409, 412)
 _LOST_A_RACE = (409, 412)
@@ -46,10 +53,10 @@ class RemoteRepository:
         self._retry = store.client.retry
         self._label = store.target.label
 
-    async def publish(self, publications: Sequence[Publication]) -> Outcome:
+    async def publish(self, publications: Sequence[Publication]) -> PublishResult:
         wanted = [each for each in publications if not await self._is_outdated(each)]
         if not wanted:
-            return Outcome.OUTDATED
+            return PublishResult.OUTDATED
         items = await asyncio.to_thread(_items, wanted)
         # A conflict in any file stops the publication before its first write.
         there = [await self._retry(partial(self._is_there, item)) for item in items]
@@ -59,7 +66,7 @@ class RemoteRepository:
             if not item.file.is_signature:
                 await self._write_checksums(item.path, item.sums, look_first=is_there)
         changed = [await self._announce(publication) for publication in wanted]
-        return Outcome.PRESENT if all(there) and not any(changed) else Outcome.PUBLISHED
+        return PublishResult.PRESENT if all(there) and not any(changed) else PublishResult.PUBLISHED
 
     async def _is_outdated(self, publication: Publication) -> bool:
         if not publication.stamp:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from agent.config.publish import Target
 from agent.errors import PublishError, UsageError
 from agent.publish.folder import FolderRepository
-from agent.publish.layout import METADATA, Outcome, Publication
+from agent.publish.layout import METADATA, Publication, PublishResult
 from agent.publish.signing import sign, signed
 
 if TYPE_CHECKING:
@@ -51,13 +51,13 @@ async def _to_folder(root: Path, keep: int | None, publications: Sequence[Public
         coordinates, stamp = publication.coordinates, publication.stamp
         stamps = [build.stamp for build in await repository.builds(coordinates)]
         if stamp and any(other and other > stamp for other in stamps):
-            outcomes.add(Outcome.OUTDATED)
+            outcomes.add(PublishResult.OUTDATED)
             continue
         await repository.publish(publication)
-        outcomes.add(Outcome.PRESENT if stamp in stamps else Outcome.PUBLISHED)
+        outcomes.add(PublishResult.PRESENT if stamp in stamps else PublishResult.PUBLISHED)
         if stamp and keep:
             await repository.trim(coordinates, keep)
-    return next(outcome.value for outcome in Outcome if outcome in outcomes)
+    return next(outcome.value for outcome in PublishResult if outcome in outcomes)
 
 
 async def check_target(target: Target) -> str:

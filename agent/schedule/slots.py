@@ -49,14 +49,14 @@ class Slots:
             self._waiting.pop(ticket).set()
         self._balance()
 
-    def claim_jobs(self, ticket: Ticket, halvings: int = 0) -> int:
+    def claim_jobs(self, ticket: Ticket, oom_retries: int = 0) -> int:
         """The fixed share of a build that holds a slot; halved from what its checkout had."""
         demand = len({other.checkout for other in (*self._waiting, *self._building)})
         jobs = policy.share(self.jobs, self.builds, demand, sum(self._building.values()))
-        if halvings:  # the share may have grown since, as the other ABIs ended
+        if oom_retries:  # the share may have grown since, as the other ABIs ended
             jobs = min(jobs, self._shares.get(ticket.checkout, jobs))
         self._shares[ticket.checkout] = jobs
-        self._building[ticket] = max(1, jobs >> halvings)
+        self._building[ticket] = max(1, jobs >> oom_retries)
         self._balance()
         return self._building[ticket]
 

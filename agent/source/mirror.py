@@ -82,7 +82,7 @@ class Mirror:
         """One process, where `git fetch` takes six and most of the time before a build."""
         await git(
             self.path,
-            *("-c", "core.fsync=none"),  # `healing` copes with what a power cut tears
+            *("-c", "core.fsync=none"),  # `with_repair` copes with what a power cut tears
             *("pack-objects", "-q", "--revs", "--non-empty", "--delta-base-offset", "--window=0"),
             self.path / "objects" / "pack" / "pack",
             env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")},
@@ -136,7 +136,7 @@ class Mirror:
         header, _, subject = shown.text.partition("\n")
         return header.removeprefix("commit "), subject
 
-    async def healing(self, action: Callable[[], Awaitable[T]]) -> T:
+    async def with_repair(self, action: Callable[[], Awaitable[T]]) -> T:
         """If `action` fails and the mirror turns out damaged, repeat it on an empty one."""
         try:
             return await action()

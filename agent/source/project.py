@@ -185,4 +185,4 @@ class Source:
     async def _filling(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run what adds to the mirror, which takes a while the first time for a big tree."""
         async with showing_progress(f"taking a snapshot of {self.project.name}", self.mirror.path):
-            return await self.mirror.healing(action)
+            return await self.mirror.with_repair(action)

@@ -46,12 +46,12 @@ class Database:
         await asyncio.wrap_future(self._thread.submit(self._db.close))
         self._thread.shutdown()
         with suppress(OSError):
-            _seal(self._path).write_text(_signature(self._path))
+            _closed_marker(self._path).write_text(_signature(self._path))
 
 
 def _connect(path: Path) -> sqlite3.Connection:
     version = _checked_version(path) if path.exists() else 0
-    _seal(path).unlink(missing_ok=True)
+    _closed_marker(path).unlink(missing_ok=True)
     try:
         db = sqlite3.connect(path, isolation_level=None)
         try:
@@ -88,8 +88,9 @@ def _checked_version(path: Path) -> int:
             db.execute("SELECT count(*) FROM sqlite_master").fetchone()
             # The check reads every page. Skip it when the file is as we closed it, and when a
             # large one is as a crash left it, which the log makes safe.
-            sealed = _seal(path).exists() and _seal(path).read_text() == _signature(path)
-            trusted = sealed or (logged and path.stat().st_size > _QUICKLY_CHECKED)
+            marker = _closed_marker(path)
+            unchanged = marker.exists() and marker.read_text() == _signature(path)
+            trusted = unchanged or (logged and path.stat().st_size > _QUICKLY_CHECKED)
             if (
                 not trusted
                 and (damage := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok"
@@ -103,7 +104,7 @@ def _checked_version(path: Path) -> int:
     return version
 
 
-def _seal(path: Path) -> Path:
+def _closed_marker(path: Path) -> Path:
     return path.with_suffix(".closed")
 
 

@@ -30,7 +30,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutboxEntry:
     """What it takes to send a row."""
 
     event_id: str
@@ -47,7 +47,7 @@ class Letter:
 
 
 _ADDED = ("event_id", "endpoint", "label", "project", "run_id", "type", "topic", "document")
-_LETTERS = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
+_ENTRIES = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
 
 
 def listing(
@@ -92,64 +92,64 @@ def prune(db: sqlite3.Connection, *, keep: int, max_age: float) -> int:
     return removed
 
 
-def add(db: sqlite3.Connection, letter: Letter) -> None:
-    if letter.topic is not None:
+def add(db: sqlite3.Connection, entry: OutboxEntry) -> None:
+    if entry.topic is not None:
         db.execute(
             "UPDATE deliveries SET state = 'superseded' "
             "WHERE topic = ? AND +state IN ('pending', 'failed')",
-            (letter.topic,),
+            (entry.topic,),
         )
     now = time.time()
     db.execute(
         f"INSERT INTO deliveries ({', '.join(_ADDED)}, state, created, due, expires) "
         f"VALUES ({'?, ' * len(_ADDED)} 'pending', ?, ?, ?)",
-        (*(getattr(letter, column) for column in _ADDED), now, now, now + PATIENCE),
+        (*(getattr(entry, column) for column in _ADDED), now, now, now + PATIENCE),
     )
 
 
-def of_topic(db: sqlite3.Connection, topic: str) -> list[Letter]:
+def of_topic(db: sqlite3.Connection, topic: str) -> list[OutboxEntry]:
     """The latest few, newest first."""
-    rows = db.execute(f"{_LETTERS} WHERE topic = ? ORDER BY id DESC LIMIT 30", (topic,))
-    return [Letter(*row) for row in rows]
+    rows = db.execute(f"{_ENTRIES} WHERE topic = ? ORDER BY id DESC LIMIT 30", (topic,))
+    return [OutboxEntry(*row) for row in rows]
 
 
-def next_in_line(db: sqlite3.Connection) -> list[Letter]:
+def next_in_line(db: sqlite3.Connection) -> list[OutboxEntry]:
     """The oldest pending row of each endpoint."""
     oldest = "SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY endpoint"
-    return [Letter(*row) for row in db.execute(f"{_LETTERS} WHERE id IN ({oldest})")]
+    return [OutboxEntry(*row) for row in db.execute(f"{_ENTRIES} WHERE id IN ({oldest})")]
 
 
 def note_attempt(
-    db: sqlite3.Connection, letter: Letter, state: str, error: str | None, delay: float = 0
+    db: sqlite3.Connection, entry: OutboxEntry, state: str, error: str | None, delay: float = 0
 ) -> None:
     """A row that was superseded in flight stays so, unless it arrived."""
     db.execute(
         "UPDATE deliveries SET state = ?1, error = ?2, due = ?3, attempts = attempts + 1 "
         "WHERE id = ?4 AND (state = 'pending' OR ?1 = 'delivered')",
-        (state, error, time.time() + delay, letter.id),
+        (state, error, time.time() + delay, entry.id),
     )
 
 
-def give_up(db: sqlite3.Connection, letter: Letter, error: str) -> None:
+def give_up(db: sqlite3.Connection, entry: OutboxEntry, error: str) -> None:
     """Fail a row, and those that have expired while they waited behind it."""
-    note_attempt(db, letter, "failed", error)
+    note_attempt(db, entry, "failed", error)
     db.execute(
         "UPDATE deliveries SET state = 'failed', error = ?1, due = ?2 "
         "WHERE state = 'pending' AND endpoint = ?3 AND expires <= ?2",
-        (error, time.time(), letter.endpoint),
+        (error, time.time(), entry.endpoint),
     )
 
 
-def failed(db: sqlite3.Connection, delivery_id: int | None) -> list[Letter]:
-    query = f"{_LETTERS} WHERE state = 'failed' AND (?1 IS NULL OR id = ?1)"
-    return [Letter(*row) for row in db.execute(query, (delivery_id,))]
+def failed(db: sqlite3.Connection, delivery_id: int | None) -> list[OutboxEntry]:
+    query = f"{_ENTRIES} WHERE state = 'failed' AND (?1 IS NULL OR id = ?1)"
+    return [OutboxEntry(*row) for row in db.execute(query, (delivery_id,))]
 
 
-def revive(db: sqlite3.Connection, letter: Letter, endpoint: str) -> None:
+def requeue(db: sqlite3.Connection, entry: OutboxEntry, endpoint: str) -> None:
     db.execute(
         "UPDATE deliveries SET state = 'pending', endpoint = ?1, attempts = 0, due = ?2, "
         "expires = ?2 + ?3 WHERE id = ?4",
-        (endpoint, time.time(), PATIENCE, letter.id),
+        (endpoint, time.time(), PATIENCE, entry.id),
     )
 
 

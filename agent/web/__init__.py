@@ -1,7 +1,6 @@
 """The page, the API, push hooks and the embedded repository, over HTTP."""
 
-from agent.web.access import bears
 from agent.web.control import Control
 from agent.web.server import serving
 
-__all__ = ["Control", "bears", "serving"]
+__all__ = ["Control", "serving"]

@@ -25,7 +25,7 @@ def same(given: str, secret: str) -> bool:
     return bool(secret) and hmac.compare_digest(_bytes(given), _bytes(secret))
 
 
-def bears(request: web.Request, token: str) -> bool:
+def has_bearer_token(request: web.Request, token: str) -> bool:
     """Whether the request has `Authorization: Bearer <token>`."""
     return same(_credentials(request, "bearer"), token)
 
@@ -60,7 +60,7 @@ class Access:
         if request.method in ("GET", "HEAD"):
             if not (path.startswith("/static/") or self._may_read(request)):
                 raise Refusal(401, "Send the token as a Bearer token, or as Basic's password.")
-        elif not (path == "/sign-out" or bears(request, self.token)):
+        elif not (path == "/sign-out" or has_bearer_token(request, self.token)):
             raise Refusal(401, "This needs the header `Authorization: Bearer <token>`.")
         elif _is_cross_site(request, server):
             raise Refusal(403, "Another site's page may not post to this daemon.")
@@ -82,7 +82,7 @@ class Access:
     def _may_read(self, request: web.Request) -> bool:
         return (
             reading_is_open(self._engine.config.server)
-            or bears(request, self.token)
+            or has_bearer_token(request, self.token)
             or same(_basic_password(request), self.token)
             or self._has_session(request)
         )

@@ -92,14 +92,14 @@ async def status(request: web.Request) -> web.Response:
 async def page_of_runs(request: web.Request, query: RunQuery) -> tuple[list[Run], int | None]:
     """The runs, and the `before` of the next page if there is one."""
     found: list[Run] = []
-    for ref in spellings(query.ref):
+    for ref in ref_candidates(query.ref):
         filters = query.model_dump() | {"ref": ref, "limit": query.limit + 1}
         found += await engine_of(request).journal.listing(**filters)
     page = sorted(found, key=lambda run: -run.id)[: query.limit]
     return page, page[-1].id if len(found) > len(page) else None
 
 
-def spellings(ref: str | None) -> list[str | None]:
+def ref_candidates(ref: str | None) -> list[str | None]:
     if ref is None or ref.startswith("refs/"):
         return [ref]
     return [f"refs/heads/{ref}", f"refs/tags/{ref}", ref]

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from aiohttp import web
 
 from agent.model import State
-from agent.web.api import spellings
+from agent.web.api import ref_candidates
 from agent.web.control import Arguments, engine_of, query_of, variant_of
 from agent.web.status import main_ref, newest
 
@@ -33,7 +33,7 @@ async def badge(request: web.Request) -> web.Response:
 
 
 def _outcome(db: Connection, project: str, variant: str, ref: str | None) -> State | None:
-    for each in spellings(ref or main_ref(db, project, variant)):
+    for each in ref_candidates(ref or main_ref(db, project, variant)):
         for run in newest(db, project, variant, (State.SUCCEEDED, State.FAILED), each):
             return run.state
     return None

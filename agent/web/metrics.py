@@ -33,7 +33,7 @@ class _Durations:
         self.within.update(bound for bound in _BOUNDS if seconds <= bound)
 
 
-class Tally:
+class Counters:
     """What has happened since the daemon started."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Tally:
                     self.abi_seconds[*variant, abi].add(status.seconds)
 
 
-TALLY = web.AppKey("tally", Tally)
+COUNTERS = web.AppKey("counters", Counters)
 
 
 @routes.get("/metrics")
@@ -82,7 +82,7 @@ async def metrics(request: web.Request) -> web.Response:
     scrape = _Scrape(
         [
             *_present(control, deliveries),
-            *_past(request.app[TALLY]),
+            *_past(request.app[COUNTERS]),
             *ProcessCollector(registry=None).collect(),
         ]
     )
@@ -118,14 +118,16 @@ def _present(control: Control, deliveries: dict[str, int]) -> Iterator["Metric"]
         yield _family(name, meaning, (), {(): value})
 
 
-def _past(tally: Tally) -> Iterator["Metric"]:
-    yield _family("runs_total", "Runs that ended.", (*_VARIANT, "state"), tally.runs)
-    yield _family("retries_total", "Attempts that were tried again.", _ABI, tally.retries)
-    yield _family("cache_hits_total", "ABIs that came from the cache.", _ABI, tally.hits)
-    yield _family("cache_misses_total", "ABIs that had to be built.", _ABI, tally.misses)
-    yield _family("artifact_size_bytes", "The size of the newest AAR.", _VARIANT, tally.sizes)
-    yield _histogram("run_duration_seconds", "Runs that succeeded.", _VARIANT, tally.run_seconds)
-    yield _histogram("abi_duration_seconds", "ABI builds that succeeded.", _ABI, tally.abi_seconds)
+def _past(counters: Counters) -> Iterator["Metric"]:
+    yield _family("runs_total", "Runs that ended.", (*_VARIANT, "state"), counters.runs)
+    yield _family("retries_total", "Attempts that were tried again.", _ABI, counters.retries)
+    yield _family("cache_hits_total", "ABIs that came from the cache.", _ABI, counters.hits)
+    yield _family("cache_misses_total", "ABIs that had to be built.", _ABI, counters.misses)
+    yield _family("artifact_size_bytes", "The size of the newest AAR.", _VARIANT, counters.sizes)
+    yield _histogram("run_duration_seconds", "Runs that succeeded.", _VARIANT, counters.run_seconds)
+    yield _histogram(
+        "abi_duration_seconds", "ABI builds that succeeded.", _ABI, counters.abi_seconds
+    )
 
 
 def _family(name: str, meaning: str, labels: Labels, values: Mapping[Labels, int]) -> "Metric":

@@ -8,7 +8,7 @@ from agent.units import format_duration
 
 
 @dataclass(frozen=True)
-class Progress:
+class AbiProgress:
     fraction: float | None  # None: running, with nothing to go by
     words: str
 
@@ -21,7 +21,7 @@ class Bar:
     width: float
 
 
-def of_abi(run: Run, abi: str, expected: float | None) -> Progress:
+def of_abi(run: Run, abi: str, expected: float | None) -> AbiProgress:
     """`expected` is how long its last build took."""
     status = run.abis[abi]
     if status.state is State.RUNNING:
@@ -38,7 +38,7 @@ def of_abi(run: Run, abi: str, expected: float | None) -> Progress:
         words.append(f"attempt {status.attempts}")
     if status.worker:
         words.append(f"on {status.worker}")
-    return Progress(fraction, " · ".join(words))
+    return AbiProgress(fraction, " · ".join(words))
 
 
 def _while_running(run: Run, abi: str, expected: float | None) -> tuple[float | None, list[str]]:

@@ -40,7 +40,7 @@ async def serving(control: Control, workers: web.Application | None = None) -> A
     app = _application(control)
     if workers is not None:
         app.add_subapp("/worker/", workers)
-    ours = {app[events.BROADCAST].on_event, app[metrics.TALLY].on_event}
+    ours = {app[events.BROADCAST].on_event, app[metrics.COUNTERS].on_event}
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=75)
     await runner.setup()
     listeners |= ours
@@ -64,7 +64,7 @@ async def serving(control: Control, workers: web.Application | None = None) -> A
 def _application(control: Control) -> web.Application:
     app = web.Application(middlewares=[_guard])
     app[CONTROL], app[ACCESS], app[CLOSING] = control, Access(control.engine), asyncio.Event()
-    app[events.BROADCAST], app[metrics.TALLY] = events.Broadcast(), metrics.Tally()
+    app[events.BROADCAST], app[metrics.COUNTERS] = events.Broadcast(), metrics.Counters()
     redact.register(app[ACCESS].token)  # which also makes it, before any command looks for it
     app.on_response_prepare.append(_add_headers)
     app.add_routes(ROUTES)

@@ -120,8 +120,8 @@ def _undelivered(db: Connection) -> list[Problem]:
             "Once that is fixed, `aar-agent deliveries --replay` sends them again."
         )
         found.append(Problem("deliveries", message))
-    for letter in outbox.next_in_line(db):
-        if letter.attempts:
-            message = f"{letter.label} is not taking its events. They wait, and are retried."
-            found.append(Problem("outbox", message, letter.project))
+    for entry in outbox.next_in_line(db):
+        if entry.attempts:
+            message = f"{entry.label} is not taking its events. They wait, and are retried."
+            found.append(Problem("outbox", message, entry.project))
     return found

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from agent import __version__
-from agent.cluster.board import Board, Job
 from agent.cluster.executor import address_for_workers
-from agent.cluster.messages import Progress, Report
+from agent.cluster.messages import Report, StatusUpdate
+from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import ANY, Equipment, Needs
-from agent.cluster.worker import Vacancies
+from agent.cluster.worker import SharedSlots
 from agent.config.cluster import Cluster
 from agent.config.root import Server
 from agent.model import AbiResult, Blob, Snapshot, Toolchain
@@ -65,7 +65,7 @@ def test_a_log_arrives_once_however_many_answers_are_lost(steps):
     job, written, offset, arrived = Job("1.x86", request(), Mock(), ""), b"", 0, b""
     for output, answered in steps:
         written += output
-        progress = Progress(worker="w", stream="s", offset=offset, started=True)
+        progress = StatusUpdate(worker="w", stream="s", offset=offset, started=True)
         arrived += job.advance(progress, written[offset:])
         offset = len(written) if answered else offset
     assert arrived == written
@@ -73,11 +73,11 @@ def test_a_log_arrives_once_however_many_answers_are_lost(steps):
 
 
 def test_a_job_is_over_once_its_run_ends_or_another_attempt_begins():
-    board = Board(lambda run_id: run_id == 1)
-    assert board.may_return("1.x86.1.abc")
-    board.jobs["1.x86.2.abc"] = Mock()
-    assert board.may_return("1.x86_64.1.abc")
-    assert not any(map(board.may_return, ["1.x86.1.abc", "2.x86.1.abc", "nonsense"]))
+    remote = RemoteJobs(lambda run_id: run_id == 1)
+    assert remote.may_return("1.x86.1.abc")
+    remote.jobs["1.x86.2.abc"] = Mock()
+    assert remote.may_return("1.x86_64.1.abc")
+    assert not any(map(remote.may_return, ["1.x86.1.abc", "2.x86.1.abc", "nonsense"]))
 
 
 @pytest.mark.parametrize(("name", "sha256"), [("../x.h", "0" * 64), ("/x.h", "0" * 64), ("x", "y")])
@@ -87,13 +87,13 @@ def test_a_report_names_no_file_outside_its_folder(name, sha256):
 
 
 async def test_a_full_worker_polls_no_more_and_declines():
-    vacancies = Vacancies(1)
-    await vacancies.reserve_slot(None)
-    await vacancies.reserve_slot(None)  # another queue's poll shares the slot
-    assert await vacancies.take(0)
-    poll = asyncio.create_task(vacancies.reserve_slot(None))
-    assert not await vacancies.take(0.01) and not poll.done()
-    vacancies.give_back()
+    slots = SharedSlots(1)
+    await slots.reserve_slot(None)
+    await slots.reserve_slot(None)  # another queue's poll shares the slot
+    assert await slots.take(0)
+    poll = asyncio.create_task(slots.reserve_slot(None))
+    assert not await slots.take(0.01) and not poll.done()
+    slots.give_back()
     await poll
 
 

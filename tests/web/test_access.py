@@ -6,8 +6,7 @@ from aiohttp import web
 from yarl import URL
 
 from agent.config.root import Server
-from agent.web import bears
-from agent.web.access import reading_is_open
+from agent.web.access import has_bearer_token, reading_is_open
 from tests.support.machine import write
 from tests.web.conftest import BEARER, TOKEN
 
@@ -117,7 +116,7 @@ async def test_nothing_outside_the_repository_is_served(site):
 
 async def test_workers_have_rules_of_their_own(serve):
     async def hello(request):
-        return web.Response(status=200 if bears(request, "worker-token") else 418)
+        return web.Response(status=200 if has_bearer_token(request, "worker-token") else 418)
 
     workers = web.Application()
     workers.router.add_post("/hello", hello)

@@ -62,7 +62,7 @@ def test_progress_in_words(monkeypatch, status, expected, fraction, words):
     monkeypatch.setattr(progress, "now", (began + timedelta(minutes=10)).isoformat)
     run = Run(1, "p", "v", "ref", "commit", "", abis={"x86": status})
     run.steps = [Step("build", began.isoformat(), abi="x86", attempt=1)]
-    assert progress.of_abi(run, "x86", expected) == progress.Progress(fraction, words)
+    assert progress.of_abi(run, "x86", expected) == progress.AbiProgress(fraction, words)
 
 
 @given(st.lists(st.tuples(st.floats(0, 1e5), st.integers(0, 10**10)), max_size=9))

@@ -70,7 +70,7 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class MethodEffects:
     calls: dict[int, Call] = field(default_factory=dict)  # by offset
     statics: dict[Ref, Value] = field(default_factory=dict)
     result: Value = frozenset()
@@ -98,11 +98,11 @@ class Interpreter:
     def __init__(self, world: World, file: ClassFile, method: Member) -> None:
         self.world, self.file, self.method = world, file, method
         self.code, self.handlers = file.code(method)
-        self.outcome = Outcome()
+        self.effects = MethodEffects()
         self._frames: dict[int, _Frame] = {}
         self._pending: set[int] = set()
 
-    def run(self) -> Outcome:
+    def run(self) -> MethodEffects:
         first = 0 if self.method.flags & ACC_STATIC else 1
         slots = range(len(op.signature(self.method.ref.descriptor)[0]))
         if self.code:
@@ -111,7 +111,7 @@ class Interpreter:
             at = min(self._pending)
             self._pending.remove(at)
             self._execute(at)
-        return self.outcome
+        return self.effects
 
     def survives_failure(self, at: int) -> bool:
         """Whether the method can return after the call at this offset fails to link."""
@@ -186,7 +186,7 @@ class Interpreter:
             target = self.file.ref(operand, dynamic=opcode == op.INVOKEDYNAMIC)
             return self._invoke(at, opcode, target, stack)
         if op.IRETURN <= opcode < op.RETURN:
-            self.outcome.result = _join(self.outcome.result, stack[-1])
+            self.effects.result = _join(self.effects.result, stack[-1])
         if opcode == op.MULTIANEWARRAY:
             return operand, [UNKNOWN]
         if opcode == op.IINC or op.IRETURN <= opcode <= op.RETURN:
@@ -195,9 +195,9 @@ class Interpreter:
         return popped, [UNKNOWN] * pushed
 
     def _access(self, opcode: int, ref: Ref, stack: tuple[Value, ...]) -> tuple[int, list[Value]]:
-        size, statics = op.width(ref.descriptor), self.outcome.statics
+        size, statics = op.width(ref.descriptor), self.effects.statics
         if opcode == op.GETSTATIC:
-            self.outcome.asks_device |= ref.owner == "android/os/Build"
+            self.effects.asks_device |= ref.owner == "android/os/Build"
             initialising = self.method.ref.name == "<clinit>" and ref in statics
             return 0, [statics[ref] if initialising else self.world.static_value(ref)] * size
         if opcode == op.PUTSTATIC:
@@ -211,8 +211,8 @@ class Interpreter:
         kinds, result = op.signature(target.descriptor)
         popped = len(kinds) + (opcode not in (op.INVOKESTATIC, op.INVOKEDYNAMIC))
         inputs, arguments = stack[len(stack) - popped :], stack[len(stack) - len(kinds) :]
-        self.outcome.calls[at] = Call(target, arguments)
-        self.outcome.asks_device |= target.name == "is64Bit" or frozenset({"os.arch"}) in arguments
+        self.effects.calls[at] = Call(target, arguments)
+        self.effects.asks_device |= target.name == "is64Bit" or frozenset({"os.arch"}) in arguments
         value = _builtin(target, [only(value) for value in inputs])
         if value is not None:
             return popped, [frozenset({value})]

@@ -14,7 +14,7 @@ from agent.verify.java.classfile import (
     JavaClass,
     Ref,
 )
-from agent.verify.java.interpreter import UNKNOWN, Argument, Interpreter, Outcome, Value
+from agent.verify.java.interpreter import UNKNOWN, Argument, Interpreter, MethodEffects, Value
 
 MAX_STEPS = 1_000_000  # whatever is not reached by then stays unknown
 MAX_DEPTH = 8  # of calls evaluated for their result
@@ -71,11 +71,11 @@ class Program:
         pending = [
             (run, at, sink)
             for run, at in self._calls_of(name)
-            if (sink := sink_of(run.outcome.calls[at].target))
+            if (sink := sink_of(run.effects.calls[at].target))
         ]
         while pending:
             run, at, sink = pending.pop()
-            source, arguments = run.method.ref, run.outcome.calls[at].arguments
+            source, arguments = run.method.ref, run.effects.calls[at].arguments
             values = arguments[sink.slot] if sink.slot < len(arguments) else UNKNOWN
             optional = sink.optional or len(values) > 1 or self._tolerates(run, at)
             for value in values:
@@ -86,7 +86,7 @@ class Program:
                     callers = [
                         (caller, offset, outer)
                         for caller, offset in self._calls_of(source.name, source.descriptor)
-                        if self._resolve(caller.outcome.calls[offset].target) == source
+                        if self._resolve(caller.effects.calls[offset].target) == source
                     ]
                     pending += callers
                     if not callers:
@@ -116,7 +116,7 @@ class Program:
             return UNKNOWN
         if (constant := file.initial_value(field)) is not None:
             return frozenset({constant})
-        return self._outcome(Ref(ref.owner, "<clinit>", "()V")).statics.get(ref, UNKNOWN)
+        return self._effects(Ref(ref.owner, "<clinit>", "()V")).statics.get(ref, UNKNOWN)
 
     def result_of(self, ref: Ref) -> Value:
         method = self._resolve(ref)
@@ -124,7 +124,7 @@ class Program:
             return UNKNOWN
         if not self._file(method.owner).methods[method].flags & _NOT_OVERRIDDEN:
             return UNKNOWN  # a subclass may answer otherwise
-        return self._outcome(method).result
+        return self._effects(method).result
 
     def _file(self, name: str) -> ClassFile:
         if name not in self._files:
@@ -145,7 +145,7 @@ class Program:
     def _calls_of(self, name: str, *also: str) -> Iterator[tuple[Interpreter, int]]:
         for caller in self._callers(lambda target: target.name == name, name, *also):
             if run := self._run(caller):
-                calls = run.outcome.calls
+                calls = run.effects.calls
                 yield from ((run, at) for at in calls if calls[at].target.name == name)
 
     def _callers(self, wanted: Callable[[Ref], bool], *texts: str) -> Iterator[Ref]:
@@ -162,7 +162,7 @@ class Program:
 
         def is_harmless(caller: Ref) -> bool:
             run = self._run(caller)
-            if run and not any(is_it(call.target) for call in run.outcome.calls.values()):
+            if run and not any(is_it(call.target) for call in run.effects.calls.values()):
                 return True
             return self._never_runs(caller, depth + 1)
 
@@ -172,9 +172,9 @@ class Program:
             self._dead[method] = bool(callers) and all(map(is_harmless, callers))
         return self._dead.get(method, False)
 
-    def _outcome(self, method: Ref) -> Outcome:
+    def _effects(self, method: Ref) -> MethodEffects:
         run = self._run(method) if self._depth < MAX_DEPTH else None
-        return run.outcome if run else Outcome()
+        return run.effects if run else MethodEffects()
 
     def _run(self, method: Ref) -> Interpreter | None:
         """None for a method that is malformed, too costly, or being run already."""
@@ -195,6 +195,6 @@ class Program:
     @staticmethod
     def _tolerates(run: Interpreter, at: int) -> bool:
         try:
-            return run.outcome.asks_device or run.survives_failure(at)
+            return run.effects.asks_device or run.survives_failure(at)
         except MALFORMED:
             return True

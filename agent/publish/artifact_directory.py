@@ -27,7 +27,7 @@ RESERVED = ".reserved-"  # then a POM's name: an empty file that holds a stamp u
 _LOCK_SECONDS = 300
 
 
-class Shelf:
+class ArtifactDirectory:
     def __init__(self, root: Path, folder: Path) -> None:
         self.folder = folder
         self._group = ".".join(folder.parent.relative_to(root).parts)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agent.cluster.messages import Progress, Report
+from agent.cluster.messages import Report, StatusUpdate
 from agent.model import Blob
 from agent.native.executor import Observer
 from agent.recipes.request import AbiRequest
@@ -31,7 +31,7 @@ class Job:
             self._waiting_for = reason
             self.observer.waiting(reason)
 
-    def advance(self, progress: Progress, piece: bytes) -> bytes:
+    def advance(self, progress: StatusUpdate, piece: bytes) -> bytes:
         """Returns what is new of the piece: a worker that missed our answer sends it again."""
         if progress.stream != self._stream:
             self._stream, self._received = progress.stream, progress.offset
@@ -46,7 +46,7 @@ class Job:
         return news
 
 
-class Board:
+class RemoteJobs:
     def __init__(self, is_unfinished: Callable[[int], bool]) -> None:
         self.jobs: dict[str, Job] = {}
         self._is_unfinished = is_unfinished

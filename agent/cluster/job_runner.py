@@ -1,4 +1,4 @@
-"""A worker's state folder: carries out one order after another in it, and keeps it in bounds."""
+"""Runs jobs in a worker's state folder, and applies retention to that folder."""
 
 import asyncio
 import time
@@ -37,13 +37,13 @@ _PINS = 100
 _NOTES = 300  # bytes of the log's cap that are left for the daemon's own lines
 
 
-class Bounds(Model):
+class RetentionLimits(Model):
     keep: Timeout = written("30d")
     cache_size: Size = written("20GB")
     work_size: Size = written("200GB")
 
 
-class Workshop:
+class JobRunner:
     def __init__(self, name: str, state: StateFolder, slots: Slots, equipment: Equipment) -> None:
         self.name = name
         self.equipment = equipment
@@ -55,7 +55,7 @@ class Workshop:
         self._busy_since: list[float] = []
         self._sweep_due = asyncio.Event()
 
-    async def carry_out(self, link: Link, needs: Needs) -> Report:
+    async def run(self, link: Link, needs: Needs) -> Report:
         """Returns the report that the daemon got, or raises `LinkError`."""
         order = await link.order(first=True)
         request = await asyncio.to_thread(self.equipment.adapt, order.request, needs)
@@ -131,24 +131,24 @@ class Workshop:
     def _mirror(self, path: Path) -> Mirror:
         return self._mirrors.setdefault(path, Mirror(path))
 
-    async def keep_within(self, bounds: Bounds) -> None:
+    async def keep_within(self, limits: RetentionLimits) -> None:
         """After builds, and hourly. Sweeping takes at most a fiftieth of the time."""
         while True:
             began = time.monotonic()
             try:
-                await self.sweep(bounds)
+                await self.sweep(limits)
             except (AgentError, OSError) as error:
                 log.warning("housekeeping failed", error=error)
             await asyncio.sleep(min(3600, 50 * (time.monotonic() - began)))
             await wait_at_most(self._sweep_due, 3600)
 
-    async def sweep(self, bounds: Bounds) -> None:
-        state, age = self._state, bounds.keep
+    async def sweep(self, limits: RetentionLimits) -> None:
+        state, age = self._state, limits.keep
         needed_since = min(self._busy_since, default=time.time()) - 1  # file times are coarse
         entries = (path for path in state.cache.glob("*/*") if path.parent.name != "scratch")
-        await asyncio.to_thread(retention.trim, entries, bounds.cache_size, age, needed_since)
+        await asyncio.to_thread(retention.trim, entries, limits.cache_size, age, needed_since)
         checkouts = state.work.glob("*/*/*")
-        await asyncio.to_thread(retention.trim, checkouts, bounds.work_size, age, needed_since)
+        await asyncio.to_thread(retention.trim, checkouts, limits.work_size, age, needed_since)
         for path in list(state.mirrors.glob("*")):
             if path.suffix == ".git" and any((state.work / path.stem).glob("*/*")):
                 await self._mirror(path).collect(_PINS, age, needed_since)

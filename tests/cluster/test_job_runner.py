@@ -1,4 +1,4 @@
-"""A worker's workshop against the daemon's routes, over real HTTP. Only Temporal is left out."""
+"""A worker's job runner against the daemon's routes, over real HTTP. Only Temporal is left out."""
 
 import hashlib
 import os
@@ -11,11 +11,11 @@ from aiohttp import web
 
 from agent import files, net
 from agent.cluster import routes
-from agent.cluster.board import Board, Job
-from agent.cluster.link import Link, LinkError, Over
+from agent.cluster.job_runner import JobRunner, RetentionLimits
+from agent.cluster.link import JobWithdrawn, Link, LinkError
 from agent.cluster.messages import Report
+from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import Equipment, Needs
-from agent.cluster.workshop import Bounds, Workshop
 from agent.config.load import load_config
 from agent.model import AbiResult, Blob, State, Toolchain
 from agent.process.environment import OWNER
@@ -28,18 +28,18 @@ from tests.support.project import Project, commit, git, repository
 
 
 class Bench(AsyncExitStack):
-    """An engine whose executor hands each job straight to a workshop."""
+    """An engine whose executor hands each job straight to a job runner."""
 
     def __init__(self, root):
         super().__init__()
         self.root = root
-        self.board = Board(lambda run_id: run_id == 99)
+        self.remote = RemoteJobs(lambda run_id: run_id == 99)
         self.hire("a")
 
     def hire(self, name):
         self.folder = StateFolder(self.root / name)
         self.folder.root.mkdir()
-        self.workshop = Workshop(name, self.folder, Slots(1, 1), Equipment({}))
+        self.job_runner = JobRunner(name, self.folder, Slots(1, 1), Equipment({}))
 
     def open(self, **options):
         self.project = Project(self.root, server=f'worker_token = "{TOKEN}"', **options)
@@ -51,7 +51,7 @@ class Bench(AsyncExitStack):
         )
         self.engine.executor = self
         app = web.Application()
-        app.add_subapp("/worker/", routes.application(self.engine, self.board))
+        app.add_subapp("/worker/", routes.application(self.engine, self.remote))
         runner = web.AppRunner(app)
         await runner.setup()
         self.push_async_callback(runner.cleanup)
@@ -64,11 +64,11 @@ class Bench(AsyncExitStack):
 
     async def build(self, request, observer):
         key = f"{request.run_id}.{request.abi}.{request.attempt}.0"
-        self.job = self.board.jobs[key] = job = Job(key, request, observer, "a worker")
+        self.job = self.remote.jobs[key] = job = Job(key, request, observer, "a worker")
         try:
-            await self.workshop.carry_out(self.link(key), Needs())
+            await self.job_runner.run(self.link(key), Needs())
         finally:
-            self.board.jobs.pop(key, None)
+            self.remote.jobs.pop(key, None)
         return job.report.outcome()
 
     def detach(self):
@@ -184,7 +184,7 @@ async def test_only_the_two_tokens_are_let_in_and_only_to_open_jobs(bench):
         assert (await bench.link(key, token).order()).request == bench.job.request
     with pytest.raises(LinkError, match="AAR_AGENT_TOKEN"):
         await bench.link(key, "mistyped").order()
-    with pytest.raises(Over):
+    with pytest.raises(JobWithdrawn):
         await bench.link("7.x86.1.0").order()
     headers = {"Authorization": f"Bearer {TOKEN}"}
     async with bench.session.get(bench.link("99.x86.1.0").url, headers=headers) as early:
@@ -215,9 +215,9 @@ async def test_a_file_is_taken_only_if_reported_and_whole(bench):
 
 async def test_a_sweep_spares_a_build_under_way_and_takes_the_rest(bench):
     project = bench.open()
-    nothing = Bounds(work_size=0, cache_size=0)
+    nothing = RetentionLimits(work_size=0, cache_size=0)
     run = await bench.held()
-    await bench.workshop.sweep(nothing)
+    await bench.job_runner.sweep(nothing)
     project.release("go")
     await bench.engine.dispatcher.wait(run.id)
     assert run.state is State.SUCCEEDED
@@ -229,7 +229,7 @@ async def test_a_sweep_spares_a_build_under_way_and_takes_the_rest(bench):
     before = kept()
     for path in before:
         os.utime(path, (time.time() - 60,) * 2)
-    await bench.workshop.sweep(Bounds())
+    await bench.job_runner.sweep(RetentionLimits())
     assert kept() == before != []
-    await bench.workshop.sweep(nothing)
+    await bench.job_runner.sweep(nothing)
     assert kept() == []
