@@ -4,7 +4,9 @@ import asyncio
 import json
 import os
 import shutil
+from functools import partial
 
+from agent.backoff import retry
 from agent.cluster import transfer
 from agent.cluster.link import Link
 from agent.cluster.messages import Order
@@ -20,14 +22,9 @@ _TRIES = 3
 async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
     snapshot = order.request.snapshot
     commits = [snapshot.commit, *snapshot.modules.values()]
-    for remaining in reversed(range(_TRIES)):
-        try:
-            await mirror.with_repair(lambda: _fetch_objects(link, commits, order.tags, mirror))
-            break
-        except SourceError:
-            if not remaining:
-                raise
-            await link.order()  # waits, if the cause is a daemon that is restarting
+    fetch_all = partial(mirror.with_repair, lambda: _fetch_objects(link, commits, order, mirror))
+    # If the daemon is restarting, asking it for the order waits until it is back.
+    await retry(fetch_all, SourceError, _TRIES, lambda *_: 0, lambda *_: link.order())
     for commit in commits if snapshot.lfs else ():
         await _fetch_lfs(link, commit, mirror)
     for blob in (order.request.jni_headers or {}).values():
@@ -35,13 +32,11 @@ async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
             await link.download("blobs", blob, cache.blob_path(blob))
 
 
-async def _fetch_objects(
-    link: Link, commits: list[str], tags: dict[str, str], mirror: Mirror
-) -> None:
+async def _fetch_objects(link: Link, commits: list[str], order: Order, mirror: Mirror) -> None:
     url, env = f"{link.url}/git", link.git_environment()
     for commit in commits:
         await mirror.fetch(url, commit, commit, env)
-    await mirror.sync_tags(url, tags, env)
+    await mirror.sync_tags(url, order.tags, env)
 
 
 async def _fetch_lfs(link: Link, commit: str, mirror: Mirror) -> None:

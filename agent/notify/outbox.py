@@ -15,20 +15,26 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
+from agent.backoff import Backoff
 from agent.config.notify import Notifier
 from agent.model import Event
-from agent.notify import backoff, routes
+from agent.notify import routes
 from agent.notify.exchange import Notice, SendResult, Verdict
 from agent.notify.routes import Route
 from agent.store import outbox
 from agent.store.database import Database
 from agent.store.outbox import OutboxEntry
+from agent.tasks import cancel_and_wait, wait_at_most
 
 if TYPE_CHECKING:
     from agent.notify.sender import Sender
 
 T = TypeVar("T")
 log = structlog.get_logger()
+# Later deliveries wait behind one that fails, so its pauses stop growing at ten minutes.
+BACKOFF = Backoff(0.5, 600, factor=2.2, jitter=0.2)
+FEWEST_ATTEMPTS = 10  # a delivery that expired while the daemon was down still gets these
+_LONGEST_PAUSE = 86400  # the most that a server can ask for
 _DATABASE_PAUSE = 2.0
 
 
@@ -113,13 +119,9 @@ class Outbox:
                         busy[entry.endpoint].add_done_callback(lambda _: self.wake())
                 if not busy and soonest > deadline:
                     return
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(soonest - time.monotonic(), 3600)):
-                        await self._woken.wait()
+                await wait_at_most(self._woken, min(soonest - time.monotonic(), 3600))
         finally:
-            for task in busy.values():
-                task.cancel()
-            await asyncio.gather(*busy.values(), return_exceptions=True)
+            await cancel_and_wait(busy.values())
             if self._sender is not None:
                 await self._sender.close()
 
@@ -127,9 +129,9 @@ class Outbox:
         result = await self._attempt(entry)
         attempts, error = entry.attempts + 1, result.detail
         retry = result.verdict is Verdict.RETRY
-        pause = min(result.pause, backoff.LONGEST_PAUSE)
+        pause = min(result.pause, _LONGEST_PAUSE)
         if retry:
-            pause = max(pause, backoff.delay(attempts))
+            pause = max(pause, BACKOFF.pause(attempts))
         self._not_before[entry.endpoint] = time.monotonic() + pause
         about = log.bind(
             project=entry.project, run=entry.run_id, notifier=entry.label, type=entry.type
@@ -140,7 +142,7 @@ class Outbox:
         elif not retry:
             await self._persist(lambda db: outbox.note_attempt(db, entry, "failed", error))
             about.error("notification refused", error=error)
-        elif backoff.exhausted(attempts, entry.expires, time.time()):
+        elif attempts >= FEWEST_ATTEMPTS and time.time() >= entry.expires:
             await self._persist(lambda db: outbox.give_up(db, entry, error))
             about.error("notification given up", error=error, attempts=attempts)
         else:

@@ -10,12 +10,14 @@ import re
 import uuid
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from yarl import URL
 
 from agent import redact
+from agent.backoff import Backoff
 from agent.errors import PublishError
 from agent.files import digest, write_atomically
 from agent.publish.bundle import with_placeholders, write_bundle
@@ -87,10 +89,9 @@ class Portal:
         return deployment
 
     async def _follow(self, deployment: str) -> str:
-        pause = max(self._target.delay, 0.05)
+        backoff, polls = Backoff(max(self._target.delay, 0.05), _LONGEST_POLL, factor=1.5), count(1)
         while not (outcome := await self._client.retry(partial(self._advance, deployment))):
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_POLL)
+            await asyncio.sleep(backoff.pause(next(polls)))
         return outcome
 
     async def _advance(self, deployment: str) -> str | None:

@@ -11,11 +11,11 @@ from typing import TypeVar
 
 import aiohttp
 import structlog
-import tenacity
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from agent import net, redact
+from agent.backoff import Backoff, retry
 from agent.config.publish import Target
 from agent.errors import PublishError
 
@@ -125,32 +125,18 @@ class Client:
         return reply
 
     async def retry(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Repeats a whole step, which must look at the server anew: a lost reply hides a write."""
+        """Repeat a step. It must read before it writes: a write may succeed and lose its reply."""
         target = self.target
+        backoff = Backoff(target.delay, _LONGEST_PAUSE, jitter=0.5)
 
-        def pause(state: tenacity.RetryCallState) -> float:
-            error = state.outcome.exception() if state.outcome else None
-            assert isinstance(error, TransientError)
-            backoff = tenacity.wait_exponential(target.delay) + tenacity.wait_random(
-                0, target.delay
-            )
-            return min(max(backoff(state), error.pause), _LONGEST_PAUSE)
+        def pause(failures: int, error: TransientError) -> float:
+            return min(max(backoff.pause(failures), error.pause), _LONGEST_PAUSE)
 
-        def tell(state: tenacity.RetryCallState) -> None:
-            error = state.outcome.exception() if state.outcome else None
+        async def tell(error: TransientError, _seconds: float) -> None:
             log.warning("publishing will be retried", target=target.label, error=str(error))
 
-        async def attempt() -> T:
-            return await step()
-
         try:
-            return await tenacity.AsyncRetrying(
-                retry=tenacity.retry_if_exception_type(TransientError),
-                stop=tenacity.stop_after_attempt(target.attempts),
-                wait=pause,
-                before_sleep=tell,
-                reraise=True,
-            )(attempt)
+            return await retry(step, TransientError, target.attempts, pause, tell)
         except TransientError as error:
             times = f" {target.attempts} times" if target.attempts > 1 else ""
             raise PublishError(

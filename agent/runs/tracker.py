@@ -6,6 +6,7 @@ from typing import Self
 
 import structlog
 
+from agent.backoff import Backoff
 from agent.errors import AgentError
 from agent.model import Event
 from agent.pipeline.context import explain
@@ -63,7 +64,7 @@ class Tracker:
                 failures += 1
                 self._report_source(explain(error))
             poll = source.project.poll
-            await wait_at_most(self._woken, min(poll, 2 ** min(failures, 12)) if failures else poll)
+            await wait_at_most(self._woken, Backoff(2, poll).pause(failures) if failures else poll)
 
     async def _scan(self, source: Source, variants: Variants) -> None:
         survey = await source.survey()

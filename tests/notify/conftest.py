@@ -3,7 +3,9 @@ from contextlib import suppress
 
 import pytest
 
-from agent.notify import Outbox, backoff
+from agent.backoff import Backoff
+from agent.notify import Outbox
+from agent.notify import outbox as dispatcher
 from agent.notify.sender import Sender
 from agent.store import outbox as table
 from agent.store.database import Database
@@ -81,9 +83,10 @@ async def sender():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(backoff, "GAPS", (0.01,) * 3)
+    monkeypatch.setattr(dispatcher, "BACKOFF", Backoff(0.01, 0.01))
+    monkeypatch.setattr(dispatcher, "FEWEST_ATTEMPTS", 3)
 
 
 @pytest.fixture
 def slow_retries(monkeypatch):
-    monkeypatch.setattr(backoff, "GAPS", (3000,))
+    monkeypatch.setattr(dispatcher, "BACKOFF", Backoff(3000, 3000))

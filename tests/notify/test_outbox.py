@@ -5,15 +5,14 @@ import ssl
 import sys
 import time
 from dataclasses import asdict
-from itertools import count
 
 import pytest
 import trustme
 from structlog.testing import capture_logs
 
 from agent import redact
+from agent.backoff import Backoff
 from agent.model import Event
-from agent.notify import backoff
 from agent.notify import outbox as dispatcher
 from agent.notify.webhook import sign
 from agent.store import outbox as table
@@ -142,14 +141,11 @@ async def test_an_endpoint_that_is_gone_is_left_alone_until_a_replay(office, rec
     assert receiver.types == LIFE
 
 
-def test_retries_start_soon_and_last_more_than_a_day():
-    elapsed = 0
-    for attempts in count(1):
-        if backoff.exhausted(attempts, table.PATIENCE, elapsed):
-            break
-        elapsed += backoff.delay(attempts)
-    assert backoff.delay(1) < 1
-    assert elapsed > 86400
+def test_retries_start_soon_slow_to_ten_minutes_and_last_two_days():
+    assert 0.5 <= dispatcher.BACKOFF.pause(1) <= 0.6
+    assert 600 <= dispatcher.BACKOFF.pause(10) <= 720
+    assert 600 <= dispatcher.BACKOFF.pause(300) <= 720
+    assert table.PATIENCE == 2 * 86400
 
 
 async def test_an_expired_backlog_fails_together(office, receiver, quick_retries, monkeypatch):
@@ -160,7 +156,7 @@ async def test_an_expired_backlog_fails_together(office, receiver, quick_retries
         await office.emit(*map(event, LIFE))
     office.start(webhook(receiver.url))
     assert await office.settled() == ["failed"] * 3
-    assert len(receiver.requests) == len(backoff.GAPS)
+    assert len(receiver.requests) == dispatcher.FEWEST_ATTEMPTS
     receiver.respond = None
     await office.outbox.replay()
     await office.settled()
@@ -212,7 +208,7 @@ async def test_a_damaged_row_stops_no_other(office, receiver):
 
 
 async def test_flush_retries_and_counts_what_remains(office, receiver, monkeypatch):
-    monkeypatch.setattr(backoff, "GAPS", (0.01, 3000))
+    monkeypatch.setattr(dispatcher, "BACKOFF", Backoff(0.01, 3000, factor=1e6))
     receiver.script(503)
     office.configure(webhook(receiver.url), webhook(f"http://127.0.0.1:{free_port()}/hook"))
     await office.emit(*map(event, LIFE))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from agent import backoff
 from agent.model import ABIS
-from agent.schedule import retry
 from tests.support.machine import AGENT, need, sh, wait_for, write
 from tests.support.project import Project, git, repository
 from tests.support.receiver import Receiver
@@ -214,7 +214,7 @@ async def test_a_submodule_that_is_away_for_a_moment_is_fetched_again(project, m
     git(project.root, "clone", "--bare", project.source, "bare")
     project.configure(source="bare")
     away = library.rename(project.root / "away")
-    monkeypatch.setattr(retry, "AsyncRetrying", partial(retry.AsyncRetrying, sleep=bring_back))
+    monkeypatch.setattr(backoff, "AsyncRetrying", partial(backoff.AsyncRetrying, sleep=bring_back))
     assert ((await project.run()).state, away.exists()) == ("succeeded", False)
 
 

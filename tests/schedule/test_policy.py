@@ -1,13 +1,17 @@
 import asyncio
 import os
+import random
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent import backoff
 from agent.config.root import Retry
 from agent.errors import TransientBuildError
 from agent.pipeline.version import slug, version_of
@@ -15,7 +19,7 @@ from agent.schedule import policy
 from agent.schedule.failures import diagnose
 from agent.schedule.machine import default_jobs
 from agent.schedule.policy import Entry, Ticket
-from agent.schedule.retry import back_off
+from agent.schedule.retry import with_retries
 from agent.schedule.slots import Slots
 from tests.support.machine import write
 
@@ -119,9 +123,20 @@ def test_the_budget_follows_the_cgroup(tmp_path, monkeypatch):
     assert default_jobs(tmp_path) == 2
 
 
-def test_the_back_off_doubles_with_jitter_up_to_a_limit():
-    assert [back_off(Retry(delay=5), n, 0) for n in (1, 2, 3, 5000)] == [5, 10, 20, 900]
-    assert back_off(Retry(delay=5), 1, 1) == 7.5
+@pytest.mark.parametrize(
+    ("failed_before", "chance", "pauses"),
+    [(0, 0, [5, 10, 20]), (0, 1, [7.5, 15, 30]), (1, 0, [10, 20, 40]), (5000, 0, [900] * 3)],
+)
+async def test_the_back_off_doubles_with_jitter_up_to_a_limit(
+    monkeypatch, failed_before, chance, pauses
+):
+    sleep, attempt = AsyncMock(), AsyncMock(side_effect=TransientBuildError("again"))
+    monkeypatch.setattr(backoff, "AsyncRetrying", partial(backoff.AsyncRetrying, sleep=sleep))
+    monkeypatch.setattr(random, "random", lambda: chance)
+    policy = Retry(delay=5, attempts=failed_before + 4)
+    with pytest.raises(TransientBuildError):
+        await with_retries(attempt, policy, failed_before, AsyncMock())
+    assert [call.args[0] for call in sleep.await_args_list] == pauses
 
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "b.py"\nsubprocess.CalledProcessError: x\n'
