@@ -22,7 +22,10 @@ from agent.errors import UsageError
 
 
 def session(*, ca_file: Path | None = None, timeout: float) -> aiohttp.ClientSession:
-    """`timeout` bounds each request as a whole. `ca_file` is trusted besides the system's CAs."""
+    """`timeout` bounds each request as a whole. `ca_file` is trusted besides the system's CAs.
+
+    The first use of each `ca_file` blocks, for tens of milliseconds.
+    """
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=_trusting(ca_file) if ca_file else True),
         timeout=aiohttp.ClientTimeout(total=timeout),
@@ -59,13 +62,13 @@ class _ProxiedRequest(aiohttp.ClientRequest):
 
 def _trusting(ca_file: Path) -> ssl.SSLContext:
     try:
-        return _context(ca_file.read_text(errors="ignore").encode("ascii", "ignore").decode())
+        return _context(ca_file.read_text("ascii", errors="ignore"))
     except (OSError, ValueError) as error:
         why = "no PEM certificate" if ca_file.is_file() else describe(error)
         raise UsageError(f"{ca_file}: {why}; set `ca_file` to the CA's PEM file.") from None
 
 
-@lru_cache(maxsize=8)  # loading the system's certificates takes tens of milliseconds
+@lru_cache(maxsize=8)  # loading the system's certificates is slow
 def _context(certificates: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(cadata=certificates)

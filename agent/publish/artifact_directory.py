@@ -183,7 +183,10 @@ def _read(path: Path) -> bytes:
 
 
 def _sync(paths: list[Path]) -> None:
-    """All at once, so that the file system commits its journal once and not thirty times."""
+    """Flush all at once, so that the file system commits its journal once and not thirty times.
+
+    These threads only wait for the disk, so they are not those of `CPU_POOL`.
+    """
 
     def sync(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)

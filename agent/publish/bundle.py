@@ -1,4 +1,4 @@
-"""What Maven Central asks of a release, and the zip in which it takes one."""
+"""What Maven Central asks of a release, and the zip in which it takes one. Writing blocks."""
 
 import zipfile
 from collections.abc import Sequence

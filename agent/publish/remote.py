@@ -11,28 +11,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from agent.errors import PublishError
-from agent.publish import checksums, metadata
+from agent.publish import checksums, layout, metadata
 from agent.publish.checksums import Checksums
 from agent.publish.client import Reply, TransientError
 from agent.publish.http import HttpStore
-from agent.publish.layout import (
-    METADATA,
-    File,
-    Publication,
-    PublishResult,
-    artifact_folder,
-    conflict,
-)
+from agent.publish.layout import METADATA, File, Publication, PublishResult
+from agent.tasks import lock_for
 
 _MAY_MEAN_EXISTS = (400, 403, 409, 412)
 _LOST_A_RACE = (409, 412)
 _OPTIONAL = ("sha256", "sha512")  # older servers refuse these
-
-# Metadata is read, merged and written, and HTTP has no lock. This at least orders our own runs.
-_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -90,7 +80,7 @@ class RemoteRepository:
             return True
         if await self._is_torn(item, reply):
             return False
-        raise conflict(item.publication, item.file, self._label)
+        raise layout.conflict(item.publication, item.file, self._label)
 
     async def _is_torn(self, item: _Item, reply: Reply) -> bool:
         """Simple servers keep what arrived of an upload that was cut off. It has no checksum."""
@@ -153,8 +143,9 @@ class RemoteRepository:
     async def _announce(self, publication: Publication) -> bool:
         """Write the metadata, and say whether that changed it."""
         coordinates, changed = publication.coordinates, False
-        folder = artifact_folder(coordinates)
-        async with _locks.setdefault((self._label, folder), asyncio.Lock()):
+        folder = layout.artifact_folder(coordinates)
+        # Metadata is read, merged and written, and HTTP has no lock. This orders our own runs.
+        async with lock_for("maven metadata", self._label, folder):
             if publication.stamp:
                 merge = partial(metadata.with_build, publication=publication)
                 changed = await self._merge(f"{publication.folder}/{METADATA}", merge)
@@ -178,7 +169,7 @@ class RemoteRepository:
     ) -> tuple[bytes, bool]:
         current = await self._store.get(path)
         try:
-            document = merge(current.body if current else None)
+            document = await asyncio.to_thread(merge, current.body if current else None)
         except ValueError as error:
             raise self._unreadable(path, error) from None
         if current and document == current.body:

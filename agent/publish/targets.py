@@ -5,8 +5,8 @@ The network code is imported on first use: `package` never needs it.
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from agent.errors import PublishError, UsageError
 from agent.publish.folder import FolderRepository
 from agent.publish.layout import METADATA, Publication, PublishResult
 from agent.publish.signing import sign, signed
+from agent.tasks import uninterrupted
 
 if TYPE_CHECKING:
     from agent.publish.client import Client
@@ -29,7 +30,7 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
     publications = [each for each in publications if target.accepts(each.coordinates)]
     if not publications:
         return "skipped: it does not take this kind of version"
-    with _scratch(target) as scratch:
+    async with _scratch(target) as scratch:
         if target.kind == "central":
             from agent.publish.central import Portal
 
@@ -62,7 +63,7 @@ async def _to_folder(root: Path, keep: int | None, publications: Sequence[Public
 
 async def check_target(target: Target) -> str:
     """What can be learnt in a few seconds without writing there."""
-    with _scratch(target) as scratch:
+    async with _scratch(target) as scratch:
         if target.gpg_key:
             await sign(target, Path(__file__), scratch / "probe.asc")
         if target.folder:
@@ -104,18 +105,22 @@ async def _connect(target: Target) -> AsyncIterator["Client"]:
 
 
 def _store(client: "Client") -> "HttpStore":
+    """Blocks: a bucket's store imports obstore."""
     from agent.publish.http import HttpStore
     from agent.publish.s3 import S3Store
 
     return S3Store(client) if client.target.kind == "s3" else HttpStore(client)
 
 
-@contextmanager
-def _scratch(target: Target) -> Iterator[Path]:
+@asynccontextmanager
+async def _scratch(target: Target) -> AsyncIterator[Path]:
     """A folder for signatures and bundles. Local failures become this target's failure."""
     try:
-        with TemporaryDirectory(prefix="aar-agent-publish-") as folder:
-            yield Path(folder)
+        folder = TemporaryDirectory(prefix="aar-agent-publish-")
+        try:
+            yield Path(folder.name)
+        finally:
+            await uninterrupted(asyncio.to_thread(folder.cleanup))
     except UsageError as error:
         raise PublishError(f"{target.label}: {error}") from None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""How many compiler jobs this machine, or this container, can bear."""
+"""How many compiler jobs this machine, or this container, can bear. Reading that blocks."""
 
 import math
 import os

@@ -40,15 +40,21 @@ class Mirror:
 
     async def prepare(self, object_id: str = "") -> None:
         """Create the mirror, or clear what a killed git left in it. Needs `lock`."""
+        if not await uninterrupted(asyncio.to_thread(self._tidy, object_id)):
+            await init(self.path, object_id, self.path / "lfs")
+            self._pins.mkdir()
+
+    def _tidy(self, object_id: str) -> bool:
+        """Says whether the mirror can be used; if not, its folder is now empty. Blocks."""
         exists = self._pins.is_dir() and (self.path / "HEAD").is_file()
         other_hash = exists and object_id and any(len(p) != len(object_id) for p in self.pins())
         if other_hash or not exists:
-            await asyncio.to_thread(files.empty_folder, self.path)
-            await init(self.path, object_id, self.path / "lfs")
-            self._pins.mkdir()
+            files.empty_folder(self.path)
+            return False
         tag_locks = self.path.glob("refs/tags/**/*.lock")
         for leftover in (*self.path.glob("*.lock"), *tag_locks, self.path / _INCOMING):
             files.remove(leftover)
+        return True
 
     def has(self, object_id: str) -> bool:
         try:

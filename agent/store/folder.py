@@ -1,4 +1,4 @@
-"""Where things are in the state folder, and who may use it."""
+"""Where things are in the state folder, and who may use it. Methods that touch it block."""
 
 import fcntl
 import json

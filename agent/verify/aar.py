@@ -127,6 +127,7 @@ class _Reader:
         if len(natives) > MAX_LIBRARIES:
             raise LimitError(self.aar.name, f"more than {MAX_LIBRARIES:,} native files")
         natives.sort(key=lambda entry: -entry.file_size)
+        # A pool of its own: shutting it down ensures that no thread still reads the archive.
         pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
         try:
             # Inflating releases the GIL, so the libraries unpack while the classes are parsed.

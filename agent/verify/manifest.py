@@ -1,4 +1,7 @@
-"""What the gate needs of AndroidManifest.xml."""
+"""What the gate needs of AndroidManifest.xml.
+
+Not with ElementTree, which refuses an undeclared prefix and has no hook for refusing entities.
+"""
 
 from dataclasses import dataclass
 from xml.parsers import expat
