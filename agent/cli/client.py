@@ -7,17 +7,15 @@ import urllib.error
 import urllib.request
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from pydantic import TypeAdapter
-
 from agent.config.load import load_contact
 from agent.errors import AgentError, UsageError
 from agent.model import Run
+from agent.store.documents import adapter
 from agent.store.folder import StateFolder
 
 POLL = 0.2
@@ -111,12 +109,7 @@ class Client:
 
 
 def as_run(document: object) -> Run:
-    return _runs().validate_python(document)
-
-
-@cache
-def _runs() -> TypeAdapter[Run]:
-    return TypeAdapter(Run)
+    return adapter(Run).validate_python(document)
 
 
 def _is_daemon(holder: dict[str, Any]) -> bool:

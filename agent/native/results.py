@@ -2,10 +2,9 @@
 
 import asyncio
 from dataclasses import replace
-from functools import cache as once
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from agent import files
 from agent.model import AbiResult, Blob
@@ -14,21 +13,17 @@ from agent.recipes.base import Outputs, Tools
 from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import find_objcopy, signature
 from agent.store.cache import Cache
+from agent.store.documents import adapter
 from agent.verify.elf import ElfError, read_elf
 
 _SHT_SYMTAB = 2
-
-
-@once
-def _adapter() -> TypeAdapter[AbiResult]:
-    return TypeAdapter(AbiResult)
 
 
 def look_up(cache: Cache, key: str) -> AbiResult | None:
     """Blocks."""
     try:
         path = cache.get("results", key)
-        result = _adapter().validate_json(path.read_bytes()) if path else None
+        result = adapter(AbiResult).validate_json(path.read_bytes()) if path else None
     except (OSError, ValidationError):
         return None
     return replace(result, cached=True) if result and is_whole(cache, result) else None
@@ -44,7 +39,7 @@ def is_whole(cache: Cache, result: AbiResult) -> bool:
 
 
 def remember(cache: Cache, key: str, result: AbiResult) -> None:
-    files.write_atomically(cache.root / "results" / key, _adapter().dump_json(result))
+    files.write_atomically(cache.root / "results" / key, adapter(AbiResult).dump_json(result))
 
 
 async def collect(

@@ -6,16 +6,14 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from agent import redact
 from agent.config.notify import STATUS_KINDS, Notifier
 from agent.model import Event
 from agent.notify import forge
 from agent.store import outbox
+from agent.store.documents import adapter
 from agent.store.outbox import OutboxEntry
 
 _FREE_TEXT = ("subject", "error", "warnings", "detail")
@@ -78,12 +76,7 @@ def dump(event: Event) -> str:
 
 
 def load(document: str) -> Event:
-    return _events().validate_json(document)
-
-
-@cache
-def _events() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
+    return adapter(Event).validate_json(document)
 
 
 def _masked(value: Any, free_text: bool = False) -> Any:

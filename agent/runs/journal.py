@@ -6,11 +6,9 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
 from typing import Any
 
 import structlog
-from pydantic import TypeAdapter
 
 from agent.errors import AgentError
 from agent.model import Event, Run
@@ -18,15 +16,11 @@ from agent.notify import Outbox
 from agent.pipeline.record import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
+from agent.store.documents import adapter
 from agent.tasks import cancel_and_wait, uninterrupted
 
 log = structlog.get_logger()
 UPDATED = "run.updated"  # for listeners only; never a notification
-
-
-@cache
-def _adapter() -> TypeAdapter[Checkpoint]:
-    return TypeAdapter(Checkpoint)
 
 
 class Journal:
@@ -163,4 +157,4 @@ def _read(db: sqlite3.Connection, run_id: int) -> Record | None:
 
 def _with_progress(db: sqlite3.Connection, run: Run) -> Record:
     progress = notes.get(db, "progress", str(run.id)) or {"key": run.commit}
-    return Record(run, _adapter().validate_python(progress))
+    return Record(run, adapter(Checkpoint).validate_python(progress))

@@ -7,7 +7,6 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +14,15 @@ from agent import files, redact
 from agent.errors import StateError
 
 
-@dataclass(frozen=True)
 class StateFolder:
-    root: Path
-
-    @property
-    def database(self) -> Path:
-        return self.root / "agent.db"
-
-    @property
-    def maven(self) -> Path:
-        return self.root / "maven"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"
-
-    @property
-    def mirrors(self) -> Path:
-        return self.root / "mirrors"
-
-    @property
-    def work(self) -> Path:
-        return self.root / "work"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.database = root / "agent.db"
+        self.maven = root / "maven"
+        self.cache = root / "cache"
+        self.mirrors = root / "mirrors"
+        self.work = root / "work"
+        self.runs = root / "runs"
 
     def mirror(self, project: str) -> Path:
         return self.mirrors / f"{project}.git"

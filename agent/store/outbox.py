@@ -6,8 +6,7 @@ status that a newer one overtook). Times are Unix seconds in the table, ISO 8601
 
 import sqlite3
 import time
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass
 
 PATIENCE = 2 * 86400  # how long a delivery is retried
 
@@ -46,6 +45,7 @@ class OutboxEntry:
     expires: float = 0
 
 
+_ISO = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
 _ADDED = ("event_id", "endpoint", "label", "project", "run_id", "type", "topic", "document")
 _ENTRIES = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
 
@@ -63,12 +63,13 @@ def listing(
     given = {column: value for column, value in filters.items() if value is not None}
     where = " AND ".join(f"{column} = ?" for column in given) or "1"
     rows = db.execute(
-        "SELECT id, event_id, label, project, run_id, type, state, attempts, created, due, error "
+        "SELECT id, event_id, label, project, run_id, type, state, attempts, "
+        f"{_ISO.format('created')}, CASE state WHEN 'pending' THEN {_ISO.format('due')} END, error "
         "FROM deliveries WHERE id IN "
         f"(SELECT id FROM deliveries WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id DESC",
         (*given.values(), limit),
     )
-    return [_delivery(row) for row in rows]
+    return [Delivery(*row) for row in rows]
 
 
 def counts(db: sqlite3.Connection) -> dict[str, int]:
@@ -151,13 +152,3 @@ def requeue(db: sqlite3.Connection, entry: OutboxEntry, endpoint: str) -> None:
         "expires = ?2 + ?3 WHERE id = ?4",
         (endpoint, time.time(), PATIENCE, entry.id),
     )
-
-
-def _delivery(row: sqlite3.Row) -> Delivery:
-    due = _iso(row["due"]) if row["state"] == "pending" else None
-    return replace(Delivery(*row), created=_iso(row["created"]), due=due)
-
-
-def _iso(seconds: float) -> str:
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -19,14 +19,10 @@ def trim(paths: Iterable[Path], max_bytes: int, max_age: float, needed_since: fl
         total += files.size_of(path)
         if total > max_bytes or used < oldest:
             with suppress(FileNotFoundError):
-                if path.lstat().st_mtime < needed_since:  # afresh: a run may just have hit it
-                    discard(path)
-
-
-def discard(path: Path) -> None:
-    """Remove a folder so that nobody finds half of it, even after a crash."""
-    files.remove(set_aside(path))
+                if path.lstat().st_mtime < needed_since:  # a run may have used it since the listing
+                    files.remove(set_aside(path))
 
 
 def set_aside(path: Path) -> Path:
+    """Rename before removing, so that nobody finds half a folder, even after a crash."""
     return path.rename(path.with_name(f".discarded-{time.time_ns()}"))

@@ -1,20 +1,15 @@
 """The runs table, for `Database.call`. No query reads more rows than it returns."""
 
 import json
-from functools import cache
 from sqlite3 import Connection
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from agent.model import Run, State
+from agent.store.documents import adapter
 
 PAGE = 100
-
-
-@cache
-def _adapter() -> TypeAdapter[Run]:
-    return TypeAdapter(Run)
 
 
 def next_id(db: Connection) -> int:
@@ -33,9 +28,9 @@ def save(db: Connection, run: dict[str, Any]) -> None:
 
 def _parse(document: str) -> Run:
     try:
-        return _adapter().validate_json(document)
+        return adapter(Run).validate_json(document)
     except ValidationError:  # the quick parser refuses a file name that is not UTF-8
-        return _adapter().validate_python(json.loads(document))
+        return adapter(Run).validate_python(json.loads(document))
 
 
 def get(db: Connection, run_id: int) -> Run | None:
