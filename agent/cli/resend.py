@@ -79,9 +79,8 @@ def deliveries(
         click.echo(json.dumps(rows, indent=2))
         return
     for row in rows:
-        what = (
-            f"{row['type']} of {'run ' + str(row['run_id']) if row['run_id'] else row['project']}"
-        )
+        subject = f"run {row['run_id']}" if row["run_id"] else row["project"]
+        what = f"{row['type']} of {subject}"
         why = f": {row['error']}" if row["error"] else ""
         click.echo(plain(f"{row['id']:>5}  {row['state']:<10}  {what} to {row['label']}{why}"))
     if not rows:

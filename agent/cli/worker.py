@@ -4,22 +4,26 @@ import asyncio
 import os
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
+import structlog
+from pydantic import BaseModel, ValidationError
 
-from agent import files, logs, redact
+from agent import cluster, files, logs, redact
+from agent.cluster.job_runner import JobRunner, RetentionLimits
+from agent.cluster.link import Access
+from agent.cluster.routing import Equipment
+from agent.config.cluster import Cluster
+from agent.config.fields import NAME_ADVICE, http_url, is_name
+from agent.daemon import systemd
+from agent.daemon.services import Services
 from agent.errors import UsageError
+from agent.runs.engine import occupy
+from agent.schedule.slots import Slots
+from agent.store.folder import StateFolder
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from agent.cluster.job_runner import JobRunner, RetentionLimits
-    from agent.cluster.worker import Access
-    from agent.config.cluster import Cluster
-    from agent.store.folder import StateFolder
-
-M = TypeVar("M", bound="BaseModel")
+M = TypeVar("M", bound=BaseModel)
 _FOLDER = click.Path(path_type=Path, file_okay=False, resolve_path=True)
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False, resolve_path=True)
 _COUNT = click.IntRange(min=1)
@@ -50,14 +54,6 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
 
     Reads the daemon's token from AAR_AGENT_TOKEN, and Temporal's API key from TEMPORAL_API_KEY.
     """
-    from agent import cluster
-    from agent.cluster.job_runner import JobRunner, RetentionLimits
-    from agent.cluster.routing import Equipment
-    from agent.config.cluster import Cluster
-    from agent.config.fields import NAME_ADVICE, is_name
-    from agent.schedule.slots import Slots
-    from agent.store.folder import StateFolder
-
     cluster.require_sdk()
     config = _parsed(Cluster, flags | {"api_key": os.environ.get("TEMPORAL_API_KEY") or None})
     limits = _parsed(RetentionLimits, flags)
@@ -66,14 +62,12 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
         raise UsageError(f"--name: {name!r} will not do; {NAME_ADVICE}.")
     access = _access(flags["daemon"], flags["daemon_ca_file"])
     state, equipment = StateFolder(state_dir), Equipment.find(flags["ndk"], flags["qnn"])
-    job_runner = JobRunner(name, state, Slots(builds, jobs), equipment)
+    runner = JobRunner(name, state, Slots(builds, jobs), equipment)
     logs.configure()
-    asyncio.run(_serve(config, state, job_runner, limits, access))
+    asyncio.run(_serve(config, state, runner, limits, access))
 
 
 def _parsed(model: type[M], flags: dict[str, Any]) -> M:
-    from pydantic import ValidationError
-
     given = {key: flags[key] for key in model.model_fields if flags.get(key) is not None}
     try:
         return model.model_validate(given)
@@ -83,10 +77,7 @@ def _parsed(model: type[M], flags: dict[str, Any]) -> M:
         raise UsageError(f"{flag}{mistake['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _access(url: str | None, ca_file: Path | None) -> "Access":
-    from agent.cluster.worker import Access
-    from agent.config.fields import http_url
-
+def _access(url: str | None, ca_file: Path | None) -> Access:
     if not (token := os.environ.get("AAR_AGENT_TOKEN", "").strip()):
         raise UsageError(
             "AAR_AGENT_TOKEN is not set. Set it to the daemon's server.worker_token, "
@@ -101,32 +92,20 @@ def _access(url: str | None, ca_file: Path | None) -> "Access":
 
 
 async def _serve(
-    config: "Cluster",
-    state: "StateFolder",
-    job_runner: "JobRunner",
-    limits: "RetentionLimits",
-    access: "Access",
+    config: Cluster, state: StateFolder, runner: JobRunner, limits: RetentionLimits, access: Access
 ) -> None:
-    import structlog
-
-    from agent.cluster.connection import Connection
+    from agent.cluster.connection import Connection  # these two need Temporal's SDK
     from agent.cluster.worker import Worker
-    from agent.daemon import systemd
-    from agent.daemon.services import Services
-    from agent.runs.engine import occupy
 
     async with occupy(state, "worker"):
-        taker, services = (
-            Worker(Connection(config, job_runner.name), job_runner, access),
-            Services(),
-        )
-        taker.stop_on_signals()
-        services.start("housekeeper", lambda: job_runner.keep_within(limits))
-        services.start("watchdog", lambda: systemd.feed_watchdog(lambda: taker.status))
+        worker, services = Worker(Connection(config, runner.name), runner, access), Services()
+        worker.stop_on_signals()
+        services.start("housekeeper", lambda: runner.keep_within(limits))
+        services.start("watchdog", lambda: systemd.feed_watchdog(lambda: worker.status))
         systemd.notify("READY=1")
-        structlog.get_logger().info("ready", worker=job_runner.name, queues=", ".join(taker.offers))
+        structlog.get_logger().info("ready", worker=runner.name, queues=", ".join(worker.offers))
         try:
-            await taker.run()
+            await worker.run()
         finally:
             systemd.notify("STOPPING=1")
             await services.stop()

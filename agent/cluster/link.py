@@ -42,6 +42,15 @@ class _NotReady(Exception):
 
 
 @dataclass(frozen=True)
+class Access:
+    """What a worker was told about reaching the daemon."""
+
+    token: str
+    url: str | None = None  # in place of the one that comes with each job
+    ca_file: Path | None = None
+
+
+@dataclass(frozen=True)
 class Link:
     session: aiohttp.ClientSession
     daemon: str

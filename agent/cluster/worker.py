@@ -3,9 +3,7 @@
 import asyncio
 import signal
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 
 import aiohttp
 import structlog
@@ -16,7 +14,7 @@ from temporalio.client import Client
 from agent import __version__, net
 from agent.cluster.connection import Connection
 from agent.cluster.job_runner import JobRunner
-from agent.cluster.link import JobWithdrawn, Link, LinkError, Unreachable
+from agent.cluster.link import Access, JobWithdrawn, Link, LinkError, Unreachable
 from agent.cluster.messages import Answer, Call
 from agent.cluster.routing import own_queue
 from agent.cluster.workflow import ACTIVITY
@@ -25,15 +23,6 @@ from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()
 _REST = 10  # seconds without work after a fault, or a broken worker would use up every attempt
-
-
-@dataclass(frozen=True)
-class Access:
-    """How to be let in by the daemon."""
-
-    token: str
-    url: str | None = None  # in place of the one that comes with each job
-    ca_file: Path | None = None
 
 
 class SharedSlots(sdk.CustomSlotSupplier):
