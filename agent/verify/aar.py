@@ -16,7 +16,7 @@ from agent.verify import manifest
 from agent.verify.archive import MAX_NESTING, Archive, ArchiveError, Budget, LimitError
 from agent.verify.elf import Elf, ElfError, check_magic, read_elf
 from agent.verify.elf_format import ET_DYN
-from agent.verify.java.classfile import ClassError, JavaClass, read_class
+from agent.verify.java.classfile import MALFORMED, JavaClass, read_class
 from agent.verify.system import TARGETS
 
 MAX_CLASS_BYTES = 96 << 20
@@ -103,7 +103,7 @@ class Aar:
 def read_aar(path: Path, scratch: Path, unpacked: Mapping[str, Path]) -> Aar:
     """Check every entry and keep what matters. Libraries stay on disk, in `scratch`."""
     budget = Budget()
-    with Archive(path, path.name, budget) as archive:
+    with Archive.open(path, path.name, budget) as archive:
         names = Counter(entry.filename for entry in archive.entries)
         aar = Aar(path.name, path.stat().st_size, names)
         _Reader(aar, archive, budget, scratch, unpacked).read()
@@ -117,15 +117,10 @@ class _Reader:
     budget: Budget
     scratch: Path
     unpacked: Mapping[str, Path]
-    class_bytes: int = 0
-    document_bytes: int = 0
-    symbols: int = 0
-    native_methods: int = 0
 
     def read(self) -> None:
         natives = [entry for entry in self.archive.entries if _NATIVE.fullmatch(entry.filename)]
-        if len(natives) > MAX_LIBRARIES:
-            raise LimitError(self.aar.name, f"more than {MAX_LIBRARIES:,} native files")
+        self._count(len(natives), MAX_LIBRARIES, "native files")
         natives.sort(key=lambda entry: -entry.file_size)
         # A pool of its own: shutting it down ensures that no thread still reads the archive.
         pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
@@ -139,6 +134,10 @@ class _Reader:
                 self._parse(library)
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _count(self, amount: int, limit: int, what: str, *, in_bytes: bool = False) -> None:
+        most = f"{limit >> 20} MiB of" if in_bytes else f"{limit:,}"
+        self.budget.spend(self.aar.name, amount, limit, f"more than {most} {what}")
 
     def _unpack(self, entry: ZipInfo) -> Library:
         library = Library(self.aar.name, entry.filename, entry.file_size, entry.CRC)
@@ -162,9 +161,8 @@ class _Reader:
         except ElfError as error:
             library.error = error
             return
-        self.symbols += len(library.elf.imports) + len(library.elf.exports)
-        if self.symbols > MAX_TOTAL_SYMBOLS:
-            raise LimitError(self.aar.name, f"more than {MAX_TOTAL_SYMBOLS:,} dynamic symbols")
+        symbols = len(library.elf.imports) + len(library.elf.exports)
+        self._count(symbols, MAX_TOTAL_SYMBOLS, "dynamic symbols")
 
     def _other(self, entry: ZipInfo) -> None:
         name = entry.filename
@@ -175,11 +173,7 @@ class _Reader:
                 error.entry = name
                 raise
         elif _DOCUMENT.fullmatch(name):
-            self.document_bytes += entry.file_size
-            if self.document_bytes > MAX_DOCUMENT_BYTES:
-                raise LimitError(
-                    self.aar.name, f"more than {MAX_DOCUMENT_BYTES >> 20} MiB of metadata"
-                )
+            self._count(entry.file_size, MAX_DOCUMENT_BYTES, "metadata", in_bytes=True)
             self.aar.documents[name] = self.archive.read(entry)
         elif name not in self.unpacked:
             self._check(entry)
@@ -189,7 +183,7 @@ class _Reader:
             raise LimitError(self.aar.name, f"archives nested more than {MAX_NESTING} deep")
         if not entry.file_size:
             return
-        with Archive(self._extract(parent, entry), entry.filename, self.budget) as jar:
+        with Archive.open(self._extract(parent, entry), entry.filename, self.budget) as jar:
             for member in jar.entries:
                 name = member.filename
                 if name.endswith(".jar"):
@@ -207,18 +201,14 @@ class _Reader:
             return
 
     def _class(self, jar: Archive, member: ZipInfo) -> None:
-        self.class_bytes += member.file_size
-        if self.class_bytes > MAX_CLASS_BYTES:
-            raise LimitError(self.aar.name, f"more than {MAX_CLASS_BYTES >> 20} MiB of classes")
+        self._count(member.file_size, MAX_CLASS_BYTES, "classes", in_bytes=True)
         try:
             java_class = read_class(jar.read(member), jar.name)
-        except ClassError:
+        except MALFORMED:
             self.aar.bad_classes.append((jar.name, member.filename))
             return
         self.aar.classes.setdefault(java_class.name, java_class)
-        self.native_methods += len(java_class.natives)
-        if self.native_methods > MAX_NATIVE_METHODS:
-            raise LimitError(self.aar.name, f"more than {MAX_NATIVE_METHODS:,} native methods")
+        self._count(len(java_class.natives), MAX_NATIVE_METHODS, "native methods")
 
     def _check(self, entry: ZipInfo) -> None:
         for _ in self.archive.chunks(entry):

@@ -4,8 +4,9 @@ import io
 import os
 import struct
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -35,12 +36,17 @@ class LimitError(ArchiveError):
         super().__init__(f"{subject} is past the gate's limit: {excess}", entry)
 
 
-@dataclass
 class Budget:
     """What an AAR and the archives inside it have used of the limits."""
 
-    entries: int = 0
-    size: int = 0
+    def __init__(self) -> None:
+        self._used = Counter[str]()
+
+    def spend(self, subject: str, amount: int, limit: int, excess: str) -> None:
+        """`excess` says in words that the limit is passed, and so also tells the limits apart."""
+        self._used[excess] += amount
+        if self._used[excess] > limit:
+            raise LimitError(subject, excess)
 
 
 class _GuardedFile(io.FileIO):
@@ -55,20 +61,16 @@ class _GuardedFile(io.FileIO):
 class Archive:
     """`zipfile` lists the entries. ISA-L inflates them, faster and from several threads."""
 
-    def __init__(self, path: Path, name: str, budget: Budget) -> None:
+    def __init__(self, file: _GuardedFile, name: str, budget: Budget) -> None:
         self.name = name
-        self._file = _GuardedFile(path)
-        try:
-            self.entries = self._list(budget)
-        except BaseException:
-            self._file.close()
-            raise
+        self._file = file
+        self.entries = self._list(budget)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._file.close()
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, name: str, budget: Budget) -> Iterator[Self]:
+        with _GuardedFile(path) as file:
+            yield cls(file, name, budget)
 
     def _list(self, budget: Budget) -> list[zipfile.ZipInfo]:
         try:
@@ -79,12 +81,10 @@ class Archive:
             raise LimitError(self.name, excess) from None
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, struct.error):
             raise ArchiveError(f"{self.name} {self._diagnose()}") from None
-        budget.entries += len(entries)
-        budget.size += sum(entry.file_size for entry in entries)
-        if budget.entries > MAX_ENTRIES:
-            raise LimitError(self.name, f"more than {MAX_ENTRIES:,} entries")
-        if budget.size > MAX_UNPACKED:
-            raise LimitError(self.name, f"it unpacks to more than {MAX_UNPACKED >> 30} GiB")
+        budget.spend(self.name, len(entries), MAX_ENTRIES, f"more than {MAX_ENTRIES:,} entries")
+        size = sum(entry.file_size for entry in entries)
+        excess = f"it unpacks to more than {MAX_UNPACKED >> 30} GiB"
+        budget.spend(self.name, size, MAX_UNPACKED, excess)
         for entry in entries:
             self._check_size(entry, MAX_ENTRY)
         return [entry for entry in entries if entry.filename and not entry.is_dir()]

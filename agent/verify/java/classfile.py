@@ -16,10 +16,6 @@ _SIZES |= {15: 4, 16: 3, 17: 5, 18: 5, 19: 3, 20: 3}
 MALFORMED = (struct.error, IndexError, KeyError, ValueError)
 
 
-class ClassError(Exception):
-    """Not a well-formed class file."""
-
-
 class Ref(NamedTuple):
     """A method or a field."""
 
@@ -56,10 +52,8 @@ class JavaClass:
 
 
 def read_class(data: bytes, jar: str) -> JavaClass:
-    try:
-        parsed = ClassFile(data)
-    except MALFORMED:
-        raise ClassError from None
+    """Raises one of `MALFORMED` for what is no well-formed class file."""
+    parsed = ClassFile(data)
     natives = tuple(ref for ref, method in parsed.methods.items() if method.flags & ACC_NATIVE)
     return JavaClass(parsed.name, parsed.parent, jar, natives, data)
 

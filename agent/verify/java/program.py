@@ -41,10 +41,6 @@ class Flow:
     optional: bool  # the program may do without: it catches the failure, or has a choice
 
 
-class _ExhaustedError(ValueError):
-    pass
-
-
 class Program:
     def __init__(self, classes: Mapping[str, JavaClass]) -> None:
         self.classes = classes
@@ -105,7 +101,7 @@ class Program:
     def step(self, cost: int) -> None:
         self._steps += cost
         if self._steps > MAX_STEPS:
-            raise _ExhaustedError
+            raise ValueError("too costly")  # one of MALFORMED, so the method counts as unknown
 
     def static_value(self, ref: Ref) -> Value:
         if ref.owner not in self.classes or ref.descriptor not in ("Z", "I", _STRING):
