@@ -151,15 +151,11 @@ async def republish(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/pause")
-async def pause(request: web.Request) -> web.Response:
-    engine_of(request).dispatcher.set_paused(True)
-    return reply(Paused(True))
-
-
 @routes.post("/api/resume")
-async def resume(request: web.Request) -> web.Response:
-    engine_of(request).dispatcher.set_paused(False)
-    return reply(Paused(False))
+async def pause_or_resume(request: web.Request) -> web.Response:
+    paused = request.path == "/api/pause"
+    engine_of(request).dispatcher.set_paused(paused)
+    return reply(Paused(paused))
 
 
 @routes.get("/api/deliveries")

@@ -12,6 +12,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
+from agent.files import size_of
 from agent.model import Run, State
 from agent.store.folder import StateFolder
 from agent.web.control import (
@@ -128,7 +129,7 @@ async def text(request: web.Request) -> web.StreamResponse:
     while offset < end and request.method == "GET":
         # Asked before the size, so that no last line is missed.
         complete = not query.follow or _is_complete(run, log.name, log.attempt)
-        if (ready := min(_size(path), end) - offset) > 0:
+        if (ready := min(size_of(path), end) - offset) > 0:
             read = partial(_read, path, offset, min(ready, _CHUNK))
             # What was just written is still in memory, and a thread would cost more than it saves.
             chunk = read() if caught_up else await asyncio.to_thread(read)
@@ -163,13 +164,6 @@ def _is_complete(run: Run, name: str, attempt: int) -> bool:
         return True
     steps = [step for step in run.steps if (step.abi, step.attempt) == (name, attempt)]
     return bool(status and steps) and steps[-1].state is State.FAILED  # awaiting its retry
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:
-        return 0
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:

@@ -118,9 +118,8 @@ def _describe(method: str, path: str, operation: _Operation, schemas: Json) -> J
     if operation.arguments and method == "POST":
         described["requestBody"] = {"content": content(operation.arguments)}
     elif operation.arguments:
-        for name, schema in _schema(operation.arguments, schemas, inline=True)[
-            "properties"
-        ].items():
+        query = _schema(operation.arguments, schemas, inline=True)
+        for name, schema in query["properties"].items():
             parameters.append({"name": name, "in": "query", "schema": schema})
     if path in _NO_TOKEN or method == "POST":
         described["security"] = [] if path in _NO_TOKEN else [{"bearer": []}]

@@ -29,26 +29,19 @@ class Plot:
 
 def plots_of(runs: Sequence[Run]) -> list[Plot]:
     """`runs` have succeeded, and stand oldest first."""
-
-    def build_times(run: Run) -> dict[str, float]:
-        return {abi: s.seconds for abi, s in run.abis.items() if s.seconds is not None}
-
-    def sizes(run: Run) -> dict[str, float]:
-        return {abi: sum(status.libraries.values()) for abi, status in run.abis.items()}
-
-    def whole_time(run: Run) -> dict[str, float]:
-        return {"run": run.seconds or 0}
-
-    def whole_size(run: Run) -> dict[str, float]:
-        return {"AAR": run.artifact.size} if run.artifact else {}
-
+    build_times = [
+        {abi: s.seconds for abi, s in run.abis.items() if s.seconds is not None} for run in runs
+    ]
+    sizes = [{abi: sum(s.libraries.values()) for abi, s in run.abis.items()} for run in runs]
+    run_times = [{"run": run.seconds or 0} for run in runs]
+    aar_sizes = [{"AAR": run.artifact.size} if run.artifact else {} for run in runs]
     return [
         _plot(
             "Build time", "Per ABI. Cache hits are left out.", runs, build_times, format_duration
         ),
         _plot("Library size", "Per ABI, stripped and uncompressed.", runs, sizes, format_size),
-        _plot("Run time", "From its start to publication.", runs, whole_time, format_duration),
-        _plot("AAR size", "As it is downloaded.", runs, whole_size, format_size),
+        _plot("Run time", "From its start to publication.", runs, run_times, format_duration),
+        _plot("AAR size", "As it is downloaded.", runs, aar_sizes, format_size),
     ]
 
 
@@ -56,10 +49,9 @@ def _plot(
     title: str,
     note: str,
     runs: Sequence[Run],
-    measure: Callable[[Run], Mapping[str, float]],
+    measured: Sequence[Mapping[str, float]],  # for each run, a value by series
     show: Callable[[float], str],
 ) -> Plot:
-    measured = [measure(run) for run in runs]
     highest = max((value for values in measured for value in values.values()), default=0) or 1
     # No finer than the labels are, and in whole minutes where they show those.
     unit = 1 if show is format_size else 60 if highest > 120 else 0.1

@@ -14,14 +14,14 @@ from agent.web.access import reading_is_open
 from agent.web.control import engine_of, prefix_of
 
 if TYPE_CHECKING:
-    from jinja2 import Environment, Template
+    from jinja2 import Environment
 
 
 async def page(
     request: web.Request, name: str, code: int = 200, /, **values: object
 ) -> web.Response:
     engine = engine_of(request)
-    template = await asyncio.to_thread(_template, name)
+    template = await asyncio.to_thread(lambda: _environment().get_template(f"{name}.html"))
     text = template.render(
         root=prefix_of(request),
         origin=(engine.config.server.public_url or f"http://{request.host}").rstrip("/"),
@@ -44,10 +44,6 @@ def _ago(moment: str) -> str:
         if seconds >= length:
             return f"{seconds // length:.0f} {unit} ago"
     return "just now"
-
-
-def _template(name: str) -> "Template":
-    return _environment().get_template(f"{name}.html")
 
 
 @cache
