@@ -1,10 +1,10 @@
-"""One artifact's folder in a local repository, while we hold its lock. Everything here blocks.
+"""One artifact's directory in a local repository. Changes need its lock. Everything here blocks.
 
 A change is first written in full to a hidden staging folder, which is where a full disk strikes,
 and then renamed into place: a new version in one step, a snapshot's further build file by file
 with the POM last, and then the metadata. So a build is complete exactly when its POM is there.
-Metadata is derived from the complete builds and never merged, which lets any later change repair
-what a crash or a person left.
+Metadata is derived from the complete builds and never merged, so any later change also repairs
+metadata that a crash or a manual edit left wrong.
 """
 
 import fcntl
@@ -23,7 +23,7 @@ from agent.publish import checksums, metadata
 from agent.publish.layout import CHECKSUMS, METADATA, File, Publication, Stamp, recognise
 
 STAGING = ".staging"
-RESERVED = ".reserved-"  # then a POM's name: an empty file that holds a stamp until it is used
+RESERVED = ".reserved-"  # followed by a POM's name; this empty file keeps a stamp from reuse
 _LOCK_SECONDS = 300
 
 
@@ -64,13 +64,13 @@ class ArtifactDirectory:
         return [p.name for p in self.folder.iterdir() if p.is_dir() and p.name != STAGING]
 
     def files(self, version: str) -> dict[Stamp | None, list[File]]:
-        """By build, with the checksums, and with builds that are incomplete."""
+        """A version's files by build, including checksums and incomplete builds."""
         folder = self.folder / version
         paths = sorted(folder.iterdir()) if folder.is_dir() else []
         return recognise(self.coordinates(version), paths)
 
     def builds(self, version: str) -> list[Publication]:
-        """The complete ones, oldest first."""
+        """A version's complete builds, oldest first."""
         builds = [
             Publication(self.coordinates(version), _without_checksums(files), stamp)
             for stamp, files in self.files(version).items()
@@ -79,7 +79,7 @@ class ArtifactDirectory:
         return sorted(builds, key=lambda build: build.stamp or 0)
 
     def versions(self) -> set[str]:
-        """Also those that `mvn install` left, which have no timestamps."""
+        """The versions that have a POM, including `mvn install`'s snapshots without timestamps."""
         return {
             version
             for version in self.folders()
@@ -87,9 +87,12 @@ class ArtifactDirectory:
             or self.builds(version)
         }
 
-    def reserved(self, version: str) -> list[Stamp]:
+    def reserve(self, version: str) -> Stamp:
         names = (path.name.removeprefix(RESERVED) for path in self.folder.glob(f"{RESERVED}*"))
-        return list(filter(None, recognise(self.coordinates(version), map(Path, names))))
+        reserved = recognise(self.coordinates(version), map(Path, names))
+        stamp = Stamp.after(filter(None, [*self.files(version), *reserved]))
+        self.reservation(version, stamp).touch()
+        return stamp
 
     def reservation(self, version: str, stamp: Stamp) -> Path:
         name = f"{self.folder.name}-{version.removesuffix('SNAPSHOT')}{stamp}.pom"
@@ -99,13 +102,18 @@ class ArtifactDirectory:
         for file in sorted(files, key=lambda file: not file.is_pom):
             remove(file.path)
 
+    def trim(self, version: str, keep: int) -> None:
+        files = self.files(version)
+        for build in self.builds(version)[: -max(keep, 1)]:
+            self.discard(files[build.stamp])
+
     def discard_incomplete(self, version: str) -> None:
         for stamp, files in self.files(version).items():
             if stamp and not any(file.is_pom for file in files):
                 self.discard(files)
 
     def discard_version(self, version: str) -> None:
-        """It vanishes in one step, and is deleted with the staging folder."""
+        """Move the version into the staging folder, which is deleted when the lock is released."""
         if (self.folder / version).exists():
             (self.folder / version).rename(self._prepare(Path(f".discarded-{version}")))
 
@@ -116,7 +124,7 @@ class ArtifactDirectory:
         self._staged.append(path)
 
     def stage_checksums(self, path: Path, sums: checksums.Checksums) -> None:
-        """Those that are missing or wrong."""
+        """Stage the checksum files that are missing or wrong."""
         for extension, value in sums.items():
             if _read(self.folder / f"{path}.{extension}") != value.encode():
                 self._stage_bytes(Path(f"{path}.{extension}"), value.encode())

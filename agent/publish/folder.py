@@ -5,7 +5,7 @@ import errno
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agent.errors import PublishError
 from agent.model import Coordinates
@@ -27,44 +27,32 @@ class FolderRepository:
         """A stamp that is later than every other, and is given to nobody else."""
         if not coordinates.is_snapshot:
             return None
-        return await self._with_lock(
-            coordinates, lambda directory: _reserve(directory, coordinates)
-        )
+        return await self._with_lock(coordinates, ArtifactDirectory.reserve, coordinates.version)
 
     async def publish(self, publication: Publication) -> Publication:
         """The same publication, with its paths inside the repository.
 
         Publishing it again completes whatever is missing, and changes nothing else.
         """
-        await self._with_lock(
-            publication.coordinates, lambda directory: self._add(directory, publication)
-        )
+        await self._with_lock(publication.coordinates, self._add, publication)
         folder = self.root / publication.folder
         files = (replace(file, path=folder / publication.name(file)) for file in publication.files)
         return replace(publication, files=tuple(files))
 
     async def builds(self, coordinates: Coordinates) -> list[Publication]:
         """The complete publications of a version, oldest first."""
-        return await self._off_loop(
-            lambda: self._directory(coordinates).builds(coordinates.version)
-        )
+        return await self._off_loop(self._directory(coordinates).builds, coordinates.version)
 
     async def find(self, coordinates: Coordinates, stamp: Stamp | None) -> Publication | None:
         return next((each for each in await self.builds(coordinates) if each.stamp == stamp), None)
 
     async def prune(self, keep: int, max_age: float | None, max_bytes: int | None) -> None:
         """Remove old snapshots and what a crash left. `max_bytes` counts snapshots only."""
-        await self._off_loop(lambda: prune(self.root, keep, max_age, max_bytes))
+        await self._off_loop(prune, self.root, keep, max_age, max_bytes)
 
     async def trim(self, coordinates: Coordinates, keep: int) -> None:
         """Keep the newest builds of one snapshot, and leave the rest of the repository alone."""
-
-        def trim(directory: ArtifactDirectory) -> None:
-            files = directory.files(coordinates.version)
-            for build in directory.builds(coordinates.version)[: -max(keep, 1)]:
-                directory.discard(files[build.stamp])
-
-        await self._with_lock(coordinates, trim)
+        await self._with_lock(coordinates, ArtifactDirectory.trim, coordinates.version, keep)
 
     def _add(self, directory: ArtifactDirectory, publication: Publication) -> None:
         version, stamp = publication.coordinates.version, publication.stamp
@@ -92,18 +80,18 @@ class FolderRepository:
     def _directory(self, coordinates: Coordinates) -> ArtifactDirectory:
         return ArtifactDirectory(self.root, (self.root / version_folder(coordinates)).parent)
 
-    async def _with_lock(
-        self, coordinates: Coordinates, work: Callable[[ArtifactDirectory], T]
-    ) -> T:
+    async def _with_lock(self, coordinates: Coordinates, work: Callable[..., T], *args: Any) -> T:
+        """Call `work(directory, *args)` in a thread, with the artifact's directory locked."""
+
         def locked() -> T:
             with self._directory(coordinates).locked() as directory:
-                return work(directory)
+                return work(directory, *args)
 
         return await self._off_loop(locked)
 
-    async def _off_loop(self, work: Callable[[], T]) -> T:
+    async def _off_loop(self, work: Callable[..., T], *args: Any) -> T:
         try:
-            return await asyncio.to_thread(work)
+            return await asyncio.to_thread(work, *args)
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             advice = "Free some disk space" if full else "Check the path and its rights"
@@ -112,10 +100,3 @@ class FolderRepository:
                 f"Cannot update the repository {self.root}: {error.strerror}{path}. "
                 f"{advice}, and try again."
             ) from error
-
-
-def _reserve(directory: ArtifactDirectory, coordinates: Coordinates) -> Stamp:
-    version = coordinates.version
-    stamp = Stamp.after([*filter(None, directory.files(version)), *directory.reserved(version)])
-    directory.reservation(version, stamp).touch()
-    return stamp

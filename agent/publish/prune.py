@@ -46,14 +46,12 @@ def prune(root: Path, keep: int, max_age: float | None, max_bytes: int | None) -
     directories = [ArtifactDirectory(root, folder) for folder in _artifact_folders(root)]
     builds = [build for directory in directories for build in _snapshots(directory)]
     doomed = expired(builds, keep, max_age, max_bytes, time.time())
-    # Deleting needs no room, and makes some for the metadata on a disk that is full.
+    # Delete first: on a full disk, that frees the space for writing the new metadata.
     for step in (_delete, _reindex):
         for directory in directories:
+            own = {(b.version, b.stamp) for b in doomed if b.artifact == directory.folder}
             with directory.locked():
-                step(
-                    directory,
-                    {(b.version, b.stamp) for b in doomed if b.artifact == directory.folder},
-                )
+                step(directory, own)
 
 
 def _artifact_folders(root: Path) -> Iterator[Path]:
@@ -84,7 +82,7 @@ def _snapshots(directory: ArtifactDirectory) -> list[Build]:
 
 
 def _delete(directory: ArtifactDirectory, doomed: set[tuple[str, Stamp]]) -> None:
-    """All but each version's newest build, which metadata still names."""
+    """Delete the expired builds, except each version's newest, which metadata still names."""
     for version in _snapshot_versions(directory):
         directory.discard_incomplete(version)
         files, builds = directory.files(version), directory.builds(version)
@@ -101,7 +99,7 @@ def _delete(directory: ArtifactDirectory, doomed: set[tuple[str, Stamp]]) -> Non
 
 
 def _reindex(directory: ArtifactDirectory, doomed: set[tuple[str, Stamp]]) -> None:
-    """Whole versions go, once the artifact's metadata no longer lists them."""
+    """Take the versions whose newest build has expired out of the metadata, then delete them."""
     gone = {
         version
         for version in _snapshot_versions(directory)

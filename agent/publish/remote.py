@@ -1,8 +1,8 @@
 """A Maven repository on a server.
 
-Servers differ on a file that exists: 400, 403, 409, or a silent overwrite. So we look before any
-write, and let the content settle every refusal. Each step can be repeated, from any point at
-which it was cut off.
+A write to a file that exists gets 400, 403 or 409, or silently overwrites it, depending on the
+server. So we read before each write, and after a refusal compare the server's file with ours.
+Each step can be repeated, from any point at which it was cut off.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from agent.errors import PublishError
 from agent.publish import checksums, layout, metadata
@@ -20,6 +21,7 @@ from agent.publish.http import HttpStore
 from agent.publish.layout import METADATA, File, Publication, PublishResult
 from agent.tasks import lock_for
 
+T = TypeVar("T")
 _MAY_MEAN_EXISTS = (400, 403, 409, 412)
 _LOST_A_RACE = (409, 412)
 _OPTIONAL = ("sha256", "sha512")  # older servers refuse these
@@ -55,7 +57,7 @@ class RemoteRepository:
                 await self._retry(partial(self._upload, item))
             if not item.file.is_signature:
                 await self._write_checksums(item.path, item.sums, look_first=is_there)
-        changed = [await self._announce(publication) for publication in wanted]
+        changed = [await self._update_metadata(publication) for publication in wanted]
         return PublishResult.PRESENT if all(there) and not any(changed) else PublishResult.PUBLISHED
 
     async def _is_outdated(self, publication: Publication) -> bool:
@@ -63,14 +65,11 @@ class RemoteRepository:
             return False
         path = f"{publication.folder}/{METADATA}"
         reply = await self._retry(partial(self._store.get, path))
-        try:
-            current = metadata.stamp_in(reply.body) if reply else None
-        except ValueError as error:
-            raise self._unreadable(path, error) from None
+        current = await self._parse(path, metadata.stamp_in, reply.body) if reply else None
         return current is not None and current > publication.stamp
 
     async def _is_there(self, item: _Item) -> bool:
-        """Whether the server has this very file. Another one under its name is an error."""
+        """Whether the server has this file. Different content under its name is an error."""
         reply = await self._store.get(item.path, item.size)
         if reply is None:
             return False
@@ -78,12 +77,12 @@ class RemoteRepository:
             return b"-----END PGP SIGNATURE-----" in reply.body
         if reply.sha256 == item.sums["sha256"]:
             return True
-        if await self._is_torn(item, reply):
+        if await self._is_truncated(item, reply):
             return False
         raise layout.conflict(item.publication, item.file, self._label)
 
-    async def _is_torn(self, item: _Item, reply: Reply) -> bool:
-        """Simple servers keep what arrived of an upload that was cut off. It has no checksum."""
+    async def _is_truncated(self, item: _Item, reply: Reply) -> bool:
+        """Whether the server kept part of a cut-off upload: our first bytes, and no checksum."""
         return (
             reply.size < item.size
             and reply.sha256 == await asyncio.to_thread(_head_digest, item.file.path, reply.size)
@@ -140,7 +139,7 @@ class RemoteRepository:
         words = reply.body.decode(errors="replace").split() if reply else []
         return words[0].lower() if words else None
 
-    async def _announce(self, publication: Publication) -> bool:
+    async def _update_metadata(self, publication: Publication) -> bool:
         """Write the metadata, and say whether that changed it."""
         coordinates, changed = publication.coordinates, False
         folder = layout.artifact_folder(coordinates)
@@ -153,7 +152,7 @@ class RemoteRepository:
             return await self._merge(f"{folder}/{METADATA}", merge) or changed
 
     async def _merge(self, path: str, merge: Callable[[bytes | None], bytes]) -> bool:
-        """Until a second look finds the same: someone else may write between our requests."""
+        """Merge until reading back gives the same document, as others may write meanwhile."""
         summed, changed = None, False
         for _ in range(4):
             document, written = await self._retry(partial(self._merge_once, path, merge))
@@ -168,10 +167,7 @@ class RemoteRepository:
         self, path: str, merge: Callable[[bytes | None], bytes]
     ) -> tuple[bytes, bool]:
         current = await self._store.get(path)
-        try:
-            document = await asyncio.to_thread(merge, current.body if current else None)
-        except ValueError as error:
-            raise self._unreadable(path, error) from None
+        document = await self._parse(path, merge, current.body if current else None)
         if current and document == current.body:
             return document, False
         headers = self._store.safeguards(checksums.of_bytes(document), current)
@@ -182,11 +178,14 @@ class RemoteRepository:
             raise self._store.write_refusal(path, reply)
         return document, True
 
-    def _unreadable(self, path: str, error: ValueError) -> PublishError:
-        return PublishError(
-            f"{self._label}/{path} is no Maven metadata: {error}. It was left as it is; "
-            "repair or delete it, and publish again."
-        )
+    async def _parse(self, path: str, parse: Callable[..., T], document: bytes | None) -> T:
+        try:
+            return await asyncio.to_thread(parse, document)
+        except ValueError as error:
+            raise PublishError(
+                f"{self._label}/{path} is no Maven metadata: {error}. It was left as it is; "
+                "repair or delete it, and publish again."
+            ) from None
 
 
 def _items(publications: Sequence[Publication]) -> list[_Item]:
