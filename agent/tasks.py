@@ -11,7 +11,7 @@ _locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
 
 def lock_for(*key: Hashable) -> asyncio.Lock:
-    """The one lock that all callers with this key share, for as long as any of them holds on."""
+    """The one lock that all callers with this key share, kept while any of them refers to it."""
     return _locks.setdefault(key, asyncio.Lock())
 
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 # What runs here must not wait for other work in this pool.
 CPU_POOL = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="cpu")
 
-# The compressor's output depends on how its input is cut, so this is part of the bytes we make.
+# The compressor's output depends on how its input is cut, so changing this changes every AAR.
 _CHUNK = 1 << 20
 _stop: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("stop")
 

@@ -12,7 +12,7 @@ _COLOURS = {State.SUCCEEDED: "green", State.FAILED: "red"}
 
 
 def plain(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Replace control characters, so that users' text cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 

@@ -28,7 +28,7 @@ _TIMEOUT = 10
 class Connection:
     def __init__(self, config: Cluster, identity: str) -> None:
         self.config = config
-        self.problem: str | None = None  # continues "waiting for"
+        self.problem: str | None = None  # in words that follow "waiting for"
         self._identity = identity
         self._tls = _tls_of(config)
         self._client: Client | None = None
@@ -45,7 +45,7 @@ class Connection:
         return self._client
 
     async def watch(self, interval: float, on_look: Callable[[], None] = lambda: None) -> None:
-        """Connect, and keep `problem` true. A connected client reconnects by itself."""
+        """Connect, and keep `problem` up to date. A connected client reconnects by itself."""
         while True:
             before, self.problem = self.problem, await self._look()
             if self.problem and self.problem != before:

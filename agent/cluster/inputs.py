@@ -1,4 +1,4 @@
-"""Brings a request's snapshot and headers to a worker. Only what it lacks travels."""
+"""Fetches the commits, LFS content and JNI headers that a worker lacks for a request."""
 
 import asyncio
 import json

@@ -26,7 +26,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10, sock_read=60)
 
 
 class LinkError(AgentError):
-    """The message continues "The worker", and is our own text, fit for Temporal's history."""
+    """The message follows "The worker". Temporal stores it, so it holds no build output."""
 
 
 class Unreachable(LinkError):
@@ -85,7 +85,7 @@ class Link:
         return bool((await self._retry(tell))["stop"])
 
     async def report(self, report: Report, cache: Cache) -> None:
-        """With those of the result's files that the daemon lacks."""
+        """Send the report, and those files of its result that the daemon lacks."""
         blobs = {blob.sha256: blob for blob in report.result.blobs()} if report.result else {}
         tell = partial(self._request, "POST", "/report", _json, data=report.model_dump_json())
 

@@ -13,7 +13,7 @@ _INTERVAL = 0.5  # also how soon we hear that the run was cancelled
 
 
 class Relay:
-    """An `Observer`. The log file is its buffer, so a daemon that is away never holds a build."""
+    """An `Observer`. It sends from the log file, so a build never waits for the daemon."""
 
     def __init__(self, link: Link, worker: str, log: BuildLog) -> None:
         self.log = log

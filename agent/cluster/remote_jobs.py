@@ -1,4 +1,4 @@
-"""The attempts that the daemon has handed out, as its routes find them."""
+"""The build attempts that the daemon has handed to workers, for its routes to look up."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class Job:
     key: str  # starts with the run's id and a dot
     request: AbiRequest
     observer: Observer
-    wants: str  # the kind of worker, as it continues "waiting for"
+    wants: str  # the kind of worker, in words that follow "waiting for"
     worker: str | None = None
     started: bool = False
     stopping: bool = False
@@ -32,7 +32,7 @@ class Job:
             self.observer.waiting(reason)
 
     def advance(self, progress: StatusUpdate, piece: bytes) -> bytes:
-        """Returns what is new of the piece: a worker that missed our answer sends it again."""
+        """Returns the new part of a piece of log; a worker that missed our answer resends it."""
         if progress.stream != self._stream:
             self._stream, self._received = progress.stream, progress.offset
             self.worker, self.started = progress.worker, False
@@ -52,7 +52,7 @@ class RemoteJobs:
         self._is_unfinished = is_unfinished
 
     def may_return(self, key: str) -> bool:
-        """Whether an absent job may yet be asked for again, by a daemon that has just started."""
+        """Whether an unknown job belongs to a run that a restarted daemon has yet to resume."""
         run_id, abi, *_ = [*key.split("."), ""]
         if any(other.startswith(f"{run_id}.{abi}.") for other in self.jobs):
             return False

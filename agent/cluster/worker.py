@@ -1,4 +1,4 @@
-"""A worker's life: takes from Temporal as many builds as it has slots for, until a signal."""
+"""A worker's main loop: takes builds from Temporal while it has free slots, until a signal."""
 
 import asyncio
 import signal
@@ -89,7 +89,7 @@ class Worker:
                 ended.pop().result()
                 log.info("stopping; unfinished builds go to other workers")
             finally:
-                # The builds first, so that Temporal hears of it, and nobody waits for a timeout.
+                # Stop the builds before the pollers, so that Temporal need not wait for a timeout.
                 self._stop.set()
                 await cancel_and_wait(self._builds)
                 await cancel_and_wait(tasks)

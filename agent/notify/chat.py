@@ -52,7 +52,7 @@ def discord(notice: Notice) -> Request:
         ],
     }
     if message.link:
-        # Not as the embed's `url`, where an address that Discord dislikes costs the message.
+        # A field, because Discord refuses the whole message if it dislikes the embed's `url`.
         embed["fields"].append({"name": "Details", "value": f"[{_OPEN}]({message.link})"})
     if message.excerpt:
         embed["description"] = f"```\n{message.excerpt}\n```"

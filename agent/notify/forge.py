@@ -66,7 +66,7 @@ def status(notice: Notice) -> Request:
 def dispatch(notice: Notice) -> Request:
     event = notice.event
     data = event.data
-    # GitHub takes ten top-level keys and 64 KB. What can grow is dropped before all is lost.
+    # GitHub takes ten top-level keys and 64 KB, so a large run keeps only its short fields.
     if len(encode(data)) > 60_000:
         kept = ("id", "project", "variant", "ref", "commit", "state", "artifact")
         data = {key: data[key] for key in kept if key in data}

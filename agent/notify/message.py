@@ -31,7 +31,7 @@ _HEADLINES: dict[str, tuple[str, Tone]] = {
 
 @dataclass(frozen=True)
 class Message:
-    """All of it is already inert and bounded."""
+    """Every field is already cut to size, and made safe by `text.inert`."""
 
     title: str
     tone: Tone

@@ -89,7 +89,7 @@ class Outbox:
         def requeue(db: sqlite3.Connection) -> list[str]:
             endpoints = []
             for entry in outbox.failed(db, delivery_id):
-                # By label too: the usual cure for a failure is a new URL.
+                # The usual fix is a new URL, which changes the endpoint but not the label.
                 if route := self._route(entry) or self._route_by_label(entry):
                     outbox.requeue(db, entry, route.endpoint)
                     endpoints.append(route.endpoint)
@@ -106,7 +106,7 @@ class Outbox:
         try:
             while True:
                 self._woken.clear()
-                # Before the query: a task that ends during it leaves a stale row in the answer.
+                # Filter before the query, which may still list a row whose task ends meanwhile.
                 busy = {endpoint: task for endpoint, task in busy.items() if not task.done()}
                 soonest = math.inf
                 for entry in await self._persist(outbox.next_in_line):
@@ -171,7 +171,7 @@ class Outbox:
         return result
 
     async def _persist(self, call: Callable[[sqlite3.Connection], T]) -> T:
-        """Wait out a full disk. Going on would send the same row over and over."""
+        """Retry while the disk is full. A delivery that was not recorded would be sent again."""
         complained = False
         while True:
             try:

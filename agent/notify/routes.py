@@ -24,7 +24,7 @@ _VERDICTS = ("run.succeeded", "run.failed")
 class Route:
     notifier: Notifier
     label: str  # unique in its project, and no secret
-    endpoint: str  # shared by all that post to one URL, so that they keep one order and pace
+    endpoint: str  # a hash of the URL; notifiers that share one share its queue and rate limit
 
 
 def routes(notifiers: Sequence[Notifier]) -> list[Route]:
@@ -53,9 +53,9 @@ def post(db: sqlite3.Connection, route: Route, event: Event, event_id: str, docu
 
 
 def _status_to_show(new: OutboxEntry, earlier: list[OutboxEntry]) -> OutboxEntry | None:
-    """Several runs may build one commit, and share its status.
+    """Which status to send, if any, given that several runs of one commit share a status.
 
-    One that ends without a verdict must hide neither another's verdict nor a newer run.
+    Only a verdict replaces a newer run's status. A stopped run restores the last verdict.
     """
     if new.type in _VERDICTS:
         return new

@@ -65,7 +65,7 @@ class Sender:
         return result
 
     async def send_test(self, notice: Notice) -> SendResult:
-        """A status needs a commit, so a forge is first asked for its newest."""
+        """A commit status needs a commit, so a forge is first asked for its newest one."""
         notifier = notice.notifier
         if notifier.kind not in STATUS_KINDS:
             return await self.send(notice)
@@ -125,7 +125,7 @@ def _asked_to_wait(headers: Mapping[str, str], text: str) -> float | None:
 
 
 def _printable(text: str, notifier: Notifier) -> str:
-    """Error pages like to repeat the path that was asked for, and that is the credential."""
+    """Mask the URL's path and query: error pages repeat them, and they are the credential."""
     text = redact.mask(text)
     if notifier.kind not in FORGE_KINDS:
         url = urlsplit(notifier.address)

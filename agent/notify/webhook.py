@@ -31,7 +31,7 @@ def sign(key: bytes, message_id: str, timestamp: int, body: bytes) -> str:
 def judge(reply: Reply) -> Verdict:
     """A receiver in mid-deployment may answer anything, so only a refusal of the body is final.
 
-    Retrying that one too would hold up every later event for days.
+    Retrying a refused body would hold up every later event for days.
     """
     verdict = exchange.judge(reply)
     if verdict is Verdict.REFUSED and reply.status not in (400, 413, 415, 422):

@@ -50,7 +50,7 @@ class BuildLog:
         return self._file.tell()
 
     def excerpt(self, start: int) -> str:
-        """The output since the file had that size; of a great deal, the head and the tail."""
+        """The output from offset `start` on, or only its head and tail if it is long. Blocks."""
         with self._lock, self.path.open("rb") as file:
             file.seek(start)
             head = file.read(_EXCERPT_BYTES)

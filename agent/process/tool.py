@@ -47,9 +47,11 @@ async def run(
     """
     name = Path(argv[0]).name
     with ExitStack() as stack:
-        out = stack.enter_context(stdout.open("wb") if stdout else _scratch())
-        err = stack.enter_context(_scratch())
-        source = stack.enter_context(stdin.open("rb") if isinstance(stdin, Path) else _scratch())
+        out = stack.enter_context(stdout.open("wb") if stdout else _anonymous_file())
+        err = stack.enter_context(_anonymous_file())
+        source = stack.enter_context(
+            stdin.open("rb") if isinstance(stdin, Path) else _anonymous_file()
+        )
         if isinstance(stdin, bytes):
             source.write(stdin)
             source.seek(0)
@@ -122,7 +124,7 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
     return child.wait()
 
 
-def _scratch() -> IO[bytes]:
+def _anonymous_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # works on a full disk too
         return os.fdopen(os.memfd_create("output"), "w+b")
     return TemporaryFile()

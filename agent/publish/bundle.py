@@ -50,7 +50,7 @@ def with_placeholders(publication: Publication, scratch: Path) -> Publication:
 
 
 def write_bundle(publications: Sequence[Publication], path: Path) -> None:
-    """Stored, since its files are zips. The optional checksums would count against the quota."""
+    """Uncompressed, as its files are zips. Optional checksums are left out to save quota."""
     with zipfile.ZipFile(path, "w", strict_timestamps=False) as bundle:
         for publication in publications:
             for file in publication.files:

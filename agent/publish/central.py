@@ -1,7 +1,7 @@
 """Maven Central, through the Portal's publisher API.
 
 A bundle is always uploaded as user-managed, and released by a second request if so configured.
-When the reply to an upload is lost and we repeat it, the twin then merely waits in the Portal.
+So if we repeat an upload whose reply was lost, the duplicate deployment is never released.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ class Portal:
             ) from None
 
     async def probe(self) -> None:
-        """Asking after a deployment that cannot exist tests the token and changes nothing."""
+        """Test the token by asking for a deployment that cannot exist."""
         await self._client.retry(partial(self._status, str(uuid.UUID(int=0))))
 
     async def _resumable(self, note: Path) -> str | None:

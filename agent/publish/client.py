@@ -1,4 +1,4 @@
-"""Requests to a repository: streamed both ways, bounded by progress, and retried."""
+"""Requests to a repository: streamed both ways, timed out only when stalled, and retried."""
 
 import asyncio
 import hashlib
@@ -24,9 +24,9 @@ log = structlog.get_logger()
 
 LONGEST_REQUEST = 6 * 3600
 _LONGEST_PAUSE = 120
-_KEPT = 4 << 20  # of an answer; metadata that lists 50,000 versions is half of this
+_KEPT = 4 << 20  # bytes of an answer; metadata that lists 50,000 versions is half of this
 _CHUNK = 1 << 20
-_PASSING = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+_TRANSIENT = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
 
 class TransientError(PublishError):
@@ -102,7 +102,7 @@ class Client:
     ) -> Reply:
         """One attempt, which follows no redirect. `field` sends the file as part of a form.
 
-        An answer is read until it is longer than both `limit` and what a `Reply` keeps.
+        Reading stops once the answer is longer than both `limit` and `_KEPT` bytes.
         """
         try:
             async with asyncio.timeout(self.target.timeout) as deadline:
@@ -120,7 +120,7 @@ class Client:
             raise PublishError(f"{self.target.label}: {net.describe(error)}.") from None
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
             raise TransientError(f"{what}: {net.describe(error)}") from None
-        if reply.status in _PASSING:
+        if reply.status in _TRANSIENT:
             raise TransientError(f"{what}: {reply}", net.retry_after(reply.headers))
         return reply
 

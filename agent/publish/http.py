@@ -64,7 +64,7 @@ class HttpStore:
         return {"X-Checksum-Sha1": sums["sha1"], "X-Checksum-Sha256": sums["sha256"]}
 
     def is_absent(self, reply: Reply) -> bool:
-        """Only a 404: taking any other failure for "none yet" would wipe the list of versions."""
+        """Only a 404 counts. If metadata were wrongly taken as absent, we would overwrite it."""
         return reply.status == 404
 
     async def get(self, path: str, limit: int = 0) -> Reply | None:

@@ -21,7 +21,7 @@ _SEGMENT = re.compile(r"[\w+-][\w.+-]*")
 
 
 class PublishResult(Enum):
-    """How publishing to a target ended well. Of several, the first here is the one to report."""
+    """How a successful publication went. Of several results, the one listed first is reported."""
 
     PUBLISHED = "published"
     PRESENT = "already there"
@@ -30,7 +30,7 @@ class PublishResult(Enum):
 
 @dataclass(frozen=True, order=True)
 class Stamp:
-    """What tells the builds of a snapshot apart. A later one compares greater."""
+    """The time and number of one build of a snapshot version. A later one compares greater."""
 
     timestamp: str  # UTC, as 20260131.235959
     build: int
@@ -61,7 +61,7 @@ class File:
 
     @property
     def is_signature(self) -> bool:
-        """These need no checksums, and signing the same bytes twice gives two different ones."""
+        """Signatures need no checksums, and cannot be compared: each signing gives new bytes."""
         return self.extension.endswith(".asc")
 
 

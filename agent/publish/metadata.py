@@ -13,7 +13,7 @@ from agent.publish.xml import fill, serialise
 
 
 def for_artifact(group: str, artifact: str, versions: Iterable[str]) -> bytes:
-    """`release` is the highest release. Maven's is the last deployed, which a backport wins."""
+    """`release` is the highest release. Maven names the last one deployed, even a backport."""
     ordered = in_order(set(versions))
     releases = [version for version in ordered if not version.endswith("-SNAPSHOT")]
     versioning = {
@@ -50,7 +50,7 @@ def for_snapshot(publication: Publication) -> bytes:
 
 
 def versions_in(document: bytes) -> set[str]:
-    """Raises ValueError for what is no metadata, as the next one does."""
+    """Like `stamp_in`, raises ValueError if the document is not Maven metadata."""
     found = _parse(document).iterfind("{*}versioning/{*}versions/{*}version")
     return {version for element in found if (version := (element.text or "").strip())}
 

@@ -1,7 +1,7 @@
 """A bucket as a repository.
 
-obstore finds the credentials and signs the URLs, and the requests are ours: its own conditional
-put would hold a whole AAR in memory.
+obstore finds the credentials and signs the URLs. We send the requests ourselves, because
+obstore's conditional put would hold a whole AAR in memory.
 """
 
 import base64

@@ -62,7 +62,7 @@ async def _to_folder(root: Path, keep: int | None, publications: Sequence[Public
 
 
 async def check_target(target: Target) -> str:
-    """What can be learnt in a few seconds without writing there."""
+    """Probe a target and its signing key within a few seconds, without writing there."""
     async with _scratch(target) as scratch:
         if target.gpg_key:
             await sign(target, Path(__file__), scratch / "probe.asc")

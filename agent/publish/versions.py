@@ -45,7 +45,7 @@ def _rank(item: _Item) -> tuple[int, int, str]:
 
 
 def _compare(left: _Item | None, right: _Item | None) -> int:
-    """What one side lacks counts as the other side's kind of nothing: 0, "" or []."""
+    """A missing item counts as the empty value of the other item's type: 0, "" or []."""
     if left is None:
         return 0 if right is None else -_compare(right, None)
     if right is None:

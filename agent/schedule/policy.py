@@ -22,11 +22,12 @@ class Entry:
 
     @property
     def lane(self) -> tuple[str, str, str]:
+        """Runs in one lane never run at the same time."""
         return self.project, self.variant, self.ref
 
 
 def superseded_by(new: Entry, entries: Sequence[Entry]) -> list[Entry]:
-    """A burst collapses to its newest, but a branch never loses two running runs in a row."""
+    """The earlier runs of its branch and variant, except running ones that must finish."""
     if new.ref.startswith("refs/tags/"):
         return []
     return [
@@ -37,7 +38,7 @@ def superseded_by(new: Entry, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def startable(entries: Sequence[Entry]) -> list[Entry]:
-    """The oldest queued run of each idle lane, as far as its variant has room."""
+    """The oldest queued run of each lane with none running, up to `RUNS_PER_VARIANT`."""
     busy = {entry.lane for entry in entries if entry.running}
     load = Counter(lane[:2] for lane in busy)
     chosen = []
@@ -84,7 +85,7 @@ def groups_of(ticket: Ticket) -> tuple[tuple[str, ...], ...]:
 def share(jobs: int, builds: int, demand: int, in_use: int) -> int:
     """The compiler jobs of a build that starts while `demand` builds want to run, itself too.
 
-    A share cannot shrink later. So that one that started alone does not starve the next for
-    hours, none gets less than it would on a full machine, even if that exceeds the budget.
+    A build that started alone keeps all the jobs until it ends. So that it does not starve later
+    ones for hours, each gets at least `jobs // builds`, even if that exceeds the budget.
     """
     return max(1, jobs // builds, min(jobs // min(builds, demand), jobs - in_use))

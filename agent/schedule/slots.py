@@ -29,7 +29,7 @@ class Slots:
 
     @contextmanager
     def queue(self, ticket: Ticket) -> Iterator[asyncio.Event]:
-        """Stand in line, and then hold the slot, which the event announces."""
+        """Queue for a slot. The event is set once it is granted; leaving gives it back."""
         granted = self._waiting[ticket] = asyncio.Event()
         # Decide once the run's other ABIs have joined the line too.
         asyncio.get_running_loop().call_soon(self._grant)
@@ -50,7 +50,7 @@ class Slots:
         self._balance()
 
     def claim_jobs(self, ticket: Ticket, oom_retries: int = 0) -> int:
-        """The fixed share of a build that holds a slot; halved from what its checkout had."""
+        """The compiler jobs of a build that holds a slot, halved for each out-of-memory retry."""
         demand = len({other.checkout for other in (*self._waiting, *self._building)})
         jobs = policy.share(self.jobs, self.builds, demand, sum(self._building.values()))
         if oom_retries:  # the share may have grown since, as the other ABIs ended
@@ -62,7 +62,7 @@ class Slots:
 
     @contextmanager
     def pooled(self, ticket: Ticket) -> Iterator[str]:
-        """Trade the fixed share for the common pool; yields MAKEFLAGS for one Ninja.
+        """Use the shared jobserver instead of a fixed share. Yields MAKEFLAGS for one Ninja.
 
         Leave by an exception if that Ninja may have been killed: it then took tokens with it,
         and later builds get a new, full pool.

@@ -1,4 +1,4 @@
-"""Brings a private checkout to a snapshot, touching only the files that differ."""
+"""Brings a private checkout to a commit, touching only the files that differ."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 async def check_out(mirror: Mirror, snapshot: Snapshot, folder: Path, *, pristine: bool) -> None:
-    """Ignored files, a build's output, stay unless `pristine`. The caller owns `folder`."""
+    """Ignored files, such as build output, stay unless `pristine`. The caller owns `folder`."""
     try:
         async with showing_progress(f"checking out {snapshot.commit[:10]}", folder):
             await _update(mirror, snapshot, folder, pristine)
@@ -59,7 +59,7 @@ async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pris
     _copy_if_present(mirror.path / "shallow", git_dir / "shallow")
     for stale in git_dir.glob("*.lock"):
         stale.unlink()
-    if pristine:  # the index would vouch for files that were written under other attributes
+    if pristine:  # without its index, git rewrites every file under the current .gitattributes
         (git_dir / "index").unlink(missing_ok=True)
     switch = (*(LFS_FILTER if lfs else ()), "checkout", "-q", "--force", "--detach", commit)
     await git(git_dir, *switch, tree=folder)

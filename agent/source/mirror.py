@@ -76,7 +76,7 @@ class Mirror:
             if self.has(object_id):
                 return
             common = common_dir_of(git_dir)
-            if any(common.glob("objects/pack/*.promisor")):  # a partial clone has only its tip
+            if any(common.glob("objects/pack/*.promisor")):  # a partial clone lacks old files
                 self._history = False
             if self._history and not (common / "shallow").exists():
                 with suppress(SourceError):  # `fetch` can cope, or explain
@@ -85,7 +85,7 @@ class Mirror:
             await self._fetch(str(git_dir), object_id, None)
 
     async def _pack(self, common: Path, object_id: str) -> None:
-        """One process, where `git fetch` takes six and most of the time before a build."""
+        """Copy with one process. `git fetch` starts six, which would dominate a run's start."""
         await git(
             self.path,
             *("-c", "core.fsync=none"),  # `with_repair` copes with what a power cut tears
@@ -104,10 +104,10 @@ class Mirror:
 
     async def _fetch(self, url: str, wanted: str, env: Mapping[str, str] | None) -> str:
         depth = () if self._history else ("--depth=1",)
-        await self._run_fetch(url, f"+{wanted}:{_INCOMING}/tip", env, *depth)
-        if not (tip := self.path / _INCOMING / "tip").exists():
+        await self._run_fetch(url, f"+{wanted}:{_INCOMING}/wanted", env, *depth)
+        if not (fetched := self.path / _INCOMING / "wanted").exists():
             raise SourceError(f"git fetched nothing for {wanted}.")
-        self.pin(object_id := tip.read_text().strip())
+        self.pin(object_id := fetched.read_text().strip())
         return object_id
 
     async def search(self, url: str, object_id: str, env: Mapping[str, str]) -> None:
@@ -156,7 +156,7 @@ class Mirror:
         return await action()
 
     async def collect(self, keep: int, max_age: float, needed_since: float) -> None:
-        """Drop the stalest pins, but none used since `needed_since`, and what only they held."""
+        """Drop old pins and the objects that only they need. Recently needed pins stay."""
         async with self.lock:
             if not self._pins.is_dir():
                 return

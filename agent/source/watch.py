@@ -1,4 +1,4 @@
-"""Turns file events into wake-ups. What changed is always for git and the loaders to say."""
+"""Turns file events into wake-ups. Whoever is woken finds out what changed."""
 
 import asyncio
 import re
@@ -24,7 +24,7 @@ _RECHECK = 2  # seconds between looks at whether the watched folders are still t
 class Watch:
     folders: tuple[tuple[Path, int], ...]  # with their inodes: a watch dies with its folder
     recursive: bool
-    step: int  # milliseconds of quiet before waking; idle CPU is inverse to it
+    step: int  # milliseconds of quiet before waking; a smaller one costs more idle CPU
 
 
 def flat(folders: Iterable[Path]) -> Watch:
@@ -47,7 +47,10 @@ def plan(source: Source, also: Iterable[Path]) -> list[Watch]:
 
 
 def _around(folder: Path, avoided: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    """Cover a tree but for some folders. Filtering their events would still cost their churn."""
+    """Folders that cover a tree except `avoided`, each with whether to watch it recursively.
+
+    Watching everything and filtering would still cost CPU for every event in those folders.
+    """
     if folder in avoided:
         return
     whole = not any(path.is_relative_to(folder) for path in avoided)

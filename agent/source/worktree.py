@@ -76,7 +76,7 @@ async def _write_tree(
 
 
 async def _own_settings(folder: Path) -> list[str]:
-    """How the user's git reads this tree, so that what is clean to it is clean to us."""
+    """The user's settings that decide whether git sees a file as changed."""
     if not (git_dir := git_dir_of(folder)):
         return []
     keys = r"^core\.(filemode|autocrlf|symlinks)$"

@@ -1,4 +1,4 @@
-"""Work that is never done twice, as `<kind>/<key>`: a file or a folder, whole or absent.
+"""Reusable results, each a file or a folder at `<kind>/<key>` that appears in one step.
 
 Using an entry renews its modification time, and retention removes the least recently used.
 All methods block, except `async_scratch`.

@@ -66,8 +66,8 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _migrate(db: sqlite3.Connection, version: int) -> None:
-    # With WAL, NORMAL survives kill -9 whole. A power cut may lose the last commits, which
-    # start-up then makes good by building those tips again; it cannot corrupt the file.
+    # With WAL, NORMAL survives kill -9 whole. A power cut cannot corrupt the file, but may lose
+    # the last transactions; the next start then builds those refs again.
     db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
@@ -86,8 +86,8 @@ def _checked_version(path: Path) -> int:
                     f"{len(MIGRATIONS)}. Upgrade aar-agent, or use another state folder."
                 )
             db.execute("SELECT count(*) FROM sqlite_master").fetchone()
-            # The check reads every page. Skip it when the file is as we closed it, and when a
-            # large one is as a crash left it, which the log makes safe.
+            # The check reads every page. Skip it if the file is unchanged since we closed it, or
+            # if it is large and a crash left its write-ahead log, which keeps it consistent.
             marker = _closed_marker(path)
             unchanged = marker.exists() and marker.read_text() == _signature(path)
             trusted = unchanged or (logged and path.stat().st_size > _QUICKLY_CHECKED)

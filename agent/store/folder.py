@@ -51,7 +51,7 @@ class StateFolder:
         return token
 
     def refuse_if_foreign(self) -> None:
-        """Retention would remove whatever somebody else keeps under these names."""
+        """Refuse a folder that is not ours if retention would delete from its subfolders."""
         is_ours = os.path.exists(self.database) or os.path.exists(self.root / "lock")
         for swept in () if is_ours else (self.cache, self.mirrors, self.work, self.runs):
             if os.path.exists(swept):

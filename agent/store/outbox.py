@@ -13,7 +13,7 @@ PATIENCE = 2 * 86400  # how long a delivery is retried
 
 @dataclass(frozen=True)
 class Delivery:
-    """What may be shown of a row."""
+    """The columns of a row that the API and the page may show."""
 
     id: int
     event_id: str
@@ -30,7 +30,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class OutboxEntry:
-    """What it takes to send a row."""
+    """The columns that are needed to send a row."""
 
     event_id: str
     endpoint: str
@@ -123,7 +123,7 @@ def next_in_line(db: sqlite3.Connection) -> list[OutboxEntry]:
 def note_attempt(
     db: sqlite3.Connection, entry: OutboxEntry, state: str, error: str | None, delay: float = 0
 ) -> None:
-    """A row that was superseded in flight stays so, unless it arrived."""
+    """If the row was superseded while it was being sent, only a delivery changes its state."""
     db.execute(
         "UPDATE deliveries SET state = ?1, error = ?2, due = ?3, attempts = attempts + 1 "
         "WHERE id = ?4 AND (state = 'pending' OR ?1 = 'delivered')",

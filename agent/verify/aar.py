@@ -32,7 +32,7 @@ _DOCUMENT = re.compile(
     rf"AndroidManifest\.xml|proguard\.txt|prefab/(.+/)?(prefab|module|abi)\.json|.+/{ORT_HEADER}"
 )
 
-# Only for content-named files. A run has a few libraries for each of a few ABIs.
+# Only for files that are named by their hash. A run has a few libraries for each of a few ABIs.
 _read_immutable = lru_cache(maxsize=32)(read_elf)
 
 
@@ -192,7 +192,7 @@ class _Reader:
                     self._class(jar, member)
 
     def _resource_jar(self, jar: Archive, member: ZipInfo, depth: int) -> None:
-        """It is on no class path, so it may be anything, but tools that unpack it do recurse."""
+        """A JAR inside a JAR is on no class path, so only the size limits apply to it."""
         try:
             self._jar(jar, member, depth)
         except LimitError:

@@ -35,7 +35,7 @@ class App:
         return max(self.aar.manifest.min_sdk, TARGETS[abi].first_api)
 
     def if_complete(self, *, absent_library: bool) -> Severity:
-        """The severity of a lack that an AAR which we have not seen could make good."""
+        """The severity of something missing that another of the app's AARs might supply."""
         excused = absent_library and self.policy.has_dependencies
         return "error" if self.policy.strict and not excused else "warning"
 
@@ -77,7 +77,7 @@ class App:
 
     @cached_property
     def _meant_for_missing(self) -> set[str]:
-        """Names that are asked for and not there, which `libx.so.1` or `x.so` was meant to have."""
+        """Files that are loaded but absent. A misnamed `libx.so.1` or `x.so` may stand for one."""
         return self._opened - {library.name for library in self.files()}
 
     def files(self) -> Iterator[Library]:

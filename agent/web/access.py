@@ -1,7 +1,7 @@
-"""Who may read, and who may steer.
+"""Who may read, and who may change anything.
 
-A browser that signs in gets a cookie that can only read. Cookies go to every port of a host and
-ride on other sites' requests, so whatever changes something takes the token itself, in a header.
+A browser that signs in gets a cookie that can only read. Browsers send cookies to every port of a
+host, and with other sites' requests, so a change always needs the token itself, in a header.
 """
 
 import base64
@@ -120,7 +120,7 @@ def _basic_password(request: web.Request) -> str:
 
 
 def _is_ours(host: str, server: Server) -> bool:
-    """A page can point its own name at 127.0.0.1, but the browser then still sends that name."""
+    """Stops DNS rebinding: a site can point its name at 127.0.0.1, but `Host` still shows it."""
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
         named = ("localhost", urlsplit(server.public_url or "").hostname)

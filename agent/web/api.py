@@ -1,4 +1,4 @@
-"""Reading runs, and steering the daemon."""
+"""Reading runs, and controlling the daemon."""
 
 from dataclasses import dataclass
 from pathlib import Path

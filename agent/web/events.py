@@ -48,7 +48,7 @@ class Broadcast:
         if event.type != UPDATED:
             self._send(event)
         elif self.clients and event.run and event.run.id not in self._updated:
-            # An update holds the live run, so one that is sent later covers those in between.
+            # The event refers to the live run, so sending it later also covers later updates.
             self._updated.add(event.run.id)
             asyncio.get_running_loop().call_later(_UPDATE_GAP, self._send, event)
 

@@ -1,4 +1,4 @@
-"""Build logs: whole, in part, or followed. The files only grow, so an offset says it all."""
+"""Build logs: whole, in part, or followed. The files only grow, so clients keep an offset."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They are tallied here, so that the library is loaded only by a scrape."""
+"""Prometheus metrics. We count for ourselves, so that only a scrape loads the library."""
 
 import math
 import shutil

@@ -140,7 +140,7 @@ def _variants(request: web.Request) -> list[tuple[str, str]]:
 
 
 def _log_to_show(run: Run, logs: list[Log], asked: str | None) -> Log | None:
-    """That which was asked for, else one that failed, else the first. Always its last attempt."""
+    """The log that was asked for, else the last attempt of a failed one, else of the first."""
     last = {log.name: log for log in logs}
     failed = [abi for abi, status in run.abis.items() if status.state is State.FAILED]
     if run.state is State.FAILED:

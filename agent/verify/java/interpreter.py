@@ -87,7 +87,7 @@ def only(value: Value) -> str | int | Argument | None:
 
 
 def _join(one: Value, other: Value) -> Value:
-    """Grows only, and is bounded, so that every loop settles."""
+    """The union of two values. It is bounded, so that interpreting a loop comes to an end."""
     if None in one and len(one) > _MAX_ALTERNATIVES:
         return one
     both = one | other

@@ -163,7 +163,7 @@ class Program:
             return self._never_runs(caller, depth + 1)
 
         if method not in self._dead and depth < MAX_DEPTH:
-            self._dead[method] = False  # what a cycle of calls is told
+            self._dead[method] = False  # the answer for a recursive call
             callers = list(self._callers(is_it, method.name, method.descriptor))
             self._dead[method] = bool(callers) and all(map(is_harmless, callers))
         return self._dead.get(method, False)
