@@ -1,12 +1,13 @@
 """Reading the dataclasses of `agent.model` back from JSON."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 T = TypeVar("T")
-_built = cache(TypeAdapter)
+_built: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def adapter(kind: type[T]) -> TypeAdapter[T]:

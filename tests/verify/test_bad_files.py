@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.verify import Policy, archive, verify
+from agent.verify import Policy, aar, archive, verify
 from agent.verify.elf import ElfError, parse_elf
+from agent.verify.manifest import Manifest, parse_manifest
 from tests.support.elf import LFS, calling, defining, library, manifest, patched, zipped
 
 X = "jni/x86_64/libx.so"
@@ -90,6 +91,26 @@ def test_entries_are_counted_over_the_jars_too(tmp_path, monkeypatch):
     assert judge(tmp_path, sound({"classes.jar": nested(1)})).ok
     refused = judge(tmp_path, sound({"classes.jar": nested(1), "R.txt": ""}))
     assert "more than 4 entries" in refused.summary()
+
+
+@pytest.mark.parametrize(
+    ("limit", "excess"),
+    [
+        ("MAX_LIBRARIES", "more than 0 native files"),
+        ("MAX_TOTAL_SYMBOLS", "more than 0 dynamic symbols"),
+        ("MAX_DOCUMENT_BYTES", "more than 0 MiB of metadata"),
+        ("MAX_CLASS_BYTES", "more than 0 MiB of classes"),
+    ],
+)
+def test_each_limit_is_named(tmp_path, monkeypatch, limit, excess):
+    monkeypatch.setattr(aar, limit, 0)
+    files = {X: rich_library("x86_64"), "classes.jar": zipped({"A.class": "junk"})}
+    assert f"x.aar is past the gate's limit: {excess}." in judge(tmp_path, sound(files)).summary()
+
+
+def test_a_manifest_that_declares_no_namespace_is_read():
+    text = b'<!DOCTYPE manifest><manifest><uses-sdk android:minSdkVersion="26"/></manifest>'
+    assert parse_manifest(text) == Manifest(min_sdk=26)
 
 
 def test_an_unreadable_class_only_warns(tmp_path):
