@@ -6,11 +6,12 @@ Children that detach (setsid, double fork) return to this process, so the tree b
 whole build. The tree is ended when the command exits, and when standard input closes: that is
 how the daemon cancels a build, and what happens by itself when the daemon is killed.
 
-This starts before every build, so it imports next to nothing.
+This starts before every build, so it imports next to nothing. A start takes 14 ms of CPU; with the
+public `signal` and `ctypes` in place of `_signal` and `_ctypes` it takes 22 ms (Python 3.11).
 """
 
 import _ctypes
-import _signal as signal  # type: ignore[import-not-found]  # `signal` costs 5 ms for enums
+import _signal as signal  # type: ignore[import-not-found]
 import os
 import select
 import sys
@@ -50,7 +51,7 @@ def main() -> int:
 
 
 def _become_subreaper() -> None:
-    class Function(_ctypes.CFuncPtr):  # what `import ctypes` would spend 4 ms to give us
+    class Function(_ctypes.CFuncPtr):  # what `ctypes.CDLL` would define
         _flags_ = _ctypes.FUNCFLAG_CDECL
 
     if sys.platform == "linux":
