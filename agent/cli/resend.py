@@ -36,7 +36,7 @@ def republish(config_path: Path, as_json: bool, run_id: int) -> None:
 
 async def _republish_here(config_path: Path, run_id: int) -> Run:
     from agent import logs
-    from agent.pipeline.engine import Engine
+    from agent.runs.engine import Engine
 
     logs.configure()
     async with Engine.open(load_config(config_path), "republish") as engine:
@@ -79,9 +79,8 @@ def deliveries(
         click.echo(json.dumps(rows, indent=2))
         return
     for row in rows:
-        what = (
-            f"{row['type']} of {'run ' + str(row['run_id']) if row['run_id'] else row['project']}"
-        )
+        subject = f"run {row['run_id']}" if row["run_id"] else row["project"]
+        what = f"{row['type']} of {subject}"
         why = f": {row['error']}" if row["error"] else ""
         click.echo(plain(f"{row['id']:>5}  {row['state']:<10}  {what} to {row['label']}{why}"))
     if not rows:

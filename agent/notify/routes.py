@@ -6,17 +6,15 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from agent import redact
 from agent.config.notify import STATUS_KINDS, Notifier
 from agent.model import Event
 from agent.notify import forge
 from agent.store import outbox
-from agent.store.outbox import Letter
+from agent.store.documents import adapter
+from agent.store.outbox import OutboxEntry
 
 _FREE_TEXT = ("subject", "error", "warnings", "detail")
 _VERDICTS = ("run.succeeded", "run.failed")
@@ -26,7 +24,7 @@ _VERDICTS = ("run.succeeded", "run.failed")
 class Route:
     notifier: Notifier
     label: str  # unique in its project, and no secret
-    endpoint: str  # shared by all that post to one URL, so that they keep one order and pace
+    endpoint: str  # a hash of the URL; notifiers that share one share its queue and rate limit
 
 
 def routes(notifiers: Sequence[Notifier]) -> list[Route]:
@@ -42,31 +40,31 @@ def routes(notifiers: Sequence[Notifier]) -> list[Route]:
 
 def post(db: sqlite3.Connection, route: Route, event: Event, event_id: str, document: str) -> None:
     run_id = event.run.id if event.run else None
-    letter = Letter(
+    entry = OutboxEntry(
         event_id, route.endpoint, route.label, event.project, run_id, event.type, None, document
     )
     if event.run is None or route.notifier.kind not in STATUS_KINDS:
-        outbox.add(db, letter)
+        outbox.add(db, entry)
         return
     name = forge.context(route.notifier, event.run).lower()
     topic = f"{event.project} {route.label} {event.run.commit} {name}"
-    if status := _status_to_show(replace(letter, topic=topic), outbox.of_topic(db, topic)):
+    if status := _status_to_show(replace(entry, topic=topic), outbox.of_topic(db, topic)):
         outbox.add(db, status)
 
 
-def _status_to_show(new: Letter, earlier: list[Letter]) -> Letter | None:
-    """Several runs may build one commit, and share its status.
+def _status_to_show(new: OutboxEntry, earlier: list[OutboxEntry]) -> OutboxEntry | None:
+    """Which status to send, if any, given that several runs of one commit share a status.
 
-    One that ends without a verdict must hide neither another's verdict nor a newer run.
+    Only a verdict replaces a newer run's status. A stopped run restores the last verdict.
     """
     if new.type in _VERDICTS:
         return new
-    if any((letter.run_id or 0) > (new.run_id or 0) for letter in earlier):
+    if any((entry.run_id or 0) > (new.run_id or 0) for entry in earlier):
         return None
     if new.type in ("run.cancelled", "run.superseded"):
-        for letter in earlier:
-            if letter.type in _VERDICTS:
-                return replace(new, document=letter.document)
+        for entry in earlier:
+            if entry.type in _VERDICTS:
+                return replace(new, document=entry.document)
     return new
 
 
@@ -78,12 +76,7 @@ def dump(event: Event) -> str:
 
 
 def load(document: str) -> Event:
-    return _events().validate_json(document)
-
-
-@cache
-def _events() -> TypeAdapter[Event]:
-    return TypeAdapter(Event)
+    return adapter(Event).validate_json(document)
 
 
 def _masked(value: Any, free_text: bool = False) -> Any:

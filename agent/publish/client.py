@@ -1,4 +1,4 @@
-"""Requests to a repository: streamed both ways, bounded by progress, and retried."""
+"""Requests to a repository: streamed both ways, timed out only when stalled, and retried."""
 
 import asyncio
 import hashlib
@@ -11,11 +11,11 @@ from typing import TypeVar
 
 import aiohttp
 import structlog
-import tenacity
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from agent import net, redact
+from agent.backoff import Backoff, retry
 from agent.config.publish import Target
 from agent.errors import PublishError
 
@@ -24,9 +24,9 @@ log = structlog.get_logger()
 
 LONGEST_REQUEST = 6 * 3600
 _LONGEST_PAUSE = 120
-_KEPT = 4 << 20  # of an answer; metadata that lists 50,000 versions is half of this
+_KEPT = 4 << 20  # bytes of an answer; metadata that lists 50,000 versions is half of this
 _CHUNK = 1 << 20
-_PASSING = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
+_TRANSIENT = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
 
 class TransientError(PublishError):
@@ -102,7 +102,7 @@ class Client:
     ) -> Reply:
         """One attempt, which follows no redirect. `field` sends the file as part of a form.
 
-        An answer is read until it is longer than both `limit` and what a `Reply` keeps.
+        Reading stops once the answer is longer than both `limit` and `_KEPT` bytes.
         """
         try:
             async with asyncio.timeout(self.target.timeout) as deadline:
@@ -120,37 +120,23 @@ class Client:
             raise PublishError(f"{self.target.label}: {net.describe(error)}.") from None
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
             raise TransientError(f"{what}: {net.describe(error)}") from None
-        if reply.status in _PASSING:
+        if reply.status in _TRANSIENT:
             raise TransientError(f"{what}: {reply}", net.retry_after(reply.headers))
         return reply
 
     async def retry(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Repeats a whole step, which must look at the server anew: a lost reply hides a write."""
+        """Repeat a step. It must read before it writes: a write may succeed and lose its reply."""
         target = self.target
+        backoff = Backoff(target.delay, _LONGEST_PAUSE, jitter=0.5)
 
-        def pause(state: tenacity.RetryCallState) -> float:
-            error = state.outcome.exception() if state.outcome else None
-            assert isinstance(error, TransientError)
-            backoff = tenacity.wait_exponential(target.delay) + tenacity.wait_random(
-                0, target.delay
-            )
-            return min(max(backoff(state), error.pause), _LONGEST_PAUSE)
+        def pause(failures: int, error: TransientError) -> float:
+            return min(max(backoff.pause(failures), error.pause), _LONGEST_PAUSE)
 
-        def tell(state: tenacity.RetryCallState) -> None:
-            error = state.outcome.exception() if state.outcome else None
+        async def tell(error: TransientError, _seconds: float) -> None:
             log.warning("publishing will be retried", target=target.label, error=str(error))
 
-        async def attempt() -> T:
-            return await step()
-
         try:
-            return await tenacity.AsyncRetrying(
-                retry=tenacity.retry_if_exception_type(TransientError),
-                stop=tenacity.stop_after_attempt(target.attempts),
-                wait=pause,
-                before_sleep=tell,
-                reraise=True,
-            )(attempt)
+            return await retry(step, TransientError, target.attempts, pause, tell)
         except TransientError as error:
             times = f" {target.attempts} times" if target.attempts > 1 else ""
             raise PublishError(

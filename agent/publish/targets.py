@@ -5,8 +5,8 @@ The network code is imported on first use: `package` never needs it.
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 from agent.config.publish import Target
 from agent.errors import PublishError, UsageError
 from agent.publish.folder import FolderRepository
-from agent.publish.layout import METADATA, Outcome, Publication
+from agent.publish.layout import METADATA, Publication, PublishResult
 from agent.publish.signing import sign, signed
+from agent.tasks import uninterrupted
 
 if TYPE_CHECKING:
     from agent.publish.client import Client
@@ -29,7 +30,7 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
     publications = [each for each in publications if target.accepts(each.coordinates)]
     if not publications:
         return "skipped: it does not take this kind of version"
-    with _scratch(target) as scratch:
+    async with _scratch(target) as scratch:
         if target.kind == "central":
             from agent.publish.central import Portal
 
@@ -51,18 +52,18 @@ async def _to_folder(root: Path, keep: int | None, publications: Sequence[Public
         coordinates, stamp = publication.coordinates, publication.stamp
         stamps = [build.stamp for build in await repository.builds(coordinates)]
         if stamp and any(other and other > stamp for other in stamps):
-            outcomes.add(Outcome.OUTDATED)
+            outcomes.add(PublishResult.OUTDATED)
             continue
         await repository.publish(publication)
-        outcomes.add(Outcome.PRESENT if stamp in stamps else Outcome.PUBLISHED)
+        outcomes.add(PublishResult.PRESENT if stamp in stamps else PublishResult.PUBLISHED)
         if stamp and keep:
             await repository.trim(coordinates, keep)
-    return next(outcome.value for outcome in Outcome if outcome in outcomes)
+    return next(outcome.value for outcome in PublishResult if outcome in outcomes)
 
 
 async def check_target(target: Target) -> str:
-    """What can be learnt in a few seconds without writing there."""
-    with _scratch(target) as scratch:
+    """Probe a target and its signing key within a few seconds, without writing there."""
+    async with _scratch(target) as scratch:
         if target.gpg_key:
             await sign(target, Path(__file__), scratch / "probe.asc")
         if target.folder:
@@ -104,18 +105,22 @@ async def _connect(target: Target) -> AsyncIterator["Client"]:
 
 
 def _store(client: "Client") -> "HttpStore":
+    """Blocks: a bucket's store imports obstore."""
     from agent.publish.http import HttpStore
     from agent.publish.s3 import S3Store
 
     return S3Store(client) if client.target.kind == "s3" else HttpStore(client)
 
 
-@contextmanager
-def _scratch(target: Target) -> Iterator[Path]:
+@asynccontextmanager
+async def _scratch(target: Target) -> AsyncIterator[Path]:
     """A folder for signatures and bundles. Local failures become this target's failure."""
     try:
-        with TemporaryDirectory(prefix="aar-agent-publish-") as folder:
-            yield Path(folder)
+        folder = TemporaryDirectory(prefix="aar-agent-publish-")
+        try:
+            yield Path(folder.name)
+        finally:
+            await uninterrupted(asyncio.to_thread(folder.cleanup))
     except UsageError as error:
         raise PublishError(f"{target.label}: {error}") from None
     except OSError as error:

@@ -40,15 +40,21 @@ class Mirror:
 
     async def prepare(self, object_id: str = "") -> None:
         """Create the mirror, or clear what a killed git left in it. Needs `lock`."""
+        if not await uninterrupted(asyncio.to_thread(self._tidy, object_id)):
+            await init(self.path, object_id, self.path / "lfs")
+            self._pins.mkdir()
+
+    def _tidy(self, object_id: str) -> bool:
+        """Says whether the mirror can be used; if not, its folder is now empty. Blocks."""
         exists = self._pins.is_dir() and (self.path / "HEAD").is_file()
         other_hash = exists and object_id and any(len(p) != len(object_id) for p in self.pins())
         if other_hash or not exists:
-            await asyncio.to_thread(files.empty_folder, self.path)
-            await init(self.path, object_id, self.path / "lfs")
-            self._pins.mkdir()
+            files.empty_folder(self.path)
+            return False
         tag_locks = self.path.glob("refs/tags/**/*.lock")
         for leftover in (*self.path.glob("*.lock"), *tag_locks, self.path / _INCOMING):
             files.remove(leftover)
+        return True
 
     def has(self, object_id: str) -> bool:
         try:
@@ -70,7 +76,7 @@ class Mirror:
             if self.has(object_id):
                 return
             common = common_dir_of(git_dir)
-            if any(common.glob("objects/pack/*.promisor")):  # a partial clone has only its tip
+            if any(common.glob("objects/pack/*.promisor")):  # a partial clone lacks old files
                 self._history = False
             if self._history and not (common / "shallow").exists():
                 with suppress(SourceError):  # `fetch` can cope, or explain
@@ -79,10 +85,10 @@ class Mirror:
             await self._fetch(str(git_dir), object_id, None)
 
     async def _pack(self, common: Path, object_id: str) -> None:
-        """One process, where `git fetch` takes six and most of the time before a build."""
+        """Copy with one process. `git fetch` starts six, which would dominate a run's start."""
         await git(
             self.path,
-            *("-c", "core.fsync=none"),  # `healing` copes with what a power cut tears
+            *("-c", "core.fsync=none"),  # `with_repair` copes with what a power cut tears
             *("pack-objects", "-q", "--revs", "--non-empty", "--delta-base-offset", "--window=0"),
             self.path / "objects" / "pack" / "pack",
             env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")},
@@ -98,10 +104,10 @@ class Mirror:
 
     async def _fetch(self, url: str, wanted: str, env: Mapping[str, str] | None) -> str:
         depth = () if self._history else ("--depth=1",)
-        await self._run_fetch(url, f"+{wanted}:{_INCOMING}/tip", env, *depth)
-        if not (tip := self.path / _INCOMING / "tip").exists():
+        await self._run_fetch(url, f"+{wanted}:{_INCOMING}/wanted", env, *depth)
+        if not (fetched := self.path / _INCOMING / "wanted").exists():
             raise SourceError(f"git fetched nothing for {wanted}.")
-        self.pin(object_id := tip.read_text().strip())
+        self.pin(object_id := fetched.read_text().strip())
         return object_id
 
     async def search(self, url: str, object_id: str, env: Mapping[str, str]) -> None:
@@ -136,7 +142,7 @@ class Mirror:
         header, _, subject = shown.text.partition("\n")
         return header.removeprefix("commit "), subject
 
-    async def healing(self, action: Callable[[], Awaitable[T]]) -> T:
+    async def with_repair(self, action: Callable[[], Awaitable[T]]) -> T:
         """If `action` fails and the mirror turns out damaged, repeat it on an empty one."""
         try:
             return await action()
@@ -150,7 +156,7 @@ class Mirror:
         return await action()
 
     async def collect(self, keep: int, max_age: float, needed_since: float) -> None:
-        """Drop the stalest pins, but none used since `needed_since`, and what only they held."""
+        """Drop old pins and the objects that only they need. Recently needed pins stay."""
         async with self.lock:
             if not self._pins.is_dir():
                 return

@@ -6,15 +6,14 @@ status that a newer one overtook). Times are Unix seconds in the table, ISO 8601
 
 import sqlite3
 import time
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass
 
 PATIENCE = 2 * 86400  # how long a delivery is retried
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """What may be shown of a row."""
+    """The columns of a row that the API and the page may show."""
 
     id: int
     event_id: str
@@ -30,8 +29,8 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Letter:
-    """What it takes to send a row."""
+class OutboxEntry:
+    """The columns that are needed to send a row."""
 
     event_id: str
     endpoint: str
@@ -46,8 +45,9 @@ class Letter:
     expires: float = 0
 
 
+_ISO = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
 _ADDED = ("event_id", "endpoint", "label", "project", "run_id", "type", "topic", "document")
-_LETTERS = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
+_ENTRIES = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
 
 
 def listing(
@@ -63,12 +63,13 @@ def listing(
     given = {column: value for column, value in filters.items() if value is not None}
     where = " AND ".join(f"{column} = ?" for column in given) or "1"
     rows = db.execute(
-        "SELECT id, event_id, label, project, run_id, type, state, attempts, created, due, error "
+        "SELECT id, event_id, label, project, run_id, type, state, attempts, "
+        f"{_ISO.format('created')}, CASE state WHEN 'pending' THEN {_ISO.format('due')} END, error "
         "FROM deliveries WHERE id IN "
         f"(SELECT id FROM deliveries WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id DESC",
         (*given.values(), limit),
     )
-    return [_delivery(row) for row in rows]
+    return [Delivery(*row) for row in rows]
 
 
 def counts(db: sqlite3.Connection) -> dict[str, int]:
@@ -92,72 +93,62 @@ def prune(db: sqlite3.Connection, *, keep: int, max_age: float) -> int:
     return removed
 
 
-def add(db: sqlite3.Connection, letter: Letter) -> None:
-    if letter.topic is not None:
+def add(db: sqlite3.Connection, entry: OutboxEntry) -> None:
+    if entry.topic is not None:
         db.execute(
             "UPDATE deliveries SET state = 'superseded' "
             "WHERE topic = ? AND +state IN ('pending', 'failed')",
-            (letter.topic,),
+            (entry.topic,),
         )
     now = time.time()
     db.execute(
         f"INSERT INTO deliveries ({', '.join(_ADDED)}, state, created, due, expires) "
         f"VALUES ({'?, ' * len(_ADDED)} 'pending', ?, ?, ?)",
-        (*(getattr(letter, column) for column in _ADDED), now, now, now + PATIENCE),
+        (*(getattr(entry, column) for column in _ADDED), now, now, now + PATIENCE),
     )
 
 
-def of_topic(db: sqlite3.Connection, topic: str) -> list[Letter]:
+def of_topic(db: sqlite3.Connection, topic: str) -> list[OutboxEntry]:
     """The latest few, newest first."""
-    rows = db.execute(f"{_LETTERS} WHERE topic = ? ORDER BY id DESC LIMIT 30", (topic,))
-    return [Letter(*row) for row in rows]
+    rows = db.execute(f"{_ENTRIES} WHERE topic = ? ORDER BY id DESC LIMIT 30", (topic,))
+    return [OutboxEntry(*row) for row in rows]
 
 
-def next_in_line(db: sqlite3.Connection) -> list[Letter]:
+def next_in_line(db: sqlite3.Connection) -> list[OutboxEntry]:
     """The oldest pending row of each endpoint."""
     oldest = "SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY endpoint"
-    return [Letter(*row) for row in db.execute(f"{_LETTERS} WHERE id IN ({oldest})")]
+    return [OutboxEntry(*row) for row in db.execute(f"{_ENTRIES} WHERE id IN ({oldest})")]
 
 
 def note_attempt(
-    db: sqlite3.Connection, letter: Letter, state: str, error: str | None, delay: float = 0
+    db: sqlite3.Connection, entry: OutboxEntry, state: str, error: str | None, delay: float = 0
 ) -> None:
-    """A row that was superseded in flight stays so, unless it arrived."""
+    """If the row was superseded while it was being sent, only a delivery changes its state."""
     db.execute(
         "UPDATE deliveries SET state = ?1, error = ?2, due = ?3, attempts = attempts + 1 "
         "WHERE id = ?4 AND (state = 'pending' OR ?1 = 'delivered')",
-        (state, error, time.time() + delay, letter.id),
+        (state, error, time.time() + delay, entry.id),
     )
 
 
-def give_up(db: sqlite3.Connection, letter: Letter, error: str) -> None:
+def give_up(db: sqlite3.Connection, entry: OutboxEntry, error: str) -> None:
     """Fail a row, and those that have expired while they waited behind it."""
-    note_attempt(db, letter, "failed", error)
+    note_attempt(db, entry, "failed", error)
     db.execute(
         "UPDATE deliveries SET state = 'failed', error = ?1, due = ?2 "
         "WHERE state = 'pending' AND endpoint = ?3 AND expires <= ?2",
-        (error, time.time(), letter.endpoint),
+        (error, time.time(), entry.endpoint),
     )
 
 
-def failed(db: sqlite3.Connection, delivery_id: int | None) -> list[Letter]:
-    query = f"{_LETTERS} WHERE state = 'failed' AND (?1 IS NULL OR id = ?1)"
-    return [Letter(*row) for row in db.execute(query, (delivery_id,))]
+def failed(db: sqlite3.Connection, delivery_id: int | None) -> list[OutboxEntry]:
+    query = f"{_ENTRIES} WHERE state = 'failed' AND (?1 IS NULL OR id = ?1)"
+    return [OutboxEntry(*row) for row in db.execute(query, (delivery_id,))]
 
 
-def revive(db: sqlite3.Connection, letter: Letter, endpoint: str) -> None:
+def requeue(db: sqlite3.Connection, entry: OutboxEntry, endpoint: str) -> None:
     db.execute(
         "UPDATE deliveries SET state = 'pending', endpoint = ?1, attempts = 0, due = ?2, "
         "expires = ?2 + ?3 WHERE id = ?4",
-        (endpoint, time.time(), PATIENCE, letter.id),
+        (endpoint, time.time(), PATIENCE, entry.id),
     )
-
-
-def _delivery(row: sqlite3.Row) -> Delivery:
-    due = _iso(row["due"]) if row["state"] == "pending" else None
-    return replace(Delivery(*row), created=_iso(row["created"]), due=due)
-
-
-def _iso(seconds: float) -> str:
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,7 +1,7 @@
-"""Who may read, and who may steer.
+"""Who may read, and who may change anything.
 
-A browser that signs in gets a cookie that can only read. Cookies go to every port of a host and
-ride on other sites' requests, so whatever changes something takes the token itself, in a header.
+A browser that signs in gets a cookie that can only read. Browsers send cookies to every port of a
+host, and with other sites' requests, so a change always needs the token itself, in a header.
 """
 
 import base64
@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from agent.config.root import Server
-from agent.pipeline.engine import Engine
+from agent.runs.engine import Engine
 from agent.web.control import Refusal
 
 _SESSION_SECONDS = 30 * 86400
@@ -25,7 +25,7 @@ def same(given: str, secret: str) -> bool:
     return bool(secret) and hmac.compare_digest(_bytes(given), _bytes(secret))
 
 
-def bears(request: web.Request, token: str) -> bool:
+def has_bearer_token(request: web.Request, token: str) -> bool:
     """Whether the request has `Authorization: Bearer <token>`."""
     return same(_credentials(request, "bearer"), token)
 
@@ -60,7 +60,7 @@ class Access:
         if request.method in ("GET", "HEAD"):
             if not (path.startswith("/static/") or self._may_read(request)):
                 raise Refusal(401, "Send the token as a Bearer token, or as Basic's password.")
-        elif not (path == "/sign-out" or bears(request, self.token)):
+        elif not (path == "/sign-out" or has_bearer_token(request, self.token)):
             raise Refusal(401, "This needs the header `Authorization: Bearer <token>`.")
         elif _is_cross_site(request, server):
             raise Refusal(403, "Another site's page may not post to this daemon.")
@@ -82,7 +82,7 @@ class Access:
     def _may_read(self, request: web.Request) -> bool:
         return (
             reading_is_open(self._engine.config.server)
-            or bears(request, self.token)
+            or has_bearer_token(request, self.token)
             or same(_basic_password(request), self.token)
             or self._has_session(request)
         )
@@ -120,7 +120,7 @@ def _basic_password(request: web.Request) -> str:
 
 
 def _is_ours(host: str, server: Server) -> bool:
-    """A page can point its own name at 127.0.0.1, but the browser then still sends that name."""
+    """Stops DNS rebinding: a site can point its name at 127.0.0.1, but `Host` still shows it."""
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
         named = ("localhost", urlsplit(server.public_url or "").hostname)

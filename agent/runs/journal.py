@@ -5,48 +5,22 @@ import copy
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import cache
+from dataclasses import asdict
 from typing import Any
 
 import structlog
-from pydantic import TypeAdapter
 
 from agent.errors import AgentError
-from agent.model import AbiResult, Event, Run
+from agent.model import Event, Run
 from agent.notify import Outbox
-from agent.publish import Stamp
+from agent.pipeline.record import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
+from agent.store.documents import adapter
 from agent.tasks import cancel_and_wait, uninterrupted
 
 log = structlog.get_logger()
 UPDATED = "run.updated"  # for listeners only; never a notification
-
-
-@dataclass
-class Progress:
-    """What a run must remember across a restart, beyond its public record."""
-
-    key: str  # what was queued: the commit and the settings
-    main: bool = False
-    protected: bool = False
-    built_with: str | None = None  # the settings that `results` came from
-    results: dict[str, AbiResult] = field(default_factory=dict)
-    failures: dict[str, int] = field(default_factory=dict)
-    halvings: dict[str, int] = field(default_factory=dict)
-    stamps: dict[str, Stamp | None] = field(default_factory=dict)  # by coordinates
-
-
-@cache
-def _adapter() -> TypeAdapter[Progress]:
-    return TypeAdapter(Progress)
-
-
-@dataclass(eq=False)
-class Record:
-    run: Run
-    progress: Progress
 
 
 class Journal:
@@ -103,7 +77,7 @@ class Journal:
             dirty, writes, self._dirty, self._writes = self._dirty, self._writes, set(), []
             if not (dirty or writes):
                 return
-            copies = [(self.live[i].run.to_json(), asdict(self.live[i].progress)) for i in dirty]
+            copies = [(self.live[i].run.to_json(), asdict(self.live[i].checkpoint)) for i in dirty]
             try:
                 await self._database.call(_write, copies, writes)
             except sqlite3.Error as error:
@@ -183,4 +157,4 @@ def _read(db: sqlite3.Connection, run_id: int) -> Record | None:
 
 def _with_progress(db: sqlite3.Connection, run: Run) -> Record:
     progress = notes.get(db, "progress", str(run.id)) or {"key": run.commit}
-    return Record(run, _adapter().validate_python(progress))
+    return Record(run, adapter(Checkpoint).validate_python(progress))

@@ -6,12 +6,13 @@ from typing import Self
 
 import structlog
 
+from agent.backoff import Backoff
 from agent.errors import AgentError
 from agent.model import Event
 from agent.pipeline.context import explain
-from agent.pipeline.engine import Engine
-from agent.pipeline.tips import Tips
 from agent.recipes.catalog import WHOLE_FOLDER, Variants
+from agent.runs.engine import Engine
+from agent.runs.queued_refs import QueuedRefs
 from agent.source import watch
 from agent.source.project import Source, Survey, Tip
 from agent.tasks import all_of, wait_at_most
@@ -24,7 +25,7 @@ class Tracker:
         self._engine = engine
         self._name = name
         self._woken = asyncio.Event()
-        self._tips = Tips(name, engine.journal)
+        self._tips = QueuedRefs(name, engine.journal)
         self._warned = False
 
     def wake(self) -> None:
@@ -63,7 +64,7 @@ class Tracker:
                 failures += 1
                 self._report_source(explain(error))
             poll = source.project.poll
-            await wait_at_most(self._woken, min(poll, 2 ** min(failures, 12)) if failures else poll)
+            await wait_at_most(self._woken, Backoff(2, poll).pause(failures) if failures else poll)
 
     async def _scan(self, source: Source, variants: Variants) -> None:
         survey = await source.survey()

@@ -2,18 +2,22 @@
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, TypeVar
 
 from agent.errors import PackageError
 
 T = TypeVar("T")
 
-# The compressor's output depends on how its input is cut, so this is part of the bytes we make.
+# For compressing and hashing, so that gigabytes of those never hold up the loop's other file work.
+# What runs here must not wait for other work in this pool.
+CPU_POOL = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="cpu")
+
+# The compressor's output depends on how its input is cut, so changing this changes every AAR.
 _CHUNK = 1 << 20
 _stop: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("stop")
 
@@ -22,11 +26,14 @@ class _Stopped(Exception):
     """Unwinds a thread whose result nobody wants any more."""
 
 
-async def in_thread(work: Callable[[], T], pool: Executor | None = None) -> T:
-    """Cancelling stops `work` at its next chunk, and waits until it has cleaned up."""
+async def in_thread(work: Callable[..., T], *args: object, pool: Executor | None = None) -> T:
+    """Like `asyncio.to_thread`, but a cancellation stops `work` too, and waits until it has ended.
+
+    `work` stops when it next asks `chunks` for data. An `OSError` becomes a `PackageError`.
+    """
     stop, context = threading.Event(), contextvars.copy_context()
     context.run(_stop.set, stop)
-    future = asyncio.get_running_loop().run_in_executor(pool, partial(context.run, work))
+    future = asyncio.get_running_loop().run_in_executor(pool, context.run, work, *args)
     try:
         with file_errors():
             return await asyncio.shield(future)
