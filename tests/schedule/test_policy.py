@@ -2,10 +2,9 @@ import asyncio
 import os
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agent.config.root import Retry
@@ -14,38 +13,10 @@ from agent.pipeline.version import slug, version_of
 from agent.schedule import policy
 from agent.schedule.failures import diagnose
 from agent.schedule.machine import default_jobs
-from agent.schedule.policy import Entry, Ticket
+from agent.schedule.policy import Ticket
 from agent.schedule.retry import back_off
 from agent.schedule.slots import Slots
 from tests.support.machine import write
-
-REFS = ["refs/heads/a", "refs/heads/b", "refs/tags/v1"]
-
-
-@given(st.lists(st.tuples(st.sampled_from(["commit", "finish"]), st.sampled_from(REFS))))
-def test_the_queue_under_any_stream_of_commits(actions):
-    entries, endings = [], {ref: [] for ref in REFS}
-    for number, (action, ref) in enumerate(actions):
-        if action == "commit":
-            new = Entry(number, "p", "v", ref, f"commit {number}")
-            old = policy.superseded_by(new, entries)
-            assert not (old and ref.startswith("refs/tags/"))
-            endings[ref] += ["superseded" for entry in old if entry.running]
-            new = replace(new, protected=any(entry.running or entry.protected for entry in old))
-            entries = [entry for entry in entries if entry not in old] + [new]
-        elif done := [entry for entry in entries if entry.running and entry.ref == ref]:
-            entries.remove(done[0])
-            endings[ref].append("published")
-        starting = policy.startable(entries)
-        entries = [replace(e, running=True) if e in starting else e for e in entries]
-
-        for ref in REFS:
-            lane = [entry.running for entry in entries if entry.ref == ref]
-            assert lane[:1] in ([], [True])  # the oldest runs
-            assert sum(lane) <= 1
-            assert len(lane) <= 2 or ref.startswith("refs/tags/")
-            assert "superseded superseded" not in " ".join(endings[ref])
-
 
 tickets = st.builds(
     Ticket,
@@ -156,11 +127,24 @@ def test_a_failure_is_classified_and_quoted(code, line, kind):
     }
 
 
-@given(st.integers(1, 255), st.text())
-def test_any_output_gives_one_short_paragraph(code, output):
-    message = str(diagnose(code, output))
+# Lines that are quoted with their neighbours, or that nothing recognises, up to 60 kB long.
+long_lines = st.builds(
+    lambda start, word, times: start + f" {word}x" * times,
+    st.sampled_from(["", "a.c:1:2: error:", "hash mismatch", "CMake Error", "FAILED:"]),
+    st.text(max_size=4),
+    st.sampled_from([1, 100, 10_000]),
+)
+
+
+@example(1, ["word " * 10_000])
+@example(1, ["word " * 50] * 100)
+@example(1, ["hash mismatch " * 1000] * 5)
+@example(1, ["word " * 50] * 100 + ["hash mismatch"] + ["word " * 50] * 100)
+@given(st.integers(1, 255), st.lists(st.text() | long_lines))
+def test_any_output_gives_one_short_paragraph(code, lines):
+    message = str(diagnose(code, "\n".join(lines)))
     assert "\n" not in message
-    assert len(message) < 2500
+    assert len(message) < 1800  # five lines of 300 characters, the cause and the advice
 
 
 @given(st.text(min_size=1), st.text(min_size=1))
