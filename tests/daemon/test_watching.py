@@ -139,6 +139,31 @@ def test_deleting_a_branch_cancels_its_run(project):
 
 
 def test_a_source_that_is_cloned_anew_releases_no_old_tag(project):
+    upstream = project.root / "upstream.git"
+    project.configure(NO_POLL + 'tags = ["v*"]')
+    project.git("tag", "v0.1")
+    with project.daemon() as daemon:
+        daemon.wait(id=1)
+        project.git("tag", "v0.2")
+        daemon.wait(id=2)
+        git(project.root, "clone", "--bare", project.source, upstream)
+
+        def source_problems():
+            return [p for p in daemon.request("/api/status")["problems"] if p["kind"] == "source"]
+
+        project.source.rename(project.root / "removed")
+        wait_for(source_problems)
+        # The steps of `git clone`, so that the daemon is sure to see a repository without refs.
+        git(project.root, "init", "-b", "main", project.source)
+        wait_for(lambda: not source_problems())
+        project.git("fetch", upstream, "refs/tags/*:refs/tags/*", "main:refs/remotes/origin/main")
+        project.git("reset", "--hard", "origin/main")
+        daemon.wait(commit=project.commit())
+        refs = [run["ref"] for run in daemon.runs()]
+    assert refs == ["refs/heads/main", "refs/tags/v0.2", "refs/heads/main"]
+
+
+def test_an_old_tag_that_is_deleted_and_returns_is_not_released(project):
     project.configure(NO_POLL + 'tags = ["v*"]')
     project.git("tag", "v0.1")
     with project.daemon() as daemon:
