@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent import redact
-from tests.support.project import Project
+from tests.support.project import WATCHED_AGENT, Daemon, Project
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,6 +33,10 @@ for name in (
     *("ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_SDK_ROOT"),
 ):
     os.environ.pop(name, None)
+
+
+def pytest_configure():
+    Daemon.program = WATCHED_AGENT
 
 
 @pytest.fixture(autouse=True)

@@ -8,13 +8,17 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
 from agent.config.load import load_config
 from agent.runs.engine import Engine
+from tests.support import watched_loop
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write
+
+WATCHED_AGENT = [sys.executable, "-m", watched_loop.__name__]
 
 BUILD = """#!/bin/sh
 set -e
@@ -137,27 +141,36 @@ class Project:
             return run
 
     @contextmanager
-    def daemon(self, env=None):
-        daemon = Daemon(self.config, self.state, env)
+    def daemon(self, env=None, program=None):
+        daemon = Daemon(self.config, self.state, env, program)
         try:
             yield daemon.ready()
         finally:
             daemon.stop()
         assert "Traceback" not in daemon.log, daemon.log
+        assert not daemon.stalls, "\n".join(daemon.stalls)
 
 
 class Daemon:
-    def __init__(self, config, state, env=None):
+    program = AGENT  # as the benchmarks run it; under pytest, conftest.py makes it WATCHED_AGENT
+
+    def __init__(self, config, state, env=None, program=None):
         self.state = state
         self.url = self.token = None
         self._log = Path(config).with_name("daemon.log")
         with self._log.open("a") as log:
-            argv = [*AGENT, "run", "-c", config]
+            argv = [*(program or self.program), "run", "-c", config]
             self.process = subprocess.Popen(argv, stderr=log, env=os.environ | (env or {}))
 
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def stalls(self):
+        """What has held up the event loop."""
+        lines = self.log.splitlines()
+        return sorted({line for line in lines if line.startswith(watched_loop.REPORT)})
 
     def ready(self):
         def announced():
@@ -182,12 +195,15 @@ class Daemon:
 
     def request(self, path, body=None):
         """The decoded JSON of a GET, or of a POST when there is a body."""
+        return json.loads(self.read(path, body))
+
+    def read(self, path, body=None):
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body).encode()
         with urllib.request.urlopen(
             urllib.request.Request(self.url + path, data, headers)
         ) as reply:
-            return json.load(reply)
+            return reply.read()
 
     def runs(self, **fields):
         """Newest first."""
