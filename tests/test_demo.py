@@ -5,8 +5,12 @@ import subprocess
 import sys
 import zipfile
 
+import aiohttp
 import pytest
 
+from agent.config.load import load_config
+from agent.demo.project import write_sample
+from agent.demo.receiver import receiving
 from agent.model import ABIS
 from tests.conftest import ROOT
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write
@@ -40,9 +44,26 @@ def test_the_demo_builds_calls_and_then_follows_commits(tmp_path):
     assert len(list(folder.glob("state/maven/**/*.aar"))) == 2
 
 
-def test_the_demo_overwrites_nothing(tmp_path):
-    done = agent("demo", "--dir", write(tmp_path, {"agent.toml": "mine"}))
-    assert (done.returncode, "holds other files" in done.stderr) == (2, True)
+@pytest.mark.parametrize("name", ["agent.toml", "notes.txt"])
+def test_the_demo_overwrites_nothing(tmp_path, name):
+    done = agent("demo", "--once", "--dir", write(tmp_path, {name: "mine"}))
+    assert "holds other files" in done.stderr
+    assert done.returncode == 2
+
+
+async def test_the_demo_calls_no_wrong_signature_valid(project):
+    said, event = [], {"type": "run.succeeded", "data": {"id": 1}}
+    async with receiving(said.append) as subscribe, aiohttp.ClientSession() as session:
+        (notifier,) = subscribe(load_config(project.config)).projects[0].notify
+        async with session.post(notifier.address, json=event) as response:
+            assert response.status == 401
+    assert said == []
+
+
+async def test_the_demo_commits_for_a_user_who_signs_every_commit(tmp_path, monkeypatch):
+    settings = write(tmp_path, {"git": "[commit]\ngpgSign = true\n[gpg]\nprogram = false\n"})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings / "git"))
+    assert (await write_sample(tmp_path / "demo")).exists()
 
 
 @pytest.mark.heavy
