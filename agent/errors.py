@@ -1,6 +1,9 @@
 """Every error that a user is meant to read. A message names the cause and the next step."""
 
+import errno
 from collections.abc import Iterable
+
+from agent import redact
 
 
 class AgentError(Exception):
@@ -35,20 +38,32 @@ class SourceError(AgentError):
     """The source cannot be read."""
 
 
+class UnusableSource(SourceError):
+    """Asking for the source again would not help."""
+
+
 class BuildError(AgentError):
     """A build failed in a way that trying again will not change."""
+
+
+class SomethingMissing(BuildError):
+    """A header, a library, a symbol or a package was not found."""
 
 
 class TransientBuildError(BuildError):
     """One attempt failed, and another may succeed."""
 
-    def __init__(self, message: str, *, out_of_memory: bool = False) -> None:
-        super().__init__(message)
-        self.out_of_memory = out_of_memory
+
+class OutOfMemory(TransientBuildError):
+    """An attempt with fewer jobs may fit."""
+
+
+class LockTimeout(TransientBuildError):
+    """Gradle gave up waiting for another Gradle."""
 
 
 class PackageError(AgentError):
-    """The Java half, the AAR or the desktop JAR cannot be put together."""
+    """The files of a publication cannot be put together."""
 
 
 class GateError(AgentError):
@@ -57,3 +72,14 @@ class GateError(AgentError):
 
 class PublishError(AgentError):
     """A repository did not take the publication."""
+
+
+def explain(error: BaseException) -> str:
+    """One paragraph for a run's `error`."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        text = f"The disk is full ({error}). Free some space, or lower the limits in [retention]."
+    elif isinstance(error, AgentError | OSError):
+        text = str(error)
+    else:
+        text = f"aar-agent has a bug: {error!r}. Its log has the details; please report it."
+    return redact.mask(" ".join(text.split()))

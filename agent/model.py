@@ -1,5 +1,6 @@
 """The values that the parts hand to each other. The fields of `Run` are public JSON."""
 
+import os
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -18,6 +19,12 @@ EVENTS = (
     "settings.invalid",
     "source.failed",
 )
+
+
+def host_target() -> str | None:
+    """This machine's name among `DESKTOP_TARGETS`, if it has one."""
+    machine = {"x86_64": "x64", "aarch64": "aarch64"}.get(os.uname().machine)
+    return machine and f"linux-{machine}"
 
 
 def now() -> str:
@@ -68,7 +75,7 @@ class Blob:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class PinnedSource:
     """An immutable state of the source, all of whose objects are in the project's mirror."""
 
     commit: str
@@ -77,9 +84,25 @@ class Snapshot:
     attributes: str = ""  # a hash of the .gitattributes files, which shape the others
 
 
+PathKind = Literal["file", "folder", "program", "optional"]
+
+
+@dataclass(frozen=True)
+class NamedPath:
+    """A path in the source, with the key that names it and what has to be there."""
+
+    key: str
+    kind: PathKind
+    path: str
+
+
+def named(key: str, kind: PathKind, *paths: str | None) -> list[NamedPath]:
+    return [NamedPath(key, kind, os.path.normpath(path)) for path in paths if path]
+
+
 @dataclass(frozen=True)
 class UnusedModules:
-    """Submodules that a snapshot may leave empty, in a tree that has a certain file."""
+    """Submodules that a checkout may leave empty, in a tree that has a certain file."""
 
     paths: tuple[str, ...] = ()
     if_tree_has: str = ""
@@ -205,6 +228,15 @@ class Run:
     refused: str | None = None  # where the AAR that the gate refused is kept
     steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        """The main file of each publication, the AAR first."""
+        return [artifact for artifact in (self.artifact, self.desktop) if artifact]
+
+    @artifacts.setter
+    def artifacts(self, artifacts: list[Artifact]) -> None:
+        self.artifact, self.desktop = [*artifacts, None][:2]
 
     @property
     def is_tag(self) -> bool:

@@ -13,7 +13,7 @@ from agent.errors import PackageError
 
 T = TypeVar("T")
 
-# For compressing and hashing, so that gigabytes of those never hold up the loop's other file work.
+# For compressing, so that gigabytes of that never hold up the loop's other file work.
 # What runs here must not wait for other work in this pool.
 CPU_POOL = ThreadPoolExecutor(min(8, os.cpu_count() or 1), thread_name_prefix="cpu")
 

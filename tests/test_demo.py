@@ -8,10 +8,10 @@ import zipfile
 import aiohttp
 import pytest
 
-from agent.config.load import load_config
 from agent.demo.project import write_sample
 from agent.demo.receiver import receiving
 from agent.model import ABIS
+from agent.plan.configuration import load_config
 from tests.conftest import ROOT
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write
 from tests.support.project import commit

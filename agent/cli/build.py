@@ -7,15 +7,16 @@ from pathlib import Path
 
 import click
 
+from agent.cli.choice import choose
 from agent.cli.foreground import Foreground
 from agent.cli.options import config_option, json_option
 from agent.cli.report import print_runs
-from agent.config.load import load_config
 from agent.config.root import Config
 from agent.errors import ConfigError, SourceError, UsageError
 from agent.model import Run, State
-from agent.recipes.base import Variant
-from agent.recipes.catalog import WHOLE_FOLDER, Variants
+from agent.plan.catalog import WHOLE_FOLDER, Variants
+from agent.plan.configuration import load_config
+from agent.plan.variants import Variant
 from agent.runs.engine import Engine
 
 
@@ -54,20 +55,19 @@ async def build_once(
 
 
 def _choose(projects: dict[str, Variants], names: Sequence[str]) -> list[Variant]:
-    wanted: dict[str, tuple[str, ...]] = {} if names else dict.fromkeys(projects, ())
-    known = [(p, name) for p, found in projects.items() for name in (*found.valid, *found.broken)]
-    for name in names:
-        matches = [(p, v) for p, v in known if name in (v, f"{p}/{v}")]
-        matches = matches or [(p, v) for p, v in known if name == p or v == WHOLE_FOLDER]
-        if not matches:
-            choices = ", ".join(v if len(projects) == 1 else f"{p}/{v}" for p, v in known)
-            raise UsageError(f"There is no variant {name!r}. Choose from: {choices}.")
-        for project, variant in matches:
-            wanted[project] = (*wanted.get(project, ()), variant)
+    try:
+        wanted = choose(names, {project: found.names for project, found in projects.items()})
+    except UsageError:
+        # The variant may be in a settings folder that cannot be read.
+        if unread := [
+            f.broken[WHOLE_FOLDER] for f in projects.values() if WHOLE_FOLDER in f.broken
+        ]:
+            raise ConfigError(unread) from None
+        raise
     chosen, problems = [], []
     for project, variants in wanted.items():
         try:
-            chosen += projects[project].select(variants)
+            chosen += projects[project].select(tuple(variants))
         except ConfigError as error:
             problems += error.problems
     if problems:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from agent.cli.choice import choose
 from agent.config.load import load_contact
 from agent.errors import AgentError, UsageError
 from agent.model import Run
@@ -58,20 +59,11 @@ class Client:
         return as_run(self.get(f"/api/runs/{run_id}"))
 
     def choose(self, names: Sequence[str]) -> dict[str, list[str]]:
-        """Variants by project, from `[PROJECT/]VARIANT` or `PROJECT`. No variant means all."""
         status = self.get("/api/status")
-        known = [(each["project"], each["variant"]) for each in status["variants"]]
-        whole = [name for name in status["projects"] if name in names or not names]
-        chosen: dict[str, list[str]] = {}
-        for name in names:
-            if matches := [(p, v) for p, v in known if name in (v, f"{p}/{v}")]:
-                whole = [project for project in whole if project != name]
-            elif name not in status["projects"]:
-                choices = ", ".join(f"{p}/{v}" for p, v in known) or "none; see `aar-agent status`"
-                raise UsageError(f"There is no variant {name!r}. Choose from: {choices}.")
-            for project, variant in matches:
-                chosen.setdefault(project, []).append(variant)
-        return chosen | {project: [] for project in whole}
+        known: dict[str, list[str]] = {project: [] for project in status["projects"]}
+        for each in status["variants"]:
+            known[each["project"]].append(each["variant"])
+        return choose(names, known)
 
     def _find(self, state: StateFolder) -> str:
         deadline = time.monotonic() + _START_PATIENCE

@@ -9,12 +9,12 @@ import click
 from agent import logs
 from agent.cli.build import build_once
 from agent.cli.report import gradle_lines, print_runs
-from agent.config.load import load_config
 from agent.daemon import Daemon, serve
 from agent.demo.jvm import call_library
 from agent.demo.project import write_sample
 from agent.demo.receiver import receiving
 from agent.model import Event, Run, State
+from agent.plan.configuration import load_config
 
 
 @click.command()

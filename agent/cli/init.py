@@ -13,11 +13,10 @@ from agent.setup.scaffold import scaffold
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
-    """Write a configuration for a CMake or ONNX Runtime tree."""
+    """Write a configuration for the project in a folder."""
     made = asyncio.run(scaffold(folder))
     guess = made.guess
-    kind = "an ONNX Runtime tree" if guess.recipe == "onnxruntime" else "a CMake project"
-    click.echo(f"Found {kind}.")
+    click.echo(f"Found {guess.kind}.")
     facts = {
         "build": guess.script,
         "Java": ", ".join(guess.java),

@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from agent.cli.options import config_option
-from agent.config.load import load_config
 from agent.errors import UsageError
 from agent.model import Event
 from agent.notify.exchange import Notice, Verdict
@@ -15,6 +14,7 @@ from agent.notify.message import TEST_EVENT
 from agent.notify.outbox import new_id
 from agent.notify.routes import Route, routes
 from agent.notify.sender import Sender
+from agent.plan.configuration import load_config
 
 
 @click.command("notify-test")

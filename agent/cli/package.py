@@ -4,8 +4,10 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 import structlog
@@ -15,20 +17,30 @@ from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
 from agent.cli.report import describe, plain, print_runs
 from agent.cli.verify import parse_allowance
-from agent.config.project import Allow, Project
-from agent.config.root import Limits
+from agent.config.problems import read_text
+from agent.config.project import Project
+from agent.config.root import Config, Limits
 from agent.config.settings import Settings, load_settings
-from agent.errors import UsageError
+from agent.errors import AgentError, ConfigError, UsageError
 from agent.model import Run, State
+from agent.plan import configuration
+from agent.plan.catalog import Variants
+from agent.plan.policy import checked
+from agent.plan.variants import Variant, make_variant
+from agent.publish import FolderRepository
+from agent.recipes.onnxruntime import downloads, script
+from agent.recipes.onnxruntime.intermediates import IntoFolders, lay_out
 from agent.recipes.onnxruntime.params import Params
+from agent.recipes.onnxruntime.script import ScriptRecipe
 from agent.recipes.onnxruntime.upstream import BUILD_PY
-from agent.runs.engine import Engine
-from agent.runs.standalone import CONFIGS, DEFAULT_BUILD_DIR, Order, fulfil
+from agent.runs.engine import Engine, Wiring, local_executor
+from agent.source.origin import Origin
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()
 F = TypeVar("F", bound=Callable[..., Any])
+CONFIGS: tuple[str, ...] = get_args(Settings.model_fields["config"].annotation)
 _HEARTBEAT = 60  # seconds; CI services end a job that stays silent
 _TAIL_LINES, _TAIL_BYTES = 30, 16384
 
@@ -65,7 +77,9 @@ def _path_option(flag: str, text: str, variable: str | None = None) -> Callable[
 @_path_option("--android_sdk_path", "The Android SDK, which only Gradle needs.", "ANDROID_HOME")
 @_path_option("--android_ndk_path", "The Android NDK.", "ANDROID_NDK_HOME")
 @_path_option("--qnn_path", "The QNN SDK, for --use_qnn.", "QNN_HOME")
-@_path_option("--build_dir", f"Where all output goes.  [default: SOURCE/{DEFAULT_BUILD_DIR}]")
+@_path_option(
+    "--build_dir", f"Where all output goes.  [default: SOURCE/{script.DEFAULT_BUILD_DIR}]"
+)
 @_path_option("--include_ops_by_config", "Build only the operators that this file lists.")
 @click.option("--config", type=click.Choice(CONFIGS), help="The build type.  [default: Release]")
 @_path_option("--source", "The ONNX Runtime tree.  [default: the current folder]")
@@ -106,24 +120,71 @@ def package(as_json: bool, **flags: Any) -> None:
     version.
     """
     settings, warnings = _settings(flags)
-    project = _project(flags, settings)
-    order = Order(
-        project=project,
-        settings=settings,
-        warnings=tuple(warnings),
-        build_dir=flags["build_dir"] or Path(project.source, DEFAULT_BUILD_DIR),
-        limits=_limits(flags),
-        version_suffix=os.environ.get("RELEASE_VERSION_SUFFIX", ""),
-        in_place=flags["in_place"],
-        clean=flags["clean"],
+    project, limits = _project(flags, settings), _limits(flags)
+    build_dir = flags["build_dir"] or Path(project.source, script.DEFAULT_BUILD_DIR)
+    config = Config(state_dir=build_dir.resolve() / ".aar-agent", limits=limits, project=(project,))
+    recipe = ScriptRecipe.of(project).model_copy(
+        update={
+            "ops_path": settings.include_ops_by_config,
+            "in_place": project.folder if flags["in_place"] else None,
+        }
     )
-    run = asyncio.run(fulfil(order, _Watched().see_through))
+    variant = asyncio.run(_variant(project, settings, recipe))
+    variant = replace(variant, warnings=(*warnings, *variant.warnings))
+    run = asyncio.run(_build(config, variant, build_dir, recipe.in_place, flags["clean"]))
+    state = StateFolder(config.state_dir)
     if not as_json:
-        _print_failed_log(order.state, run)
+        _print_failed_log(state, run)
     print_runs([run], as_json=as_json)
     if not as_json:
-        click.echo(f"  logs: {order.state.run(run.id)}")
+        click.echo(f"  logs: {state.run(run.id)}")
     sys.exit(0 if run.state is State.SUCCEEDED else 1)
+
+
+async def _variant(project: Project, settings: Settings, recipe: ScriptRecipe) -> Variant:
+    """Raises `ConfigError` with all that would stop the build, before anything is written."""
+    problems = await recipe.problems(project, settings)
+    try:
+        number = read_text(Path(project.source, "VERSION_NUMBER")).strip()
+        suffix = os.environ.get("RELEASE_VERSION_SUFFIX", "")
+        version = checked(checked(number, "VERSION_NUMBER") + suffix, "RELEASE_VERSION_SUFFIX")
+    except AgentError as error:
+        problems.append(str(error))
+    try:
+        variant = make_variant(project, "default", settings)
+    except ConfigError as error:
+        problems += error.problems
+    if problems:
+        raise ConfigError(problems)
+    # Each config is a variant, so that building one neither wipes nor sweeps away another.
+    settings = settings.model_copy(update={"artifact_id": variant.artifact})
+    return replace(
+        variant, name=settings.config, settings=settings, recipe=recipe, fixed_version=version
+    )
+
+
+async def _build(
+    config: Config, variant: Variant, build_dir: Path, in_place: Path | None, clean: bool
+) -> Run:
+    project, intermediates = variant.project, build_dir / "intermediates"
+    placing = partial(IntoFolders, intermediates, in_place, Origin(project).has_tag_at)
+    # The other configs count as variants that are on hold, so that their checkouts stay.
+    variants = Variants({variant.name: variant}, {c: "" for c in CONFIGS if c != variant.name})
+    wiring = Wiring(
+        executor=lambda engine: placing(local_executor(engine)),
+        read_variants=lambda _: variants,
+        repository=FolderRepository(build_dir / "aar_out" / variant.name, scratch=True),
+        history=False,
+        outputs=script.outputs(Path(project.source), build_dir),
+    )
+    watched = _Watched()
+    async with Engine.open(config, "package", wiring) as engine:
+        commit = await engine.sources[project.name].resolve(None)
+        await asyncio.to_thread(downloads.adopt, Path(project.source), engine.cache)
+        run = engine.dispatcher.submit(variant, commit, clean=clean)
+        await watched.see_through(engine, [run])
+        await asyncio.to_thread(lay_out, intermediates, variant.name, run)
+        return run
 
 
 def _settings(flags: dict[str, Any]) -> tuple[Settings, list[str]]:
@@ -151,17 +212,16 @@ def _project(flags: dict[str, Any], settings: Settings) -> Project:
     # Whoever asks build.py for ccache has a cache folder of their own, which ours would replace.
     params = Params.expanded(settings.build_params, source)
     own_cache = "--use_cache" in params or os.getenv("ORT_BUILD_WITH_CACHE") == "1"
-    allowances = map(parse_allowance, flags["allow"])
-    project = Project(
-        name="onnxruntime",
-        source=str(source),
-        recipe="onnxruntime",
-        trigger="save",
-        packager=flags["packager"],
-        upstream_build=flags["upstream_build"],
-        compiler_cache=not (flags["no_compiler_cache"] or own_cache),
-        allow=tuple(Allow(rule=a.rule, path=a.path, symbol=a.symbol) for a in allowances),
-    )
+    keys = {key: flags[key] for key in ("packager", "upstream_build")}
+    keys |= {
+        "name": "onnxruntime",
+        "recipe": "onnxruntime",
+        "source": str(source),
+        "trigger": "save",
+    }
+    keys["compiler_cache"] = not (flags["no_compiler_cache"] or own_cache)
+    keys["allow"] = [asdict(parse_allowance(text)) for text in flags["allow"]]
+    project: Project = configuration.AllKeys.model_validate(keys)
     folders = {"sdk": "android_sdk_path", "ndk": "android_ndk_path", "qnn": "qnn_path"}
     return project.model_copy(update={key: flags[flag] for key, flag in folders.items()})
 

@@ -52,7 +52,7 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
         click.echo("\n".join(progress_lines(run)))
         took = "" if run.seconds is None else f" in {format_duration(run.seconds)}"
         click.secho(f"{run.state}{took}", fg=_COLOURS.get(run.state), bold=True)
-        for artifact in filter(None, (run.artifact, run.desktop)):
+        for artifact in run.artifacts:
             click.echo(
                 f"  {artifact.coordinates} ({format_size(artifact.size)})\n  {artifact.path}"
             )

@@ -10,7 +10,6 @@ import click
 from agent.cli.client import Client, NoDaemon, as_run
 from agent.cli.options import config_option, json_option
 from agent.cli.report import plain, print_runs
-from agent.config.load import load_config
 from agent.errors import UsageError
 from agent.model import Run, State
 
@@ -36,6 +35,7 @@ def republish(config_path: Path, as_json: bool, run_id: int) -> None:
 
 async def _republish_here(config_path: Path, run_id: int) -> Run:
     from agent import logs
+    from agent.plan.configuration import load_config
     from agent.runs.engine import Engine
 
     logs.configure()

@@ -59,7 +59,6 @@ def verify(
         others=others,
         allow=tuple(map(parse_allowance, allow)),
         ndk=_find_ndk(ndk),
-        ort_api=True,
     )
     report = gate.verify(aar, policy)
     if as_json:

@@ -1,13 +1,10 @@
 """The daemon's side: hands each attempt to Temporal, and waits for a worker's report."""
 
 import asyncio
-import secrets
 import socket
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import timedelta
-from sqlite3 import Connection as Db
-from typing import Self
 
 from pydantic import ValidationError
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
@@ -24,12 +21,11 @@ from agent.cluster.messages import Answer, Call, Dispatch, Report
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import Needs, own_queue
 from agent.cluster.workflow import BuildAbi
-from agent.config.cluster import Cluster
 from agent.config.root import Server
 from agent.errors import TransientBuildError
 from agent.model import AbiResult
-from agent.native.executor import Observer
 from agent.native.results import is_whole
+from agent.recipes.executor import Observer
 from agent.recipes.request import AbiRequest
 from agent.runs.engine import Engine
 from agent.store import notes
@@ -41,7 +37,9 @@ _TRANSFERS = 3 * 3600  # what an attempt may take besides building, and waiting 
 
 
 class ClusterExecutor:
-    def __init__(self, engine: Engine, config: Cluster, daemon_id: str) -> None:
+    def __init__(self, engine: Engine) -> None:
+        config, daemon_id = engine.config.cluster, engine.identity
+        assert config
         self._engine = engine
         self._config = config
         self._id = daemon_id
@@ -52,10 +50,6 @@ class ClusterExecutor:
         self._detached = False
         self._terminations: set[asyncio.Task[None]] = set()
         self.routes = routes.application(engine, self._remote)
-
-    @classmethod
-    async def open(cls, engine: Engine, config: Cluster) -> Self:
-        return cls(engine, config, await engine.database.call(_identity))
 
     def begin(self, url: str) -> None:
         """The daemon listens at `url`, and has just taken up its unfinished runs."""
@@ -239,10 +233,3 @@ def address_for_workers(server: Server, local_url: str) -> str:
 
 def _checkout_of(request: AbiRequest) -> str:
     return f"{request.project}/{request.variant}/{request.abi}"
-
-
-def _identity(db: Db) -> str:
-    """Kept with the runs, whose ids begin again at 1 in another database."""
-    if not (known := notes.get(db, "cluster", "daemon")):
-        notes.put(db, "cluster", "daemon", known := secrets.token_hex(6))
-    return str(known)

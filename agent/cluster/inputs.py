@@ -20,12 +20,12 @@ _TRIES = 3
 
 
 async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
-    snapshot = order.request.snapshot
-    commits = [snapshot.commit, *snapshot.modules.values()]
+    pinned = order.request.pinned
+    commits = [pinned.commit, *pinned.modules.values()]
     fetch_all = partial(mirror.with_repair, lambda: _fetch_objects(link, commits, order, mirror))
     # If the daemon is restarting, asking it for the order waits until it is back.
     await retry(fetch_all, SourceError, _TRIES, lambda *_: 0, lambda *_: link.order())
-    for commit in commits if snapshot.lfs else ():
+    for commit in commits if pinned.lfs else ():
         await _fetch_lfs(link, commit, mirror)
     for blob in (order.request.jni_headers or {}).values():
         if not cache.has_blob(blob):

@@ -16,13 +16,11 @@ from agent.cluster.relay import Relay
 from agent.cluster.routing import Equipment, Needs
 from agent.config.fields import Model, Size, written
 from agent.config.root import Timeout
-from agent.errors import AgentError, BuildError, TransientBuildError
+from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
 from agent.native import results
 from agent.native.fingerprint import fingerprint, setup_of
 from agent.native.local import LocalExecutor
-from agent.pipeline.context import explain
 from agent.process.output import BuildLog
-from agent.recipes import recipe_named
 from agent.recipes.request import AbiRequest
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
@@ -30,7 +28,6 @@ from agent.store import retention
 from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait, wait_at_most
-from agent.units import format_size
 
 log = structlog.get_logger()
 _PINS = 100
@@ -95,7 +92,9 @@ class JobRunner:
         except LinkError:
             raise
         except TransientBuildError as error:
-            return Report(error=explain(error), transient=True, out_of_memory=error.out_of_memory)
+            return Report(
+                error=explain(error), transient=True, out_of_memory=isinstance(error, OutOfMemory)
+            )
         except (AgentError, OSError) as error:
             if isinstance(error, BuildError) and relay.has_started:
                 return Report(error=explain(error))
@@ -110,11 +109,7 @@ class JobRunner:
         if known and results.serves(known, request):
             relay.log.note("aar-agent: these inputs were built before; reusing that result")
             return Report(result=known)
-        if (free := self._state.free_bytes()) < order.min_free_disk:
-            raise AgentError(
-                f"The disk of {self._state.root} has only {format_size(free)} free, less than "
-                "limits.min_free_disk. Free some space, or lower --work-size or --cache-size."
-            )
+        self._state.require_space(order.min_free_disk, "lower --work-size or --cache-size")
         workspace = self._state.workspace(request.project, request.variant, request.abi)
         workspace.mkdir(parents=True, exist_ok=True)
         workspace.touch()  # a sweep spares what was used since the oldest build began
@@ -158,4 +153,4 @@ class JobRunner:
 
 
 def _fingerprint_of(request: AbiRequest) -> str:
-    return fingerprint(request, setup_of(request, recipe_named(request.recipe).tools(request)))
+    return fingerprint(request, setup_of(request, request.recipe.tools(request)))

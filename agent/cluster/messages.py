@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from agent.config.fields import Model
-from agent.errors import BuildError, TransientBuildError
+from agent.errors import BuildError, OutOfMemory, TransientBuildError
 from agent.model import AbiResult
 from agent.recipes.request import AbiRequest
 
@@ -94,5 +94,5 @@ class Report(Model):
         if self.result:
             return self.result
         if self.transient:
-            raise TransientBuildError(self.error, out_of_memory=self.out_of_memory)
+            raise (OutOfMemory if self.out_of_memory else TransientBuildError)(self.error)
         raise BuildError(self.error)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from agent.cluster.messages import Report, StatusUpdate
 from agent.model import Blob
-from agent.native.executor import Observer
+from agent.recipes.executor import Observer
 from agent.recipes.request import AbiRequest
 
 

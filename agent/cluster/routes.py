@@ -11,9 +11,8 @@ from pydantic import ValidationError
 from agent.cluster import transfer
 from agent.cluster.messages import SHA256, Order, Report, StatusUpdate
 from agent.cluster.remote_jobs import Job, RemoteJobs
-from agent.errors import SourceError
+from agent.errors import SourceError, explain
 from agent.native import results
-from agent.pipeline.context import explain
 from agent.runs.engine import Engine
 from agent.source.git import git
 from agent.source.mirror import Mirror
@@ -96,7 +95,7 @@ class _Routes:
         mirror, first = self._mirror(request), request.method == "GET"
         wishes = await _body_of(request)
         kind = "advertisement" if first else "result"
-        with self._cache.scratch() as scratch:
+        async with self._cache.async_scratch() as scratch:
             async with self._packing:
                 await git(
                     mirror.path,
@@ -130,7 +129,7 @@ class _Routes:
     async def upload(self, request: web.Request) -> web.Response:
         if not (blob := self._job(request).awaited.get(request.match_info["sha256"])):
             raise web.HTTPConflict(text="No report of this job names that file.")
-        with self._cache.scratch() as scratch:
+        async with self._cache.async_scratch() as scratch:
             if not await transfer.receive(request.content, scratch / "blob", blob):
                 raise web.HTTPBadRequest(text="The file does not match its hash.")
             self._cache.put("blobs", blob.sha256, scratch / "blob")

@@ -10,6 +10,7 @@ from agent import __version__
 from agent.errors import BuildError, ConfigError, UsageError
 from agent.recipes import toolchain
 from agent.recipes.onnxruntime import upstream
+from agent.recipes.onnxruntime.recipe import OnnxRuntimeRecipe
 from agent.recipes.request import AbiRequest
 
 ANY = "any"
@@ -24,11 +25,15 @@ class Needs:
     def of(cls, request: AbiRequest) -> Self:
         """Blocks. Where the daemon lacks the NDK's folder, its name is taken for the version."""
         ndk = toolchain.ndk_version(request.ndk) if request.ndk and request.is_android else None
-        ort = request.recipe == "onnxruntime" and request.is_android
-        if not (ort and upstream.uses_qnn(request.params)):
+        recipe = request.recipe
+        if not (
+            isinstance(recipe, OnnxRuntimeRecipe)
+            and request.is_android
+            and upstream.uses_qnn(request.params)
+        ):
             return cls(ndk)
         try:  # the POM names the runtime of the daemon's SDK, so the build must use the same
-            return cls(ndk, upstream.qnn_runtime(upstream.find_qnn(request.qnn)).version)
+            return cls(ndk, upstream.qnn_runtime(upstream.find_qnn(recipe.qnn)).version)
         except ConfigError:
             return cls(ndk, ANY)
 
@@ -83,9 +88,12 @@ class Equipment:
     def adapt(self, request: AbiRequest, needs: Needs) -> AbiRequest:
         """The request, with this machine's paths in place of the daemon's. Blocks."""
         default = next(iter(self.ndks.values()), None) if request.is_android else None
+        recipe = request.recipe
+        if isinstance(recipe, OnnxRuntimeRecipe):
+            recipe = recipe.model_copy(update={"qnn": self.qnn if needs.qnn else None})
         return replace(
             request,
             ndk=self.ndks[needs.ndk] if needs.ndk else default,
             sdk=request.sdk if request.sdk and request.sdk.is_dir() else None,
-            qnn=self.qnn if needs.qnn else None,
+            recipe=recipe,
         )

@@ -18,7 +18,7 @@ from agent.cluster.link import Access, JobWithdrawn, Link, LinkError, Unreachabl
 from agent.cluster.messages import Answer, Call
 from agent.cluster.routing import own_queue
 from agent.cluster.workflow import ACTIVITY
-from agent.pipeline.context import explain
+from agent.errors import explain
 from agent.tasks import cancel_and_wait
 
 log = structlog.get_logger()

@@ -7,7 +7,7 @@ A validator's message says how to fix the value, and never repeats one that may 
 import os
 import re
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -32,6 +32,16 @@ class Model(BaseModel):
         validate_default=True,
         defer_build=True,
     )
+
+
+class KeyGroup(Model):
+    """Keys that users write flat in a [[project]] table, and that one recipe or part owns."""
+
+    @classmethod
+    def of(cls, project: Model) -> Self:
+        return cast(
+            Self, cls.model_construct(**{k: v for k, v in project if k in cls.model_fields})
+        )
 
 
 def written(default: object) -> Any:
@@ -129,6 +139,9 @@ def http_url(value: str) -> str:
     return value
 
 
+T = TypeVar("T")
+# A lone string where a list is expected is a list of one.
+Some = Annotated[tuple[T, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 LocalPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(resolve)]
 SourcePath = Annotated[str, AfterValidator(_inside_source)]
 Secret = Annotated[SecretStr, AfterValidator(_register)]

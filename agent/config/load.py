@@ -19,18 +19,18 @@ _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)(\}?)")
 Location = tuple[str | int, ...]
 
 
-def load_config(path: Path) -> Config:
+def load_as(model: type[Config], path: Path) -> Config:
     folder = path.absolute().parent
     unresolved: list[tuple[Location, str]] = []
     document = _interpolate(_read(path), folder, (), unresolved)
     problems = [f"{path}: {key_name(location)}: {why}" for location, why in unresolved]
     try:
-        config = Config.model_validate(document, context={"folder": folder})
+        config = model.model_validate(document, context={"folder": folder})
         if not problems:
             return config
     except ValidationError as error:
         told = tuple(f"{path}: {key_name(location)}: " for location, _ in unresolved)
-        problems += [line for line in explain(error, Config, path) if not line.startswith(told)]
+        problems += [line for line in explain(error, model, path) if not line.startswith(told)]
     raise ConfigError([*problems, *_settings_problems(document, folder)])
 
 

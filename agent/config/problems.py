@@ -1,6 +1,5 @@
 """Reading a file that a person typed, and telling them what is wrong with it."""
 
-import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
@@ -9,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from agent import redact
+from agent import files, redact
 from agent.errors import ConfigError
 
 _ADVICE = {
@@ -26,10 +25,8 @@ _ADVICE = {
 
 
 def read_text(path: Path) -> str:
-    """Text in UTF-8, UTF-16 or UTF-32, with or without a BOM, with any line ends."""
     try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return files.decode(path.read_bytes())
     except OSError as error:
         raise ConfigError([f"{path}: {error.strerror}; check the path and its rights"]) from None
     except UnicodeDecodeError as error:

@@ -1,11 +1,11 @@
-"""One [[project]] table."""
+"""The keys of a [[project]] table that no recipe or part owns."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from agent import redact
 from agent.config.fields import (
@@ -15,6 +15,7 @@ from agent.config.fields import (
     Name,
     Secret,
     Size,
+    Some,
     SourcePath,
     matching,
     resolve,
@@ -22,11 +23,6 @@ from agent.config.fields import (
 from agent.config.notify import Notifier
 from agent.config.pom import Dependency, Pom
 from agent.config.publish import Target
-from agent.model import DESKTOP_TARGETS
-
-T = TypeVar("T")
-# A lone string where a list is expected is a list of one.
-Some = Annotated[tuple[T, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 VERSION_PATTERN = r"(?!.*\.\.)[A-Za-z0-9][\w.+-]{0,99}"
 Version = Annotated[str, matching(VERSION_PATTERN, 'write a version such as "1.0.0"')]
@@ -35,16 +31,9 @@ JavaName = Annotated[
     str,
     matching(r"[A-Za-z_$][\w$]*(\.[A-Za-z_$][\w$]*)*", 'write a Java name, like "com.example.x"'),
 ]
+# Marks a key that says where and when to look, or whom to tell. A change to it builds nothing.
+NOT_BUILT = Field(exclude=True)
 _GIT_URL = re.compile(r"\w[\w+.-]*://.+|([\w.-]+@)?\w[\w.-]+:(?!:).+")
-
-
-def _desktop_target(name: str) -> str:
-    if name not in DESKTOP_TARGETS:
-        raise ValueError(f"{name!r} is no desktop target; choose from {', '.join(DESKTOP_TARGETS)}")
-    return name
-
-
-DesktopTarget = Annotated[str, AfterValidator(_desktop_target)]
 
 
 class Allow(Model):
@@ -63,31 +52,27 @@ def _bare_rule(value: Any) -> Any:
 class Project(Model):
     name: Name
     """Names the project in URLs, logs and the state folder."""
-    source: str
+    source: Annotated[str, NOT_BUILT]
     """A folder or a git URL. An https URL may hold credentials."""
-    ssh_key: LocalPath | None = None
+    ssh_key: Annotated[LocalPath | None, NOT_BUILT] = None
     """The private key for an ssh source and its submodules. Default: ssh's own choice."""
     trigger: Literal["commit", "save"] | None = None
     """`save` also builds uncommitted edits. Default: `commit`; `save` for a folder without git."""
-    branches: Some[str] | None = None
+    branches: Annotated[Some[str] | None, NOT_BUILT] = None
     """Globs. Default: a remote's HEAD; in a folder main, else master, else the current one."""
-    tags: Some[str] = ()
+    tags: Annotated[Some[str], NOT_BUILT] = ()
     """Globs of the tags that publish releases. Tags that exist at first start are not built."""
-    poll: Annotated[Duration, Field(gt=0)] = 60
+    poll: Annotated[Duration, Field(gt=0), NOT_BUILT] = 60
     """How often to ask git what changed when nothing has woken the daemon."""
-    hook_secret: Secret | None = None
+    hook_secret: Annotated[Secret | None, NOT_BUILT] = None
     """Switches on `POST /hooks/<name>`."""
-    forge: Literal["github", "gitlab", "gitea"] = "github"
+    forge: Annotated[Literal["github", "gitlab", "gitea"], NOT_BUILT] = "github"
     """How that hook is authenticated. Forgejo is `gitea`."""
     settings: LocalPath | None = None
     """A folder in which each `*.json` is a variant. Default: `settings`."""
 
-    recipe: Literal["command", "cmake", "onnxruntime"] = "command"
+    recipe: str = "command"
     """How one ABI is built."""
-    command: tuple[str, ...] = ()
-    """The `command` recipe's program and arguments. No shell is involved."""
-    cmake_dir: SourcePath = "."
-    """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
     ignore: Some[str] = ()
     """gitignore patterns for files that are no input to the native build."""
     env: Some[str] = ()
@@ -101,42 +86,9 @@ class Project(Model):
     """The NDK. Default: `ANDROID_NDK_HOME`, else the newest under the SDK."""
     sdk: LocalPath | None = None
     """The Android SDK. Default: `ANDROID_HOME`."""
-    qnn: LocalPath | None = None
-    """The QNN SDK, for the `onnxruntime` recipe. Default: `QNN_HOME`."""
-    packager: Literal["auto", "builtin", "gradle"] = "auto"
-    """For the `onnxruntime` recipe: `gradle` runs upstream's Gradle build, which `auto` does
-    only for a tree that builds with telemetry."""
-    upstream_build: bool = False
-    """For the `onnxruntime` recipe: run build.py without the agent's CMake hook. Each ABI's build
-    then runs Gradle, compiles the tests, and recompiles most of the tree for each commit."""
-
-    java: Some[SourcePath] | None = None
-    """Java source roots. These paths, and those down to `jars`, are inside the source."""
-    headers: SourcePath | None = None
-    """A folder to ship as `headers/`."""
-    assets: SourcePath | None = None
-    """A folder to ship as `assets/`."""
-    manifest: SourcePath | None = None
-    """An AndroidManifest.xml to ship in place of the generated one."""
-    proguard: Some[SourcePath] = ()
-    """Files of consumer rules, shipped after the generated keep rules."""
-    jars: Some[SourcePath] = ()
-    """Prebuilt jars to compile against and to ship."""
-    java_release: Annotated[int, Field(ge=8)] = 8
-    """The bytecode level, whatever the host's JDK."""
-    android_jar: LocalPath | None = None
-    """The android.jar to compile against. Default: from the SDK, when the sources need one."""
-    loader: bool = False
-    """Whether to generate `NativeLoader` and `NativeHandles` into the namespace."""
-    prefab: bool = False
-    """Whether to add a prefab package, for C++ consumers."""
-    desktop: Some[DesktopTarget] = ()
-    """Targets, such as `linux-x64`, to publish as `<artifact id>-desktop` too."""
-    desktop_toolchains: dict[DesktopTarget, LocalPath] = Field(default={})
-    """CMake toolchain files by desktop target. Default: the host's compiler, or zig."""
 
     group: Group | None = None
-    """The Maven group. Only the `onnxruntime` recipe has a default."""
+    """The Maven group. Required, unless the recipe has a default."""
     artifact: Name | None = None
     """The artifact id, before `-<variant>`. Default: the recipe's own, else the project's name."""
     namespace: JavaName | None = None
@@ -154,15 +106,13 @@ class Project(Model):
     """Gate rules that do not block publication, as ids or as tables."""
     size_budget: Size | None = None
     """A larger AAR is refused."""
-    smoke_class: JavaName | None = None
-    """A class whose `main` must succeed on the host's desktop JAR before publication."""
     check_command: tuple[str, ...] = ()
     """A program that must succeed before publication. It runs in a checkout of the commit, with
     the AAR's path as its last argument."""
 
-    publish: tuple[Target, ...] = ()
+    publish: Annotated[tuple[Target, ...], NOT_BUILT] = ()
     """Repositories to publish to, besides the embedded one."""
-    notify: tuple[Notifier, ...] = ()
+    notify: Annotated[tuple[Notifier, ...], NOT_BUILT] = ()
     """Whom to tell."""
 
     @property
@@ -196,43 +146,11 @@ class Project(Model):
             return resolve("settings", info)
         return value
 
-    @field_validator("command")
-    @classmethod
-    def _fits_the_recipe(cls, value: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        recipe = info.data.get("recipe")
-        if recipe == "command" and not value:
-            raise ValueError('is missing; add command = ["./build.sh"], or choose another recipe')
-        if recipe not in ("command", None) and value:
-            raise ValueError(f'the {recipe} recipe runs none; remove it, or set recipe = "command"')
-        return value
-
-    @field_validator("cmake_dir", "qnn", "packager", "upstream_build")
-    @classmethod
-    def _only_for_its_recipe(cls, value: Any, info: ValidationInfo) -> Any:
-        recipe = "cmake" if info.field_name == "cmake_dir" else "onnxruntime"
-        if value not in (None, False, "auto", ".") and info.data.get("recipe", recipe) != recipe:
-            raise ValueError(f"only the {recipe} recipe uses this; remove it")
-        return value
-
-    @field_validator("group")
-    @classmethod
-    def _group_is_known(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value is None and info.data.get("recipe") in ("command", "cmake"):
-            raise ValueError('is missing; add a Maven group, such as group = "com.example"')
-        return value
-
     @field_validator("version_file")
     @classmethod
     def _one_version(cls, value: str | None, info: ValidationInfo) -> str | None:
         if value and info.data.get("version"):
             raise ValueError("`version` is set too; remove one of them")
-        return value
-
-    @field_validator("smoke_class")
-    @classmethod
-    def _needs_a_desktop_jar(cls, value: str | None, info: ValidationInfo) -> str | None:
-        if value and info.data.get("desktop") == ():
-            raise ValueError('runs on the desktop JAR; add desktop = ["linux-x64"]')
         return value
 
     @field_validator("publish")
@@ -242,7 +160,7 @@ class Project(Model):
     ) -> tuple[Target, ...]:
         if info.data.get("group", "") is None and any(target.is_remote for target in value):
             raise ValueError(
-                "a custom build must not pass for the official ONNX Runtime; "
+                "under the recipe's default group, a custom build would pass for the official; "
                 "set your own `group` to publish to a remote repository"
             )
         return value

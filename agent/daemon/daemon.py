@@ -6,19 +6,19 @@ import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import structlog
 
 from agent import web
 from agent.cluster import require_sdk
-from agent.config.load import load_config
 from agent.config.root import Config
 from agent.daemon import systemd
 from agent.daemon.services import Services
 from agent.errors import ConfigError
 from agent.model import State
-from agent.runs.engine import Engine
+from agent.plan.configuration import load_config
+from agent.runs.engine import Engine, Wiring
 from agent.runs.housekeeping import Housekeeper
 from agent.runs.tracker import Tracker
 from agent.source import watch
@@ -40,7 +40,8 @@ async def serve(
     for number, event in {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hangup}.items():
         loop.add_signal_handler(number, event.set)
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(Engine.open(load(path), "run"))
+        config = load(path)
+        engine = await stack.enter_async_context(Engine.open(config, "run", _wiring(config)))
         daemon = Daemon(engine, path.absolute(), load, hangup)
         await daemon.start(stack)
         if on_ready:
@@ -50,6 +51,16 @@ async def serve(
         await stop.wait()
         systemd.notify("STOPPING=1")
         log.info("stopping; unfinished runs go on at the next start")
+
+
+def _wiring(config: Config) -> Wiring:
+    """Only with [cluster] is Temporal's SDK imported."""
+    if not config.cluster:
+        return Wiring()
+    require_sdk()
+    from agent.cluster.executor import ClusterExecutor
+
+    return Wiring(executor=ClusterExecutor)
 
 
 class Daemon:
@@ -64,7 +75,7 @@ class Daemon:
 
     async def start(self, stack: AsyncExitStack) -> None:
         engine = self.engine
-        cluster = await self._join_cluster()
+        cluster = cast("ClusterExecutor", engine.executor) if engine.config.cluster else None
         unfinished = await engine.journal.unfinished()
         trackers = await self._new_trackers()
         serving = web.serving(self, cluster.routes if cluster else None)
@@ -81,16 +92,6 @@ class Daemon:
         self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
         self._follow(trackers)
         gc.freeze()  # a full collection of all that the imports made stalls the loop for 30 ms
-
-    async def _join_cluster(self) -> "ClusterExecutor | None":
-        """Only with [cluster] is Temporal's SDK imported."""
-        if not (config := self.engine.config.cluster):
-            return None
-        require_sdk()
-        from agent.cluster.executor import ClusterExecutor
-
-        self.engine.executor = cluster = await ClusterExecutor.open(self.engine, config)
-        return cluster
 
     def wake(self, project: str) -> None:
         if tracker := self._trackers.get(project):

@@ -4,7 +4,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from agent.package import host_target
+from agent.model import host_target
 from agent.package.jdk import find_jdk
 from agent.process import tool
 from agent.verify.elf import read_elf

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 
 from agent.errors import UsageError
-from agent.package import host_target
+from agent.model import host_target
 from agent.source.git import git
 
 _CONFIG = """\

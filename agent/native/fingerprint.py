@@ -2,12 +2,11 @@
 
 import os
 import re
-import stat
-from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from agent import __version__, files
-from agent.native.commands import find_compiler_cache
+from agent.native import compiler_cache
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
 
@@ -23,24 +22,23 @@ Setup = dict[str, str]  # a hash of each input, by the name that a log gives it
 
 def setup_of(request: AbiRequest, tools: Tools) -> Setup:
     """What a build folder remembers: when this changes, the folder is wiped. Blocks."""
-    words = [*request.command, *request.params, str(request.toolchain_file or "")]
+    options = request.recipe.model_dump(exclude={*request.recipe.harmless_to_build_folder})
+    lists = (value for value in options.values() if isinstance(value, tuple))
+    words = [*map(str, chain(*lists, request.params)), str(request.toolchain_file or "")]
     inputs = {
-        "`recipe`": request.recipe,
+        "`recipe`": request.recipe.name,
+        **{f"`{key}`": value for key, value in options.items()},
         "the ABI": request.abi,
-        "`command`": request.command,
-        "`cmake_dir`": request.cmake_dir,
         "`build_params`": request.params,
         "`config`": request.config,
         "`android_min_sdk_version`": request.min_sdk,
-        "`upstream_build`": request.upstream_build,
         "`sdk`": request.sdk,
-        "`qnn`": request.qnn,
         "the use of an operator configuration": request.ops_config is not None,
         "the use of JNI headers": request.jni_headers is not None,
         "the version file": request.version_id,
-        "a .gitattributes file": request.snapshot.attributes,
+        "a .gitattributes file": request.pinned.attributes,
         "the toolchain": tools.toolchain.identity,
-        "the compiler cache": find_compiler_cache(request),
+        "the compiler cache": compiler_cache.find(request),
         **tools.inputs,
         **{f"the variable {name}": os.environ.get(name) for name in (*VARIABLES, *request.env)},
         **{f"the file {path}": _content_of(path) for word in words for path in _paths_in(word)},
@@ -52,7 +50,8 @@ def fingerprint(request: AbiRequest, setup: Setup) -> str:
     """Equal fingerprints promise equal results."""
     headers = {name: blob.sha256 for name, blob in (request.jni_headers or {}).items()}
     names = [__version__, request.project, request.variant]
-    return files.digest(names, setup, request.inputs, request.ops_config, headers)
+    options = request.recipe.model_dump()
+    return files.digest(names, setup, options, request.inputs, request.ops_config, headers)
 
 
 def _paths_in(word: str) -> list[Path]:
@@ -64,14 +63,6 @@ def _paths_in(word: str) -> list[Path]:
 
 def _content_of(path: Path) -> str | None:
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        return _digest(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return files.remembered_digest(path) if path.is_file() else None
     except (OSError, ValueError):
         return None
-
-
-@lru_cache(maxsize=256)
-def _digest(path: Path, *_version: int) -> str:
-    return files.file_digest(path)

@@ -2,20 +2,18 @@
 
 import asyncio
 import os
-import re
 from functools import partial
 
-from agent.errors import BuildError, TransientBuildError
+from agent.errors import SomethingMissing, TransientBuildError
 from agent.model import AbiResult
-from agent.native import results
-from agent.native.commands import Commands, compiler_cache
-from agent.native.executor import Observer
+from agent.native import compiler_cache, pool, results
 from agent.native.fingerprint import Setup, fingerprint, setup_of
 from agent.native.workspace import Workspace
 from agent.process.environment import inherited
+from agent.process.runner import Runner
 from agent.process.tool import Argv
-from agent.recipes import recipe_named
 from agent.recipes.base import Job, Tools
+from agent.recipes.executor import Observer
 from agent.recipes.request import AbiRequest
 from agent.schedule.policy import Ticket
 from agent.schedule.slots import Slots
@@ -24,11 +22,9 @@ from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from agent.units import format_duration
 
-_LACKS_SOMETHING = re.compile(r"(?i)not found|not find|unable to find|undefined symbol")
-
 
 class LocalExecutor:
-    """The snapshot must be in the project's mirror, and the JNI headers in the cache."""
+    """The commit must be in the project's mirror, and the JNI headers in the cache."""
 
     def __init__(self, state: StateFolder, slots: Slots) -> None:
         self._state = state
@@ -71,7 +67,7 @@ class LocalExecutor:
 
     async def _look_up(self, request: AbiRequest) -> tuple[Tools, Setup, AbiResult | None]:
         def look() -> tuple[Tools, Setup, AbiResult | None]:
-            tools = recipe_named(request.recipe).tools(request)
+            tools = request.recipe.tools(request)
             setup = setup_of(request, tools)
             if request.clean or request.in_place:
                 return tools, setup, None
@@ -83,7 +79,7 @@ class LocalExecutor:
 
     def _remember(self, request: AbiRequest, setup: Setup, result: AbiResult) -> None:
         # An outside file that changed during the build may or may not be in the result.
-        steady = setup == setup_of(request, recipe_named(request.recipe).tools(request))
+        steady = setup == setup_of(request, request.recipe.tools(request))
         if steady and not request.in_place:
             results.remember(self._cache, fingerprint(request, setup), result)
 
@@ -100,13 +96,16 @@ class LocalExecutor:
 
         for warning in tools.warnings:
             warn(warning)
-        env = compiler_cache(request, space.root, self._state.root / "ccache")
+        ccache = self._state.root / "ccache"
+        env = await asyncio.to_thread(compiler_cache.environment, request, space.root, ccache)
         env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
-        commands = Commands(space.source, env, log, request.silence, request.grace)
+        limits = request.silence, request.grace
+        run = Runner(space.source, env, log, *limits, failures=request.recipe.failures)
 
         async def run_pooled(argv: Argv) -> bool:
-            pool = partial(self._slots.pooled, ticket)
-            return not request.halvings and await commands.run_pooled(argv, space.build_dir, pool)
+            join = partial(self._slots.pooled, ticket)
+            fixed_share = request.oom_retries > 0
+            return not fixed_share and await pool.run_pooled(run, argv, space.build_dir, join)
 
         job = Job(
             request=request,
@@ -116,17 +115,15 @@ class LocalExecutor:
             workspace=space.root,
             out=space.out,
             jni_headers=space.jni_headers,
-            jobs=self._slots.claim_jobs(ticket, request.halvings),
+            jobs=self._slots.claim_jobs(ticket, request.oom_retries),
             cache=self._cache,
-            log=log,
             warn=warn,
-            run=commands.run,
+            run=run,
             run_pooled=run_pooled,
         )
         try:
-            outputs = await recipe_named(request.recipe).build(job)
-        except BuildError as error:
-            if _LACKS_SOMETHING.search(str(error)):  # a makeshift toolchain may be why
-                error.args = (" ".join([str(error), *tools.warnings]),)
+            outputs = await request.recipe.build(job)
+        except SomethingMissing as error:  # a makeshift toolchain may be why
+            error.args = (" ".join([str(error), *tools.warnings]),)
             raise
         return await results.collect(self._cache, request.abi, outputs, tools, warnings)

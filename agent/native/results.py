@@ -31,7 +31,7 @@ def look_up(cache: Cache, key: str) -> AbiResult | None:
 
 def serves(result: AbiResult, request: AbiRequest) -> bool:
     """Libraries that name a commit serve no other, and a release is not served by any without."""
-    return result.commit == request.snapshot.commit if result.commit else not request.release
+    return result.commit == request.pinned.commit if result.commit else not request.release
 
 
 def is_whole(cache: Cache, result: AbiResult) -> bool:
@@ -83,7 +83,7 @@ async def _strip(cache: Cache, library: Path, tools: Tools, warnings: list[str])
     key = files.digest(await asyncio.to_thread(files.file_digest, library), signature(objcopy))
     if known := await asyncio.to_thread(look_up, cache, key):
         return known
-    with cache.scratch() as scratch:
+    async with cache.async_scratch() as scratch:
         for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped")):
             done = await tool.run([objcopy, mode, library, scratch / name], check=False)
             if done.code != 0:

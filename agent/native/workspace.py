@@ -54,7 +54,7 @@ class Workspace:
                 log.info("emptying the build folder", because=reason)
             files.remove(stamp)
         if not self.request.in_place:
-            await check_out(mirror, self.request.snapshot, self.source, pristine=bool(reason))
+            await check_out(mirror, self.request.pinned, self.source, pristine=bool(reason))
         await uninterrupted(asyncio.to_thread(self._reset, cache, bool(reason)))
         files.write_atomically(stamp, json.dumps(setup).encode())
 

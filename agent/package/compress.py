@@ -5,11 +5,10 @@ import os
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from functools import partial
 from pathlib import Path
 
 from agent.model import AbiResult, Blob
-from agent.package.archive import LEVEL, Deflated, Sums, deflate, write_zip
+from agent.package.archive import LEVEL, Deflated, Sums, deflate
 from agent.store.cache import Cache
 from agent.threads import CPU_POOL, in_thread
 
@@ -18,7 +17,7 @@ _TRAILER = struct.Struct("<L2Q")  # the `Sums`, after the deflate stream
 
 async def precompress(result: AbiResult, cache: Cache) -> None:
     """Do an ABI's share of the packaging now, while its siblings still build."""
-    await deflated(result.libraries | _debug_files([result]), cache)
+    await deflated(result.libraries | debug_files([result]), cache)
 
 
 async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflated]:
@@ -32,15 +31,7 @@ async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflate
     return {name: by_blob[blob] for name, blob in blobs.items()}
 
 
-async def write_debug_symbols(results: Sequence[AbiResult], cache: Cache, out: Path) -> bool:
-    """Write a zip of `<abi>/<file>`, unless there are no debug files."""
-    entries = await deflated(_debug_files(results), cache)
-    if entries:
-        await in_thread(partial(write_zip, out, entries))
-    return bool(entries)
-
-
-def _debug_files(results: Sequence[AbiResult]) -> dict[str, Blob]:
+def debug_files(results: Sequence[AbiResult]) -> dict[str, Blob]:
     return {f"{each.abi}/{name}": blob for each in results for name, blob in each.debug.items()}
 
 

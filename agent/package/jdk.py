@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent import files
 from agent.errors import PackageError
-from agent.process import tool
+from agent.process.runner import Runner
 
 # For a JVM that lives for seconds, the optimising compiler and a parallel collector only cost.
 # The language is fixed because we read the messages, and javadoc writes it into its pages.
@@ -33,13 +33,13 @@ class Jdk:
         return self.home / "bin" / name
 
     async def run(
-        self, name: str, arguments: Iterable[str | Path], *, cwd: Path, scratch: Path
-    ) -> tool.Completed:
+        self, run: Runner, name: str, arguments: Iterable[str | Path], scratch: Path
+    ) -> tuple[int, str]:
         """Run javac or javadoc. Arguments go through a file, since sources can be thousands."""
         listing = scratch / f"{name}.arguments"
         listing.write_bytes(os.fsencode("\n".join(map(_quote, arguments))))
         argv = [str(self.program(name)), *(f"-J{flag}" for flag in JVM_FLAGS), f"@{listing}"]
-        return await tool.run(argv, cwd=cwd, env=ENVIRONMENT, timeout=1800, check=False)
+        return await run.attempt(argv, env=ENVIRONMENT)
 
 
 def find_jdk() -> Jdk:

@@ -1,7 +1,9 @@
 """Which of a target's libraries need which others, read from ELF, Mach-O and PE files."""
 
 import mmap
+import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -43,6 +45,15 @@ class Linkage:
         for file in files:
             visit(file)
         return order
+
+
+def load_names(files: Iterable[str]) -> dict[str, str]:
+    """What `NativeLoader.load` calls each file: `core` for libcore.so.1 or core.dll."""
+    names: dict[str, str] = {}
+    for file in sorted(files, key=lambda file: (len(file), file)):
+        match = re.fullmatch(r"(?:lib)?(.+?)(\.so(\.\d+)*|(\.\d+)*\.dylib|\.dll)", file, re.I)
+        names[file] = match[1] if match and match[1] not in names.values() else file
+    return names
 
 
 def read_linkage(result: AbiResult, cache: Cache) -> Linkage:

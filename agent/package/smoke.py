@@ -1,114 +1,78 @@
-"""Loads the desktop JAR's libraries in a real JVM, before anything is published."""
+"""Loads a JAR's libraries in a real JVM, before anything is published."""
 
 import os
-import platform
+import re
 import signal
 import zipfile
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-from agent import redact
-from agent.errors import PackageError, ToolError
+from agent.errors import BuildError, PackageError
 from agent.model import AbiResult
-from agent.package.blueprint import Blueprint
-from agent.package.classes import compile_java, scratch_folder
-from agent.package.desktop import load_names, native_folder
+from agent.package.javac import compile_java
 from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, find_jdk
-from agent.package.linkage import read_linkage
-from agent.package.sources import TEMPLATES
-from agent.process import tool
-from agent.store.cache import Cache
+from agent.package.linkage import load_names, read_linkage
+from agent.package.parts.base import Assembly
+from agent.package.sources import TEMPLATES, Sources
 from agent.threads import in_thread
 
 TIMEOUT = 300
-_SYSTEMS = {"Linux": "linux", "Darwin": "osx", "Windows": "win"}
-_MACHINES = {"x86_64": "x64", "amd64": "x64", "aarch64": "aarch64", "arm64": "aarch64"}
-
-
-def host_target() -> str | None:
-    """This machine's name among `DESKTOP_TARGETS`, if it has one."""
-    system, machine = _SYSTEMS.get(platform.system()), _MACHINES.get(platform.machine().lower())
-    return f"{system}-{machine}" if system and machine else None
+# Run as a source file it would get a class loader of its own, and the libraries with it.
+_LAUNCHER = {"aaragent/SmokeTest.java": TEMPLATES / "smoke/aaragent/SmokeTest.java"}
 
 
 async def smoke_test(
-    blueprint: Blueprint, jar: Path, results: Sequence[AbiResult], cache: Cache
+    assembly: Assembly,
+    jar: Path,
+    host: AbiResult,
+    resources: str,
+    loader: str | None,
+    main: str | None,
 ) -> None:
-    """Load every library of the host's target, if that was built, then run the smoke class."""
-    host = next((result for result in results if result.abi == host_target()), None)
-    if host is None:
-        return
+    """Load every library below `resources`, through the `loader` class if any, then run `main`."""
     jdk = await in_thread(find_jdk)
-    launcher = await compile_java(_launcher(blueprint), cache)
-    async with scratch_folder(cache) as scratch:
-        folder, libraries = await in_thread(partial(_prepare, blueprint, jar, host, cache, scratch))
-        progress, output = scratch / "progress", scratch / "output"
+    launcher = await compile_java(Sources(TEMPLATES, 8, _LAUNCHER), replace(assembly, fresh=False))
+    linkage = await in_thread(read_linkage, host, assembly.cache)
+    order = linkage.load_order(*sorted(host.libraries))
+    async with assembly.cache.async_scratch() as scratch:
+        if loader:
+            libraries = [load_names(order)[file] for file in order]
+        else:
+            libraries = await in_thread(_extract, jar, [f"{resources}/{f}" for f in order], scratch)
+        progress = scratch / "progress"
+        progress.touch()
         argv: list[str | Path] = [
             *(jdk.program("java"), *JVM_FLAGS, "-ea", "-XX:-CreateCoredumpOnCrash"),
-            *(f"-Djava.io.tmpdir={scratch}", f"-Djava.library.path={folder}"),
-            *("-cp", f"{launcher.jar.absolute()}{os.pathsep}{jar.absolute()}"),
-            *("aaragent.SmokeTest", progress),
-            f"{blueprint.namespace}.NativeLoader" if blueprint.loader else "",
-            *(blueprint.smoke_class or "", *libraries),
+            *(f"-Djava.io.tmpdir={scratch}", f"-Djava.library.path={scratch / resources}"),
+            *("-cp", f"{launcher.absolute()}/classes.jar{os.pathsep}{jar.absolute()}"),
+            *("aaragent.SmokeTest", str(progress), loader or "", main or "", *libraries),
         ]
-        # The JVM binds lazily, which would hide a missing symbol until something calls it.
-        env = {**ENVIRONMENT, "LD_BIND_NOW": "1"}
         try:
-            done = await tool.run(
-                argv, cwd=scratch, env=env, stdout=output, timeout=TIMEOUT, check=False
-            )
-        except ToolError as error:
-            raise PackageError(_failure(host, _head(progress), str(error))) from None
-        step = _head(progress)
-        if done.code != 0 or step.startswith("loading"):
-            raise PackageError(_failure(host, step, _report(done, _head(output))))
+            async with assembly.runners.open("smoke", scratch, TIMEOUT) as run:
+                # The JVM binds lazily, which would hide a missing symbol until something calls it.
+                code, output = await run.attempt(argv, env={**ENVIRONMENT, "LD_BIND_NOW": "1"})
+            report = _report(code, output)
+        except BuildError as error:
+            code, report = 1, str(error)
+        step = progress.read_text(errors="replace").strip() or "starting the JVM"
+        if code != 0 or step.startswith("loading"):
+            raise PackageError(f"The smoke test on {host.abi} failed while {step}: {report}")
 
 
-def _launcher(blueprint: Blueprint) -> Blueprint:
-    # Run as a source file it would get a class loader of its own, and the libraries with it.
-    return Blueprint(
-        tree=TEMPLATES,
-        java=("smoke",),
-        coordinates=blueprint.coordinates,
-        namespace="aaragent",
-        min_sdk=blueprint.min_sdk,
-        target_sdk=blueprint.target_sdk,
-    )
-
-
-def _prepare(
-    blueprint: Blueprint, jar: Path, host: AbiResult, cache: Cache, scratch: Path
-) -> tuple[Path, list[str]]:
-    """The JVM's library path, and what to load: names for the loader, or else files."""
-    order = read_linkage(host, cache).load_order(*sorted(host.libraries))
-    resources = native_folder(blueprint, host.abi)
-    if blueprint.loader:
-        names = load_names(order)
-        return scratch / resources, [names[file] for file in order]
+def _extract(jar: Path, names: list[str], folder: Path) -> list[str]:
     with zipfile.ZipFile(jar) as archive:
-        paths = [archive.extract(f"{resources}/{file}", scratch) for file in order]
-    return scratch / resources, paths
+        return [archive.extract(name, folder) for name in names]
 
 
-def _head(path: Path) -> str:
-    if not path.exists():
-        return ""
-    with path.open("rb") as file:
-        return redact.mask(file.read(16384).decode(errors="replace").strip())
-
-
-def _report(done: tool.Completed, output: str) -> str:
-    ending = f"exit {done.code}" if done.code >= 0 else signal.strsignal(-done.code)
-    lines = done.stderr.splitlines()
-    # The JVM writes the summary of a crash to standard output, as comments.
-    crash = [line for line in output.splitlines() if line.startswith("# ") and line[2:].strip()]
-    if "A fatal error has been detected" in output:
-        lines = [line[2:].strip() for line in crash if " VM" not in line and "JRE" not in line][:4]
+def _report(code: int, output: str) -> str:
+    signalled = code - 128 in signal.valid_signals()
+    ending = signal.strsignal(code - 128) if signalled else f"exit {code}"
+    lines = output.splitlines()
+    if "A fatal error has been detected" in output:  # the JVM sums a crash up in comments
+        crash = (line[2:].strip() for line in lines if line.startswith("# "))
+        lines = [line for line in crash if line and " VM" not in line and "JRE" not in line][:4]
     noise = ("WARNING: ", "Picked up ", "\tat java.base/", "\tat aaragent.")
-    lines = [line for line in lines if not line.startswith(noise)] or output.splitlines()[-10:]
-    return "\n".join([f"the JVM ended ({ending})", *(line[:400] for line in lines[:20])])
-
-
-def _failure(host: AbiResult, step: str, report: str) -> str:
-    return f"The smoke test on {host.abi} failed while {step or 'starting the JVM'}: {report}"
+    lines = [line for line in lines if not line.startswith(noise)]
+    thrown = (i for i, line in enumerate(lines) if re.search(r"\w(Exception|Error)\b", line))
+    quoted = lines[next(thrown, -20) :][:20]
+    return "\n".join([f"the JVM ended ({ending})", *(line[:400] for line in quoted)])

@@ -1,15 +1,16 @@
-"""Gathers all that javac and javadoc read, and names it by its content."""
+"""Gathers all that javac and javadoc read, and names it by its content. All of it blocks."""
 
 import os
 import re
 import zipfile
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from agent import files
+from agent import __version__, files
 from agent.errors import PackageError
-from agent.package.blueprint import Blueprint
+from agent.package.export import Export
 from agent.package.jdk import Jdk, find_jdk
 
 TEMPLATES = Path(__file__).parent / "java"
@@ -19,7 +20,7 @@ GET_ANDROID_JAR = (
 )
 # The packages that android.jar has and a JDK lacks.
 ANDROID_PACKAGES = r"\b(?:android|dalvik|javax\.microedition|org\.(?:json|xmlpull|apache\.http))\b"
-_USES_ANDROID = re.compile(rf"{ANDROID_PACKAGES}\.".encode())
+USES_ANDROID = re.compile(rf"{ANDROID_PACKAGES}\.".encode())
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,24 @@ class Sources:
     tree: Path
     release: int
     written: dict[str, Path]  # the project's files, by path below their root
-    generated: dict[str, bytes]
-    visible: dict[str, bytes]  # may be referred to, but get no class file
-    class_path: tuple[Path, ...]
-    jdk: Jdk | None  # None: there is nothing to compile
-    warnings: tuple[str, ...]
-    key: str
+    generated: dict[str, bytes] = field(default_factory=dict)
+    visible: dict[str, bytes] = field(default_factory=dict)  # may be used, but get no class file
+    class_path: tuple[Path, ...] = ()
+
+    @cached_property
+    def jdk(self) -> Jdk | None:
+        """None where there is nothing to compile."""
+        return find_jdk() if self.written or self.generated else None
+
+    def key(self, flags: Sequence[str]) -> str:
+        """Equal keys promise the same output of the tool that takes those flags."""
+        paths = self.written.items()
+        return files.digest(
+            [(name, path.relative_to(self.tree), files.file_digest(path)) for name, path in paths],
+            [files.remembered_digest(jar) for jar in self.class_path],
+            [self.generated, self.visible, self.release, flags],
+            [__version__, self.jdk and self.jdk.identity],
+        )
 
     def stage(self, scratch: Path) -> list[str | Path]:
         """Write the generated files. Returns what javac and javadoc both take, run in `tree`."""
@@ -50,46 +63,18 @@ class Sources:
         ]
 
 
-def gather(blueprint: Blueprint, *, desktop: bool) -> Sources:
-    """Blocks."""
-    written = _written(blueprint, desktop)
-    android_jar = blueprint.find_android_jar()
-    generated: dict[str, bytes] = {}
-    visible: dict[str, bytes] = {}
-    warnings = []
-    if blueprint.loader:
-        generated |= _generate(blueprint, "NativeLoader", written)
-        if android_jar:
-            # Shared sources may mention it in methods that a desktop never calls.
-            handles = visible if desktop else generated
-            handles |= _generate(blueprint, "NativeHandles", written)
-        elif not desktop:
-            warnings.append(f"NativeHandles is left out: it needs android.jar. {GET_ANDROID_JAR}")
+def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path | None:
+    """The one that was named, else the SDK's for that API level, else the SDK's newest."""
+    if named and not named.is_file():
+        raise PackageError(f"`android_jar` names {named}, which is no file. Correct the path.")
+    if named or not sdk:
+        return named
 
-    jars = list(blueprint.prebuilt_jars().values())
-    for jar in jars:
-        jar_entries(jar)  # javac's own complaint about a broken jar does not say what to do
-    hashes = [files.file_digest(jar) for jar in jars]
-    texts = (path.read_bytes() for path in written.values())
-    if android_jar and (blueprint.loader or any(map(_USES_ANDROID.search, texts))):
-        jars.append(android_jar)
-        status = android_jar.stat()
-        hashes.append(_remembered_digest(android_jar, status.st_size, status.st_ctime_ns))
+    def rank(jar: Path) -> tuple[bool, list[int], str]:
+        numbers = [int(number) for number in re.findall(r"\d+", jar.parent.name)]
+        return numbers == [level], numbers, jar.parent.name
 
-    jdk = find_jdk() if written or generated else None
-    tree = blueprint.tree.absolute()
-    key = files.digest(
-        [(name, path.relative_to(tree), files.file_digest(path)) for name, path in written.items()],
-        generated,
-        visible,
-        hashes,
-        blueprint.java_release,
-        jdk and jdk.identity,
-    )
-    release = blueprint.java_release
-    return Sources(
-        tree, release, written, generated, visible, tuple(jars), jdk, tuple(warnings), key
-    )
+    return max(sdk.absolute().glob("platforms/android-*/android.jar"), key=rank, default=None)
 
 
 def jar_entries(jar: Path) -> list[str]:
@@ -103,14 +88,11 @@ def jar_entries(jar: Path) -> list[str]:
         ) from None
 
 
-def _written(blueprint: Blueprint, desktop: bool) -> dict[str, Path]:
-    roots = blueprint.java
-    if desktop and blueprint.desktop_java is not None:
-        roots = blueprint.desktop_java
+def written_sources(source: Export, roots: Sequence[str]) -> dict[str, Path]:
     written: dict[str, Path] = {}
     seen: set[Path] = set()
     for root in roots:
-        for name, path in blueprint.folder("java", root, ".java").items():
+        for name, path in source.folder("java", root, ".java").items():
             # Android has no modules, and one descriptor would put javac into module mode.
             if path.name == "module-info.java" or path in seen:
                 continue
@@ -122,18 +104,12 @@ def _written(blueprint: Blueprint, desktop: bool) -> dict[str, Path]:
     return written
 
 
-def _generate(blueprint: Blueprint, name: str, written: dict[str, Path]) -> dict[str, bytes]:
-    path = f"{blueprint.namespace_path}/{name}.java"
+def from_template(namespace: str, name: str, written: dict[str, Path]) -> dict[str, bytes]:
+    path = f"{namespace.replace('.', '/')}/{name}.java"
     if path in written:
         raise PackageError(
             f"The source has its own {path}, which `loader = true` would generate. "
             "Remove the file, or set `loader = false`."
         )
     template = (TEMPLATES / f"{name}.java").read_text(encoding="utf-8")
-    return {path: template.replace("__NAMESPACE__", blueprint.namespace).encode()}
-
-
-@lru_cache(maxsize=16)
-def _remembered_digest(path: Path, size: int, changed_at: int) -> str:
-    """android.jar is tens of megabytes, and stays the same from run to run."""
-    return files.file_digest(path)
+    return {path: template.replace("__NAMESPACE__", namespace).encode()}

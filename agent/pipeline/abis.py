@@ -5,77 +5,78 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import structlog
 
-from agent import package, verify
-from agent.errors import AgentError, BuildError, TransientBuildError
-from agent.model import AbiResult, AbiStatus, Blob, State
+from agent import verify
+from agent.config.root import Limits, Retry
+from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
+from agent.model import AbiResult, AbiStatus, Run, State
 from agent.native.results import is_whole
-from agent.pipeline.context import Context, explain
+from agent.package.compress import precompress
+from agent.pipeline.branch import Branch
+from agent.pipeline.recorder import Recorder
+from agent.plan.plan import Plan
+from agent.plan.variants import Variant
 from agent.process.output import BuildLog
+from agent.recipes.executor import Executor
 from agent.recipes.request import AbiRequest
 from agent.schedule.retry import with_retries
-from agent.source.tree import Inputs, Tree, id_of
-from agent.store import notes
+from agent.source.project import Source
+from agent.source.tree import Tree, id_of
+from agent.store.cache import Cache
 from agent.tasks import all_of
 
 log = structlog.get_logger()
 
 
-def request_for(
-    ctx: Context, tree: Tree, inputs: Inputs, abi: str, jni_headers: dict[str, Blob] | None
-) -> AbiRequest:
-    project, variant, limits = ctx.project, ctx.variant, ctx.config.limits
-    standalone = variant.standalone
-    return AbiRequest(
-        run_id=ctx.run.id,
-        project=project.name,
-        variant=variant.name,
-        abi=abi,
-        snapshot=tree.snapshot,
-        inputs=inputs.content,
-        input_names=inputs.names,
-        version_id=id_of(tree.entries.get(variant.layout.version_file or "", "")),
-        jni_headers=jni_headers,
-        recipe=project.recipe,
-        command=project.command,
-        cmake_dir=project.cmake_dir,
-        params=variant.settings.build_params,
-        config=variant.settings.config,
-        min_sdk=variant.settings.android_min_sdk_version,
-        ops_config=variant.ops_config,
-        ops_path=variant.settings.include_ops_by_config if standalone else None,
-        upstream_build=project.upstream_build,
-        packager=project.packager,
-        release=ctx.run.clean or bool(standalone and standalone.tagged),
-        env=project.env,
-        ndk=project.ndk,
-        sdk=project.sdk,
-        qnn=project.qnn,
-        toolchain_file=project.desktop_toolchains.get(abi),
-        build_dir=standalone.build_dirs / abi / variant.settings.config if standalone else None,
-        in_place=project.folder if standalone and standalone.in_place else None,
-        clean=ctx.run.clean,
-        compiler_cache=project.compiler_cache,
-        timeout=limits.timeout,
-        silence=limits.silence,
-        grace=limits.grace,
-    )
+async def requests_for(
+    run: Run, plan: Plan, variant: Variant, source: Source, tree: Tree, limits: Limits
+) -> list[AbiRequest]:
+    roots = [root for part in plan.parts for root in part.java_roots()]
+    ignore = (*variant.conventions.ignore, *variant.project.ignore)
+    inputs = await asyncio.to_thread(tree.inputs, ignore, roots, source.is_settings_file)
+    return [
+        AbiRequest(
+            **vars(build),
+            run_id=run.id,
+            project=run.project,
+            variant=run.variant,
+            pinned=tree.pinned,
+            inputs=inputs.content,
+            input_names=inputs.names,
+            version_id=id_of(tree.entries.get(variant.version_file or "", "")),
+            clean=run.clean,
+            release=run.clean,
+            timeout=limits.timeout,
+            silence=limits.silence,
+            grace=limits.grace,
+        )
+        for build in plan.native
+    ]
 
 
-async def build_abis(ctx: Context, requests: Sequence[AbiRequest]) -> dict[str, AbiResult]:
+async def build(
+    recorder: Recorder,
+    branch: Branch,
+    executor: Executor,
+    cache: Cache,
+    retry: Retry,
+    requests: Sequence[AbiRequest],
+    jni_headers: list[Path] | None,
+) -> dict[str, AbiResult]:
     """A failed ABI lets the others finish: their results are kept for the next run."""
-    key = f"{ctx.run.project}/{ctx.run.variant}"
-    history = await ctx.database.call(notes.get, "durations", key) or {}
+    if jni_headers is not None:
+        blobs = {path.name: await asyncio.to_thread(cache.add_blob, path) for path in jni_headers}
+        requests = [replace(request, jni_headers=blobs) for request in requests]
+    history = await branch.build_times()
     timed = [replace(r, expected_seconds=history.get(r.abi, 0)) for r in requests]
     timed.sort(key=lambda request: -request.expected_seconds)
-    await all_of(*(_AbiBuild(ctx, request).complete() for request in timed))
+    await all_of(*(_AbiBuild(recorder, executor, r).complete(cache, retry) for r in timed))
 
-    statuses, results = ctx.run.abis, ctx.record.checkpoint.results
-    ctx.journal.note(
-        "durations", key, history | {a: s.seconds for a, s in statuses.items() if s.seconds}
-    )
+    statuses, results = recorder.run.abis, recorder.record.checkpoint.results
+    branch.set_build_times(history | {abi: s.seconds for abi, s in statuses.items() if s.seconds})
     if failed := [abi for abi, status in statuses.items() if status.state is State.FAILED]:
         raise BuildError(f"{', '.join(failed)} failed. {failed[0]}: {statuses[failed[0]].error}")
     android = [results[request.abi] for request in requests if request.is_android]
@@ -90,7 +91,7 @@ async def build_abis(ctx: Context, requests: Sequence[AbiRequest]) -> dict[str, 
 class _Attempt:
     """The observer of one attempt."""
 
-    ctx: Context
+    recorder: Recorder
     abi: str
     number: int
     log: BuildLog
@@ -98,77 +99,78 @@ class _Attempt:
     since: float | None = None
 
     def waiting(self, reason: str) -> None:
-        status = self.ctx.run.abis[self.abi]
+        status = self.recorder.run.abis[self.abi]
         status.state, status.waiting_for = State.QUEUED, reason
-        self.ctx.journal.show(self.ctx.run)
+        self.recorder.show()
 
     def started(self, worker: str | None = None) -> None:
-        status = self.ctx.run.abis[self.abi]
+        status = self.recorder.run.abis[self.abi]
         status.state, status.attempts, status.worker = State.RUNNING, self.number, worker
         status.waiting_for = status.progress = None
         if self.since is None:
-            self.timeline.enter_context(self.ctx.step("build", self.abi, self.number))
+            self.timeline.enter_context(self.recorder.step("build", self.abi, self.number))
         self.since = time.monotonic()
-        self.ctx.save()
+        self.recorder.save()
         log.info("ABI started", attempt=self.number, **({"worker": worker} if worker else {}))
 
     def warn(self, warning: str) -> None:
         self.log.note(f"aar-agent: {warning}")
-        self.ctx.warn([warning])
-        self.ctx.journal.show(self.ctx.run)
+        self.recorder.warn([warning])
+        self.recorder.show()
 
 
 class _AbiBuild:
-    def __init__(self, ctx: Context, request: AbiRequest) -> None:
-        self._ctx = ctx
+    def __init__(self, recorder: Recorder, executor: Executor, request: AbiRequest) -> None:
+        self._executor = executor
+        self._recorder = recorder
         self._request = request
         self._abi = request.abi
-        self._status: AbiStatus = ctx.run.abis[request.abi]
-        self._progress = ctx.record.checkpoint
+        self._status: AbiStatus = recorder.run.abis[request.abi]
+        self._checkpoint = recorder.record.checkpoint
 
-    async def complete(self) -> None:
-        ctx, abi, status = self._ctx, self._abi, self._status
+    async def complete(self, cache: Cache, retry: Retry) -> None:
+        recorder, abi, status = self._recorder, self._abi, self._status
         structlog.contextvars.bind_contextvars(abi=abi)
         if status.state is State.FAILED:  # before a restart
             return
-        result = self._progress.results.get(abi)
-        whole = await asyncio.to_thread(is_whole, ctx.cache, result) if result else False
+        result = self._checkpoint.results.get(abi)
+        whole = await asyncio.to_thread(is_whole, cache, result) if result else False
         if result is None or not whole:
-            failed = self._progress.failures.get(abi, 0)
+            failed = self._checkpoint.failures.get(abi, 0)
             try:
-                result = await with_retries(self._attempt, ctx.config.retry, failed, self._on_retry)
+                result = await with_retries(self._attempt, retry, failed, self._on_retry)
             except (AgentError, OSError) as error:
                 status.state, status.error, status.waiting_for = State.FAILED, explain(error), None
-                ctx.save()
+                recorder.save()
                 log.error("ABI failed", attempts=status.attempts, error=status.error)
                 return
             self._succeed(result)
-        await package.precompress(result, ctx.cache)
+        await precompress(result, cache)
         for blob in result.libraries.values() if self._request.is_android else ():
-            await asyncio.to_thread(verify.preload, ctx.cache.blob_path(blob))
+            await asyncio.to_thread(verify.preload, cache.blob_path(blob))
 
     def _succeed(self, result: AbiResult) -> None:
         status = self._status
-        self._progress.results[self._abi] = result
+        self._checkpoint.results[self._abi] = result
         status.state, status.cached = State.SUCCEEDED, result.cached
         status.error = status.waiting_for = None
         status.toolchain = result.toolchain.name
         status.libraries = {name: blob.size for name, blob in result.libraries.items()}
-        self._ctx.warn(result.warnings)
-        self._ctx.save()
+        self._recorder.warn(result.warnings)
+        self._recorder.save()
         log.info("ABI succeeded", cached=result.cached, seconds=status.seconds)
 
     async def _attempt(self) -> AbiResult:
-        ctx, abi = self._ctx, self._abi
-        number = self._progress.failures.get(abi, 0) + 1
+        recorder, abi = self._recorder, self._abi
+        number = self._checkpoint.failures.get(abi, 0) + 1
         request = replace(
-            self._request, attempt=number, halvings=self._progress.halvings.get(abi, 0)
+            self._request, attempt=number, oom_retries=self._checkpoint.oom_retries.get(abi, 0)
         )
-        with closing(ctx.log_for(abi, number)) as output, ExitStack() as timeline:
-            attempt = _Attempt(ctx, abi, number, output, timeline)
+        with closing(recorder.log_for(abi, number)) as output, ExitStack() as timeline:
+            attempt = _Attempt(recorder, abi, number, output, timeline)
             timeline.callback(asyncio.create_task(self._show_progress(output)).cancel)
             try:
-                result = await ctx.executor.build(request, attempt)
+                result = await self._executor.build(request, attempt)
             except (AgentError, OSError) as error:
                 self._status.attempts = number
                 output.note(f"aar-agent: {explain(error)}")
@@ -183,14 +185,17 @@ class _AbiBuild:
             await asyncio.sleep(0.3)
             if output.progress != self._status.progress:
                 self._status.progress = output.progress
-                self._ctx.journal.show(self._ctx.run)
+                self._recorder.show()
 
     async def _on_retry(self, error: TransientBuildError, pause: float) -> None:
-        abi, status, progress = self._abi, self._status, self._progress
-        progress.failures[abi] = status.attempts
-        progress.halvings[abi] = progress.halvings.get(abi, 0) + error.out_of_memory
+        abi, status, checkpoint = self._abi, self._status, self._checkpoint
+        checkpoint.failures[abi] = status.attempts
+        if isinstance(error, OutOfMemory):
+            checkpoint.oom_retries[abi] = checkpoint.oom_retries.get(abi, 0) + 1
         status.state, status.error = State.QUEUED, explain(error)
         status.waiting_for = f"attempt {status.attempts + 1}"
         detail = {"abi": abi, "attempt": status.attempts, "delay": round(pause, 3)}
-        self._ctx.journal.save(self._ctx.record, "abi.retrying", **detail, error=status.error)
+        self._recorder.journal.save(
+            self._recorder.record, "abi.retrying", **detail, error=status.error
+        )
         log.warning("ABI will be retried", **detail, error=status.error)

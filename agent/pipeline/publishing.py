@@ -8,43 +8,49 @@ import structlog
 
 from agent import files
 from agent.config.publish import Target
-from agent.errors import AgentError, PublishError
+from agent.errors import AgentError, PublishError, explain
 from agent.model import Artifact, Run, State, TargetStatus
-from agent.pipeline.assembly import Bundle
-from agent.pipeline.context import Context, Stopped, explain
-from agent.pipeline.gate import inventory_key
-from agent.pipeline.record import Journal, Record
-from agent.publish import Publication, publish_to
+from agent.pipeline.branch import Branch
+from agent.pipeline.drafts import Draft
+from agent.pipeline.record import Journal, Record, Stopped
+from agent.pipeline.recorder import Recorder
+from agent.plan.policy import RunPolicy
+from agent.publish import FolderRepository, Publication, publish_to
 from agent.tasks import all_of, uninterrupted
 
 log = structlog.get_logger()
 
 
-async def publish(ctx: Context, bundle: Bundle, inventory: Any) -> None:
-    run, stamps = ctx.run, ctx.record.checkpoint.stamps
-    lane = await ctx.journal.listing(
-        project=run.project, variant=run.variant, ref=run.ref, limit=20
-    )
-    if not run.is_tag and any(other.id > run.id and other.artifact for other in lane):
+async def publish(
+    recorder: Recorder,
+    branch: Branch,
+    repository: FolderRepository,
+    policy: RunPolicy,
+    drafts: Sequence[Draft],
+    inventory: Any,
+) -> None:
+    if policy.supersedable and await branch.has_newer_artifact():
         raise Stopped(State.SUPERSEDED)
     # The stamps are stored first, so that after a crash this run completes the same files.
-    stamped = []
-    for parcel in filter(None, (bundle.desktop, bundle.aar)):
-        if (name := str(parcel.coordinates)) not in stamps:
-            stamps[name] = await ctx.repository.next_stamp(parcel.coordinates)
-        stamped.append(Publication(parcel.coordinates, parcel.files, stamps[name]))
-    ctx.save()
-    await ctx.journal.flush()
+    stamps, stamped = recorder.record.checkpoint.stamps, []
+    for draft in drafts:
+        coordinates = draft.plan.identity.coordinates
+        if (name := str(coordinates)) not in stamps:
+            stamps[name] = await repository.next_stamp(coordinates)
+        stamped.append(Publication(coordinates, draft.files, stamps[name]))
+    recorder.save()
+    await recorder.journal.flush()
 
     async def locally() -> list[Publication]:
-        placed = [await ctx.repository.publish(publication) for publication in stamped]
-        artifacts = [await asyncio.to_thread(_artifact, publication) for publication in placed]
-        run.artifact, run.desktop = artifacts[-1], artifacts[0] if bundle.desktop else None
-        ctx.journal.note("inventory", inventory_key(bundle), inventory)
-        ctx.save()
-        return placed[::-1]
+        # The AAR goes last: whoever sees it finds the others too.
+        placed = [await repository.publish(publication) for publication in stamped[::-1]][::-1]
+        recorder.run.artifacts = [await asyncio.to_thread(_artifact, each) for each in placed]
+        branch.set_baseline(policy.baseline, inventory)
+        recorder.save()
+        return placed
 
-    await distribute(ctx.journal, ctx.record, ctx.project.publish, await uninterrupted(locally()))
+    placed = await uninterrupted(locally())
+    await distribute(recorder.journal, recorder.record, policy.targets, placed)
 
 
 def _artifact(publication: Publication) -> Artifact:
@@ -59,9 +65,8 @@ async def distribute(
 ) -> None:
     """Send to each target that does not have it yet. One that fails does not stop the others."""
     run = record.run
-    wanted = [t for t in targets if t.accepts(placed[0].coordinates) and not run.uncommitted]
     done = {status.target: status for status in run.targets if status.state is State.SUCCEEDED}
-    run.targets = [done.get(t.label) or TargetStatus(t.label, State.RUNNING) for t in wanted]
+    run.targets = [done.get(t.label) or TargetStatus(t.label, State.RUNNING) for t in targets]
 
     async def send(target: Target, status: TargetStatus) -> None:
         try:
@@ -71,7 +76,7 @@ async def distribute(
             status.detail, status.state = explain(error), State.FAILED
         journal.save(record)
 
-    pending = zip(wanted, run.targets, strict=True)
+    pending = zip(targets, run.targets, strict=True)
     await all_of(*(send(target, status) for target, status in pending if not status.state.final))
     _raise_for_failures(run)
 

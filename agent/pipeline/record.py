@@ -1,9 +1,11 @@
 """A run's record, and what a run needs of the journal that keeps it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from agent.model import AbiResult, Run
+from pydantic import AliasChoices, Field
+
+from agent.model import AbiResult, Run, State
 from agent.publish import Stamp
 
 
@@ -17,7 +19,10 @@ class Checkpoint:
     built_with: str | None = None  # the settings that `results` came from
     results: dict[str, AbiResult] = field(default_factory=dict)
     failures: dict[str, int] = field(default_factory=dict)
-    halvings: dict[str, int] = field(default_factory=dict)
+    # Earlier releases stored this under another name.
+    oom_retries: Annotated[
+        dict[str, int], Field(validation_alias=AliasChoices("oom_retries", "halvings"))
+    ] = field(default_factory=dict)
     stamps: dict[str, Stamp | None] = field(default_factory=dict)  # by coordinates
 
 
@@ -25,6 +30,14 @@ class Checkpoint:
 class Record:
     run: Run
     checkpoint: Checkpoint
+
+
+class Stopped(Exception):
+    """Ends a run as cancelled or superseded."""
+
+    def __init__(self, state: State, reason: str | None = None) -> None:
+        self.state = state
+        self.reason = reason
 
 
 class Journal(Protocol):

@@ -1,87 +1,83 @@
-"""One run, from a commit to its publication."""
+"""One run, from a commit to its publications."""
 
 import asyncio
-
-import structlog
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
 
 from agent import files
-from agent.errors import AgentError, SourceError, TransientBuildError
-from agent.model import AbiStatus, State, now
-from agent.pipeline import assembly, gate, publishing
-from agent.pipeline.context import Context
-from agent.pipeline.natives import build_natives
-from agent.recipes.catalog import key_of
-from agent.schedule.retry import with_retries
-from agent.source.omissions import omissions
-from agent.source.tree import Tree
-from agent.store import runs
+from agent.config.root import Config
+from agent.model import AbiResult
+from agent.package.parts.base import Stage
+from agent.pipeline import abis, drafts, gate, preparation, publishing
+from agent.pipeline.branch import Branch
+from agent.pipeline.drafts import Draft
+from agent.pipeline.recorder import Recorder
+from agent.plan.variants import Variant
+from agent.publish import FolderRepository
+from agent.recipes.executor import Executor
+from agent.source.project import Source
+from agent.store.cache import Cache
 from agent.tasks import all_of, uninterrupted
-from agent.units import format_size
 
-log = structlog.get_logger()
+Results = dict[str, AbiResult]
 
 
-async def execute(ctx: Context) -> None:
+async def execute(
+    recorder: Recorder,
+    variant: Variant,
+    *,
+    config: Config,
+    branch: Branch,
+    source: Source,
+    cache: Cache,
+    executor: Executor,
+    compilers: asyncio.Semaphore,
+    repository: FolderRepository,
+) -> None:
     """Returns when the run has succeeded. After a restart it runs again, and skips what is done."""
-    _plan(ctx)
+    preparation.take_up(recorder, variant)
     try:
-        with ctx.step("snapshot"):
-            _check_disk(ctx)
-            tree = await _fetch_tree(ctx)
-        classes = asyncio.ensure_future(assembly.compile_classes(ctx, tree))
-        natives = build_natives(ctx, tree, classes)
-        rest = assembly.finish_java(ctx, classes)
-        results, java, *_ = await all_of(natives, rest, classes, _warn_of_omissions(ctx, tree))
-        with ctx.step("package"):
-            bundle = await assembly.assemble(ctx, tree, java, results)
-        with ctx.step("verify"):
-            inventory = await gate.inspect(ctx, tree, java, bundle, results)
-        with ctx.step("publish"):
-            await publishing.publish(ctx, bundle, inventory)
+        with recorder.step("snapshot"):
+            preparation.check_disk(recorder.state, config.limits)
+            tree = await preparation.fetch_tree(source, recorder.run.commit, variant, config.retry)
+            plan = await preparation.make_plan(recorder, variant, source, tree, cache)
+        runners = preparation.runners(recorder, tree, variant.project.env, config.limits)
+        begin = partial(drafts.begin, recorder, plan, tree, cache, runners, compilers)
+        requests = await abis.requests_for(recorder.run, plan, variant, source, tree, config.limits)
+        build = partial(abis.build, recorder, branch, executor, cache, config.retry, requests)
+        compiled, results = await _compile(recorder, begin, build, variant.jni_headers)
+        with recorder.step("package"):
+            finished = await all_of(*(draft.finish(results) for draft in compiled))
+        recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
+        with recorder.step("verify"):
+            inventory = await gate.inspect(recorder, branch, plan, finished, runners)
+        with recorder.step("publish"):
+            await publishing.publish(recorder, branch, repository, plan.policy, finished, inventory)
     finally:
-        await uninterrupted(asyncio.to_thread(files.remove, ctx.out))
-    ctx.run.recovered = await ctx.database.call(runs.last_outcome, ctx.run) is State.FAILED
+        await uninterrupted(asyncio.to_thread(files.remove, recorder.folder / drafts.FOLDER))
+    recorder.run.recovered = await branch.was_failing()
 
 
-def _plan(ctx: Context) -> None:
-    run, progress = ctx.run, ctx.record.checkpoint
-    if progress.built_with != key_of(ctx.variant):
-        progress.built_with = key_of(ctx.variant)
-        progress.results.clear()
-        progress.stamps.clear()
-        targets = (*ctx.variant.settings.build_abis, *ctx.project.desktop)
-        run.abis = {abi: AbiStatus() for abi in targets}
-    for step in run.steps:
-        if not step.state.final:  # when the last daemon died
-            step.state, step.finished_at = State.CANCELLED, now()
-    ctx.warn(ctx.variant.warnings)
+async def _compile(
+    recorder: Recorder,
+    begin: Callable[[], Awaitable[list[Draft]]],
+    build: Callable[[list[Path] | None], Awaitable[Results]],
+    natives_need_headers: bool,
+) -> tuple[list[Draft], Results]:
+    """The native libraries, and beside them every part that needs none."""
 
+    async def classes() -> list[Draft]:
+        with recorder.step("java"):
+            aar, *others = await begin()
+            aar = await aar.advance(Stage.CLASSES)
+            recorder.warn(aar.contents.warnings)  # now, since a failed ABI ends the run early
+            return [aar, *others]
 
-def _check_disk(ctx: Context) -> None:
-    free, needed = ctx.state.free_bytes(), ctx.config.limits.min_free_disk
-    if free < needed:
-        raise AgentError(
-            f"The disk of {ctx.state.root} has {format_size(free)} free, and limits.min_free_disk "
-            f"asks for {format_size(needed)}. Free some space, or lower the limits in [retention]."
-        )
+    async def sources(begun: list[Draft] | None = None) -> list[Draft]:
+        return await all_of(*(draft.advance(Stage.SOURCES) for draft in begun or await classes()))
 
-
-async def _fetch_tree(ctx: Context) -> Tree:
-    """Submodules and LFS content come over the network, which may be away for a moment."""
-
-    async def attempt() -> Tree:
-        try:
-            return await ctx.source.tree(ctx.run.commit, ctx.variant.layout.unused_modules)
-        except SourceError as error:
-            raise TransientBuildError(str(error)) from error
-
-    async def on_retry(error: TransientBuildError, pause: float) -> None:
-        log.warning("the snapshot will be retried", delay=round(pause, 3), error=error)
-
-    return await with_retries(attempt, ctx.config.retry, 0, on_retry)
-
-
-async def _warn_of_omissions(ctx: Context, tree: Tree) -> None:
-    if (folder := ctx.project.folder) and not ctx.variant.standalone:  # `package` warns earlier
-        words = (*ctx.project.command, *ctx.variant.settings.build_params)
-        ctx.warn(await omissions(folder, tree, words, edits=ctx.source.builds_saves))
+    begun = await classes() if natives_need_headers else None
+    headers = await asyncio.to_thread(begun[0].jni_headers) if begun else None
+    results, compiled = await all_of(build(headers), sources(begun))
+    return compiled, results

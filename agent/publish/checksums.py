@@ -3,12 +3,12 @@
 import hashlib
 import operator
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import repeat
 from pathlib import Path
 
 from agent.publish.layout import CHECKSUMS
-from agent.threads import CPU_POOL
 
 Checksums = dict[str, str]  # lower-case hex, by file extension
 _CHUNK = 2 << 20
@@ -19,15 +19,16 @@ def of_bytes(data: bytes) -> Checksums:
 
 
 def of_file(path: Path, *, copy_to: Path | None = None) -> Checksums:
-    """Waits for `CPU_POOL`, so it must not be called from a thread of that pool."""
     hashes = {name: hashlib.new(name, usedforsecurity=False) for name in CHECKSUMS}
     with ExitStack() as stack:
         source = stack.enter_context(path.open("rb"))
         sinks: list[Callable[[bytes], object]] = [hash.update for hash in hashes.values()]
         if copy_to:
             sinks.append(stack.enter_context(copy_to.open("wb")).write)
-        # hashlib releases the GIL, so the hashes of a large file are computed side by side.
+        # hashlib releases the GIL, so a large file takes only as long as its slowest hash.
+        # Not the shared pool, where a publisher would hold its lock behind gigabytes of deflating.
+        pool = stack.enter_context(ThreadPoolExecutor(len(sinks)))
         while chunk := source.read(_CHUNK):
-            apply = CPU_POOL.map if len(chunk) == _CHUNK else map
+            apply = pool.map if len(chunk) == _CHUNK else map
             list(apply(operator.call, sinks, repeat(chunk)))
     return {name: hash.hexdigest() for name, hash in hashes.items()}

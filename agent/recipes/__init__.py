@@ -1,17 +1,14 @@
 """How one ABI of a project gets built. A new recipe is a subclass of `Recipe`, named here."""
 
-import importlib
+from pkgutil import resolve_name
 
 from agent.recipes.base import Recipe
 
-_RECIPES = {
-    "command": ("agent.recipes.command", "CommandRecipe"),
-    "cmake": ("agent.recipes.cmake", "CMakeRecipe"),
-    "onnxruntime": ("agent.recipes.onnxruntime", "OnnxRuntimeRecipe"),
+_CLASSES = (
+    "command:CommandRecipe",
+    "cmake:CMakeRecipe",
+    "onnxruntime.recipe:OnnxRuntimeRecipe",
+)
+RECIPES: dict[str, type[Recipe]] = {
+    recipe.name: recipe for recipe in (resolve_name(f"{__name__}.{name}") for name in _CLASSES)
 }
-
-
-def recipe_named(name: str) -> Recipe:
-    module, kind = _RECIPES[name]
-    recipe: Recipe = getattr(importlib.import_module(module), kind)()
-    return recipe

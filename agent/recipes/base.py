@@ -1,63 +1,52 @@
-"""What a recipe is given, and what it gives back."""
+"""What a recipe is asked, and what it gives back."""
 
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, ClassVar
 
+from agent.config.fields import KeyGroup
 from agent.config.pom import Dependency, Pom
 from agent.config.project import Project
 from agent.config.settings import Settings
-from agent.model import AbiResult, Coordinates, Toolchain, UnusedModules
-from agent.process.output import BuildLog
+from agent.model import NamedPath, Toolchain, UnusedModules
+from agent.package.parts.base import Part
+from agent.process.failures import Signature
+from agent.process.runner import Runner
 from agent.process.tool import Argv
-from agent.recipes.request import AbiRequest
 from agent.store.cache import Cache
+
+if TYPE_CHECKING:  # a request holds its recipe
+    from agent.recipes.request import AbiRequest, NativeBuild
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
-    """Where a variant's parts are, and what it is published as."""
+class Conventions:
+    """What a recipe knows of its kind of project. The project's own keys win over it."""
 
-    group: str
-    artifact: str
-    namespace: str
-    java: tuple[str, ...] = ()
-    desktop_java: tuple[str, ...] | None = None  # where those roots differ
-    version_file: str | None = None
-    jni_headers: bool = False  # the native build is given those of our javac
-    # Where the project's own tools compile the Java, the roots to try our javac on for the headers.
-    jni_header_roots: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()  # gitignore patterns for files that the native build never reads
+    artifact: str | None = None
+    namespace: str | None = None
+    pom: Pom = field(default_factory=Pom)
+    dependencies: tuple[Dependency, ...] = ()  # of the AAR, beside the project's
+    jni_headers: bool = False
+    ignore: tuple[str, ...] = ()
     unused_modules: UnusedModules = field(default_factory=UnusedModules)
-    pom: Pom
-    dependencies: tuple[Dependency, ...] = ()
+    warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Standalone:
-    """How the `package` command departs from a daemon's run."""
-
-    build_dirs: Path  # each ABI builds in <abi>/<config> here
-    repository: Path  # takes the place of the embedded one, and may be overwritten
-    version_suffix: str = ""
-    in_place: bool = False
-    tagged: bool = False  # the tree is exactly a commit that has a tag
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A project with one settings file, as that was when it was read."""
+@dataclass(frozen=True, kw_only=True)
+class Planning:
+    """For a recipe that has a say in the parts of a publication."""
 
     project: Project
-    name: str
     settings: Settings
-    layout: Layout
-    ops_config: str | None = None
-    warnings: tuple[str, ...] = ()
-    standalone: Standalone | None = None
+    is_aar: bool
+    dependencies: tuple[Dependency, ...]
+    holds: Callable[[str], bool]  # whether the commit has a path
+    warn: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -67,17 +56,6 @@ class Tools:
     warnings: tuple[str, ...] = ()
     # What else of this machine the build depends on, by the names that a log gives them.
     inputs: Mapping[str, object] = field(default_factory=dict)
-
-
-class Runner(Protocol):
-    async def __call__(
-        self,
-        argv: Argv,
-        *,
-        env: Mapping[str, str] | None = None,
-        cwd: Path | None = None,
-    ) -> None:
-        """Run a build command into the log, by default in the checkout, or raise `BuildError`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +69,8 @@ class Job:
     jni_headers: Path | None
     jobs: int
     cache: Cache
-    log: BuildLog
     warn: Callable[[str], None]  # shown at once, and again whenever the result is reused
-    run: Runner
+    run: Runner  # by default in `source`
     # Runs a Ninja that takes its jobs from the machine's pool, where that is safe, and says
     # whether it did. The command must not name a number of jobs.
     run_pooled: Callable[[Argv], Awaitable[bool]]
@@ -109,61 +86,50 @@ class Outputs:
     commit: str | None = None  # where the libraries have it written into them
 
 
-@dataclass(frozen=True, kw_only=True)
-class Packaging:
-    """For a recipe that packages with the project's own tools."""
+class Recipe(KeyGroup):
+    """An instance is the recipe's options: its fields are its keys in a [[project]] table.
 
-    variant: Variant
-    coordinates: Coordinates
-    results: Sequence[AbiResult]
-    cache: Cache
-    source: Path
-    out: Path
-    run: Runner
+    It travels to a worker whole, and all of it is in the fingerprint.
+    """
 
-
-# Returns the files by classifier: the AAR under None, and maybe "sources" and "javadoc" jars.
-Packager = Callable[[Packaging], Awaitable[dict[str | None, Path]]]
-
-
-class Recipe(ABC):
-    def layout(self, project: Project, variant: str, settings: Settings) -> Layout:
-        """May raise `ConfigError`. Runs in the daemon, which may have no toolchain."""
-        assert project.group
-        artifact = project.artifact or project.name
-        return Layout(
-            group=project.group,
-            artifact=artifact_id(artifact, variant, settings),
-            namespace=project.namespace or _as_package(f"{project.group}.{artifact}"),
-            java=project.java or (),
-            version_file=None if project.version else project.version_file or "VERSION_NUMBER",
-            jni_headers=project.jni_headers,
-            ignore=project.ignore,
-            pom=project.pom or Pom(),
-            dependencies=project.dependencies,
-        )
-
-    def check(self, variant: Variant) -> list[str]:
-        """Raise `ConfigError` for settings that cannot work, and return warnings. Blocks."""
-        if variant.ops_config is not None:
-            return ["include_ops_by_config: only the onnxruntime recipe uses this"]
-        return []
-
-    def packager(self, variant: Variant, holds: Callable[[str], bool]) -> Packager | None:
-        """None leaves packaging to the agent. `holds` says whether the source has a path."""
-        return None
+    name: ClassVar[str]
+    default_group: ClassVar[str | None] = None
+    failures: ClassVar[tuple[Signature, ...]] = ()
+    # A change to any other option empties the build folder.
+    harmless_to_build_folder: ClassVar[tuple[str, ...]] = ()
+    omission_advice: ClassVar[str] = ""
 
     @abstractmethod
-    def tools(self, request: AbiRequest) -> Tools:
+    def tools(self, build: NativeBuild) -> Tools:
         """Find the toolchain, or raise `BuildError`. Blocks, and precedes every cache lookup."""
 
     @abstractmethod
     async def build(self, job: Job) -> Outputs: ...
 
+    def paths(self) -> Iterable[NamedPath]:
+        """What the source must have for a build to start."""
+        return ()
 
-def artifact_id(base: str, variant: str, settings: Settings) -> str:
-    return settings.artifact_id or (base if variant == "default" else f"{base}-{variant}")
+    def conventions(self, project: Project, settings: Settings, ops: str | None) -> Conventions:
+        """Raises `ConfigError` for settings that cannot work. `ops` is the text of the operator
+        configuration. Blocks, and runs in the daemon, which may have no toolchain."""
+        unused = "include_ops_by_config: this recipe does not use it"
+        return Conventions(warnings=[] if ops is None else [unused])
 
+    def parts(self, usual: tuple[Part, ...], planning: Planning) -> tuple[Part, ...]:
+        """May raise `PackageError`. Blocks."""
+        return usual
 
-def _as_package(name: str) -> str:
-    return re.sub(r"(^|\.)(?=\d)", r"\1_", name.replace("-", "_"))
+    def likely_inputs(self, folder: Path, params: Sequence[str]) -> Sequence[str] | None:
+        """Words that may name files in the user's `folder`. A run warns of those that its commit
+        lacks, unless this is None. Blocks."""
+        return params
+
+    async def check(self, build: NativeBuild, folder: Path | None) -> list[str]:
+        """What `check` can tell beyond `tools`: warnings, or else an `AgentError`."""
+        return []
+
+    @classmethod
+    def recognise(cls, folder: Path, paths: Sequence[str]) -> tuple[str, list[str]] | None:
+        """For `init`: what to call a tree of this recipe's own kind, and its `build_params`."""
+        return None

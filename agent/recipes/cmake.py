@@ -1,14 +1,16 @@
 """Configures and builds a CMake project with the NDK, or else with zig or the host's compiler."""
 
 import asyncio
+from collections.abc import Iterable
 from pathlib import Path
 
 from agent import files
+from agent.config.fields import SourcePath
 from agent.errors import BuildError
-from agent.package import host_target
+from agent.model import NamedPath, host_target, named
 from agent.recipes import cmake_reply, toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Tools
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import NativeBuild
 from agent.verify.elf import ElfError, read_elf
 
 _FILES = Path(__file__).with_name("cmake_files")
@@ -33,34 +35,37 @@ _DEMO_EXTRA = "install aar-agent with its `demo` extra"
 
 
 class CMakeRecipe(Recipe):
-    def tools(self, request: AbiRequest) -> Tools:
+    name = "cmake"
+
+    cmake_dir: SourcePath = "."
+    """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
+
+    def paths(self) -> Iterable[NamedPath]:
+        return named("cmake_dir", "file", f"{self.cmake_dir}/CMakeLists.txt")
+
+    def tools(self, build: NativeBuild) -> Tools:
         if not (cmake := toolchain.find_cmake()):
             raise BuildError(f"CMake was not found. Put it on PATH, or {_DEMO_EXTRA}.")
         programs = [cmake, toolchain.find_ninja(), *files.files_under(_FILES).values()]
-        if request.is_android and (ndk := toolchain.find_ndk(request.ndk, request.sdk)):
+        if build.is_android and (ndk := toolchain.find_ndk(build.ndk, build.sdk)):
             return Tools(toolchain.identify("", programs, toolchain.checked_ndk(ndk)), ndk)
-        if request.toolchain_file:
-            return Tools(toolchain.identify(request.toolchain_file.name, programs))
-        if request.abi == host_target() and (cc := toolchain.on_path("cc")):
+        if build.toolchain_file:
+            return Tools(toolchain.identify(build.toolchain_file.name, programs))
+        if build.abi == host_target() and (cc := toolchain.on_path("cc")):
             compilers = [cc, toolchain.on_path("c++")]
             return Tools(toolchain.identify("the host's compiler", [*programs, *compilers]))
         if not (zig := toolchain.find_zig()):
-            fix = "Set ANDROID_NDK_HOME" if request.is_android else "Set desktop_toolchains"
-            raise BuildError(f"No compiler for {request.abi} was found. {fix}, or {_DEMO_EXTRA}.")
+            fix = "Set ANDROID_NDK_HOME" if build.is_android else "Set desktop_toolchains"
+            raise BuildError(f"No compiler for {build.abi} was found. {fix}, or {_DEMO_EXTRA}.")
         warning = (
             "No NDK was found, so zig compiles. That serves freestanding code only: no libc, "
             "no STL, no Android headers. Set ANDROID_NDK_HOME for anything more."
         )
         found = toolchain.identify(_ZIG, [*programs, zig])
-        return Tools(found, warnings=(warning,) if request.is_android else ())
+        return Tools(found, warnings=(warning,) if build.is_android else ())
 
     async def build(self, job: Job) -> Outputs:
-        cmake, top = str(toolchain.find_cmake()), job.source / job.request.cmake_dir
-        if not (top / "CMakeLists.txt").is_file():
-            raise BuildError(
-                f"The source has no {Path(job.request.cmake_dir, 'CMakeLists.txt')}. "
-                "Commit it, or name its folder in `cmake_dir`."
-            )
+        cmake, top = str(toolchain.find_cmake()), job.source / self.cmake_dir
         await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir, job.request.input_names)
         where = ["-S", str(top), "-B", str(job.build_dir)]
         await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])

@@ -1,22 +1,50 @@
 """Runs the project's own command, which leaves its libraries in AAR_OUT."""
 
+import asyncio
 import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, ValidationInfo
 
 from agent import files
 from agent.errors import BuildError
+from agent.model import NamedPath, named
 from agent.recipes import toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Tools
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import NativeBuild
 
 # We cannot know what a script calls, so an upgrade of any of these counts as a new toolchain.
 _USUAL_TOOLS = ("cc", "c++", "gcc", "clang", "ld.lld", "cmake", "ninja", "make", "rustc", "go")
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|dylib|dll)")
 
 
+def _is_given(value: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    if not value and info.data.get("recipe") == CommandRecipe.name:
+        raise ValueError('is missing; add command = ["./build.sh"], or choose another recipe')
+    return value
+
+
 class CommandRecipe(Recipe):
-    def tools(self, request: AbiRequest) -> Tools:
-        ndk = toolchain.find_ndk(request.ndk, request.sdk) if request.is_android else None
-        program = request.command[0]
+    name = "command"
+
+    command: Annotated[tuple[str, ...], AfterValidator(_is_given)] = ()
+    """The `command` recipe's program and arguments. No shell is involved."""
+
+    def paths(self) -> Iterable[NamedPath]:
+        return named("command", "program", *filter(toolchain.is_in_source, self.command[:1]))
+
+    def likely_inputs(self, folder: Path, params: Sequence[str]) -> Sequence[str]:
+        return (*self.command, *params)
+
+    async def check(self, build: NativeBuild, folder: Path | None) -> list[str]:
+        toolchain.require_program("command", self.command)
+        return []
+
+    def tools(self, build: NativeBuild) -> Tools:
+        ndk = toolchain.find_ndk(build.ndk, build.sdk) if build.is_android else None
+        program = self.command[0]
         names = _USUAL_TOOLS if "/" in program else (*_USUAL_TOOLS, program)
         programs = [toolchain.find_zig(), *map(toolchain.on_path, names)]
         return Tools(toolchain.identify("the project's command", programs, ndk), ndk)
@@ -37,15 +65,19 @@ class CommandRecipe(Recipe):
             "ANDROID_HOME": request.sdk,
         }
         env |= {name: str(path) for name, path in places.items() if path}
-        await job.run([*request.command, *request.params], env=env)
-        left = files.files_under(job.out).values()
-        libraries = [path for path in left if _LIBRARY.fullmatch(path.name)]
-        by_name = {path.name: path for path in libraries}
-        if len(by_name) < len(libraries):
-            raise BuildError("The command left two libraries of one name in AAR_OUT. Leave one.")
-        if not libraries:
-            raise BuildError(
-                "The command succeeded but left no library in AAR_OUT. "
-                'Have it copy its lib*.so files to "$AAR_OUT".'
-            )
-        return Outputs(by_name, headers=files.files_under(job.out / "headers"))
+        await job.run([*self.command, *request.params], env=env)
+        return await asyncio.to_thread(_collect, job.out)
+
+
+def _collect(out: Path) -> Outputs:
+    left = files.files_under(out).values()
+    libraries = [path for path in left if _LIBRARY.fullmatch(path.name)]
+    by_name = {path.name: path for path in libraries}
+    if len(by_name) < len(libraries):
+        raise BuildError("The command left two libraries of one name in AAR_OUT. Leave one.")
+    if not libraries:
+        raise BuildError(
+            "The command succeeded but left no library in AAR_OUT. "
+            'Have it copy its lib*.so files to "$AAR_OUT".'
+        )
+    return Outputs(by_name, headers=files.files_under(out / "headers"))

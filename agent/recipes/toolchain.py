@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -61,10 +62,20 @@ def _bundled(package: str, relative: str) -> Path | None:
 
 
 def on_path(name: str) -> Path | None:
-    """`shutil.which` with less overhead, which would lie between a commit and its build."""
-    paths = (f"{folder}/{name}" for folder in os.get_exec_path() if folder)
-    found = next((p for p in paths if os.access(p, os.X_OK) and os.path.isfile(p)), None)
+    found = shutil.which(name)
     return Path(found).absolute() if found else None
+
+
+def is_in_source(program: str) -> bool:
+    return "/" in program and not program.startswith("/")
+
+
+def require_program(key: str, argv: tuple[str, ...]) -> None:
+    if argv and not (is_in_source(argv[0]) or on_path(argv[0])):
+        raise BuildError(
+            f"`{key}` starts {argv[0]!r}, which was not found. Install it, or write ./ before a "
+            "script in the source. No shell splits the words: give each its own string."
+        )
 
 
 def find_zig() -> Path | None:

@@ -7,13 +7,12 @@ from functools import partial
 import structlog
 
 from agent import redact
-from agent.errors import AgentError
+from agent.errors import AgentError, explain
 from agent.model import AbiStatus, Run, State, now
-from agent.pipeline.context import Stopped, explain
-from agent.pipeline.record import Checkpoint, Record
-from agent.recipes.base import Variant
+from agent.pipeline.record import Checkpoint, Record, Stopped
+from agent.plan.variants import Variant
 from agent.runs.journal import Journal
-from agent.runs.queued_refs import tip_key
+from agent.runs.queued_refs import revision_key
 from agent.schedule import policy
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
@@ -47,14 +46,19 @@ class Dispatcher:
         return [run for run in self.runs if run.id not in self._tasks]
 
     def submit(self, variant: Variant, commit: Commit, *, clean: bool = False) -> Run:
-        tip = commit.tip
+        revision = commit.revision
         run = Run(
-            self._next_id, variant.project.name, variant.name, tip.ref, commit.id, commit.subject
+            self._next_id,
+            variant.project.name,
+            variant.name,
+            revision.ref,
+            commit.id,
+            commit.subject,
         )
         self._next_id += 1
         run.abis = {abi: AbiStatus() for abi in variant.settings.build_abis}
-        run.uncommitted, run.clean = tip.uncommitted, clean or run.is_tag
-        record = Record(run, Checkpoint(tip_key(variant, tip), tip.main))
+        run.uncommitted, run.clean = revision.uncommitted, clean or run.is_tag
+        record = Record(run, Checkpoint(revision_key(variant.key, revision), revision.main))
         # While draining for an upgrade, what runs is left to finish.
         entries = [entry for entry in self._entries() if not (self.paused and entry.running)]
         for old in policy.superseded_by(self._entry(record), entries):

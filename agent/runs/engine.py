@@ -2,9 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+import secrets
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -14,25 +17,27 @@ import structlog
 from agent import files
 from agent.config.project import Project
 from agent.config.root import Config
-from agent.errors import PublishError, UsageError
+from agent.errors import PublishError, UsageError, explain
 from agent.model import Coordinates, Run, State
-from agent.native.executor import Executor
 from agent.native.local import LocalExecutor
 from agent.notify import Outbox
 from agent.pipeline import steps
-from agent.pipeline.context import Context, Stopped, explain
+from agent.pipeline.branch import Branch
 from agent.pipeline.publishing import distribute
-from agent.pipeline.record import Record
+from agent.pipeline.record import Record, Stopped
+from agent.pipeline.recorder import Recorder
+from agent.plan.catalog import Catalog, Variants
+from agent.plan.policy import policy_for
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish import FolderRepository
-from agent.recipes.catalog import Catalog, Variants
+from agent.recipes.executor import Executor
 from agent.runs.dispatcher import Dispatcher, Work
 from agent.runs.journal import Journal
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
-from agent.source.project import Source
-from agent.store import runs
+from agent.source.project import Revision, Source
+from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
 from agent.store.folder import StateFolder
@@ -56,35 +61,56 @@ async def occupy(state: StateFolder, command: str) -> AsyncIterator[None]:
             del os.environ[OWNER]
 
 
-class Engine:
-    config: Config
+def local_executor(engine: "Engine") -> Executor:
+    return LocalExecutor(engine.state, engine.slots)
 
-    def __init__(self, config: Config, database: Database, next_id: int) -> None:
+
+@dataclass(frozen=True, kw_only=True)
+class Wiring:
+    """The parts of an engine that a command may choose."""
+
+    executor: Callable[["Engine"], Executor] = local_executor
+    read_variants: Callable[[Project], Variants] | None = None
+    repository: FolderRepository | None = None  # in place of the embedded one
+    history: bool = True  # whether mirrors copy more than the commits that are built
+    outputs: Sequence[Path] = ()  # further folders that are written, and are no source
+
+
+class Engine:
+    def __init__(
+        self, config: Config, wiring: Wiring, database: Database, identity: str, next_id: int
+    ) -> None:
         self.state = StateFolder(config.state_dir)
         self.database = database
+        self.identity = identity
         self.cache = Cache(self.state.cache)
-        self.repository = FolderRepository(self.state.maven)
+        self.repository = wiring.repository or FolderRepository(self.state.maven)
         self.outbox = Outbox(database)
         self.journal = Journal(database, self.outbox)
         self.dispatcher = Dispatcher(self.journal, self._prepare, next_id)
         self.slots = Slots(config.limits.builds, config.limits.jobs)
-        self.executor: Executor = LocalExecutor(self.state, self.slots)
-        self.catalog = Catalog()
+        self.catalog = Catalog(wiring.read_variants)
         self.sources: dict[str, Source] = {}
         self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
-        self._javac_slots = asyncio.Semaphore(2)  # many runs may start at once
+        self._wiring = wiring
+        self._compilers = asyncio.Semaphore(2)
         self._url: str | None = None
         self._republishing: set[int] = set()
+        self.config = config
+        self.executor = wiring.executor(self)
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, config: Config, command: str) -> AsyncIterator[Self]:
+    async def open(
+        cls, config: Config, command: str, wiring: Wiring | None = None
+    ) -> AsyncIterator[Self]:
         """`command` is what others are told when they find the state folder in use."""
         state = StateFolder(config.state_dir)
         async with occupy(state, command):
             database = await Database.open(state.database)
             try:
-                engine = cls(config, database, await database.call(runs.next_id))
+                ids = await database.call(_identity), await database.call(runs.next_id)
+                engine = cls(config, wiring or Wiring(), database, *ids)
                 await engine.configure(config)
                 try:
                     yield engine
@@ -106,11 +132,10 @@ class Engine:
         self._configure_outbox()
         outputs = [self.state.root, Path("/dev/stdout").resolve(), Path("/dev/stderr").resolve()]
         outputs += [t.folder for project in config.projects for t in project.publish if t.folder]
-        mirrors = {name: source.mirror for name, source in self.sources.items()}
-        self.sources = {
-            p.name: Source(p, mirrors.get(p.name) or Mirror(self.state.mirror(p.name)), outputs)
-            for p in config.projects
-        }
+        outputs += self._wiring.outputs
+        mirrors = {n: Mirror(self.state.mirror(n), history=self._wiring.history) for n in names}
+        mirrors |= {name: source.mirror for name, source in self.sources.items()}
+        self.sources = {p.name: Source(p, mirrors[p.name], outputs) for p in config.projects}
 
     def serve_at(self, url: str) -> None:
         """Tell other commands, and the readers of notifications, where the daemon listens."""
@@ -142,9 +167,9 @@ class Engine:
         record = await self.journal.record(run_id)
         if record is None or not (record.run.artifact and record.run.state.final):
             raise UsageError(f"Run {run_id} has not ended with an AAR; `aar-agent trigger` builds.")
-        run, targets = record.run, self.project(record.run.project).publish
+        run, project = record.run, self.project(record.run.project)
         placed = []
-        for artifact in filter(None, (run.artifact, run.desktop)):
+        for artifact in run.artifacts:
             stamp = record.checkpoint.stamps.get(artifact.coordinates)
             found = await self.repository.find(Coordinates(*artifact.coordinates.split(":")), stamp)
             if found is None:
@@ -155,6 +180,8 @@ class Engine:
         self._republishing.add(run_id)
         before = run.state
         try:
+            revision = Revision(run.ref, run.commit, uncommitted=run.uncommitted)
+            targets = policy_for(project, revision, placed[0].coordinates).targets
             await distribute(self.journal, record, targets, placed)
             run.state, run.error, run.recovered = State.SUCCEEDED, None, before is State.FAILED
         except PublishError as error:
@@ -174,20 +201,22 @@ class Engine:
         variants = self.catalog.projects.get(run.project, Variants())
         if (variant := variants.valid.get(run.variant)) is None:
             return None
-        scratch = variant.standalone and FolderRepository(
-            variant.standalone.repository, scratch=True
-        )
-        context = Context(
-            record=record,
-            variant=variant,
-            source=self.sources[run.project],
+        return partial(
+            steps.execute,
+            Recorder(record, self.journal, self.state, self.config.limits.log_size),
+            variant,
             config=self.config,
-            state=self.state,
+            branch=Branch(run, self.journal, self.database),
+            source=self.sources[run.project],
             cache=self.cache,
-            database=self.database,
-            journal=self.journal,
             executor=self.executor,
-            repository=scratch or self.repository,
-            javac_slots=self._javac_slots,
+            compilers=self._compilers,
+            repository=self.repository,
         )
-        return partial(steps.execute, context)
+
+
+def _identity(db: sqlite3.Connection) -> str:
+    """Tells this database's runs from another's, whose ids begin again at 1."""
+    if not (known := notes.get(db, "cluster", "daemon")):
+        notes.put(db, "cluster", "daemon", known := secrets.token_hex(6))
+    return str(known)

@@ -12,7 +12,7 @@ from agent import files
 from agent.config.root import Retention
 from agent.errors import AgentError
 from agent.model import Event
-from agent.recipes.catalog import WHOLE_FOLDER
+from agent.plan.catalog import WHOLE_FOLDER
 from agent.runs.engine import Engine
 from agent.store import notes, outbox, retention, runs
 from agent.tasks import wait_at_most
@@ -107,12 +107,7 @@ class Housekeeper:
         if not (variants := engine.catalog.projects.get(project)) or path.stat().st_mtime < oldest:
             return False
         if variant := variants.valid.get(name):
-            return abi in (
-                *variant.settings.build_abis,
-                *variant.project.desktop,
-                "check",
-                "package",
-            )
+            return abi in (*variant.targets, "check", "package")
         return name in variants.broken or WHOLE_FOLDER in variants.broken
 
 

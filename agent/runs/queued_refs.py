@@ -6,17 +6,20 @@ from typing import Any
 
 from agent.model import State
 from agent.pipeline.record import Record
-from agent.recipes.base import Variant
-from agent.recipes.catalog import key_of
+from agent.plan.variants import Variant
 from agent.runs.journal import Journal
 from agent.source.origin import HEADS, TAGS
-from agent.source.project import Tip
+from agent.source.project import Revision
 from agent.store import notes
 
 
-def tip_key(variant: Variant, tip: Tip) -> str:
+def revision_key(variant_key: str, revision: Revision) -> str:
     """What a run builds. New settings rebuild a branch, but never a release."""
-    return tip.id if tip.ref.startswith(TAGS) else f"{tip.id} {key_of(variant)} {tip.main}"
+    return (
+        revision.id
+        if revision.ref.startswith(TAGS)
+        else f"{revision.id} {variant_key} {revision.main}"
+    )
 
 
 class QueuedRefs:
@@ -40,17 +43,18 @@ class QueuedRefs:
                 self._old[name] = {"origin": origin, "tags": tags}
                 self._journal.note("old tags", self._prefix + name, self._old[name])
 
-    def is_new(self, variant: Variant, tip: Tip) -> bool:
-        if self._old[variant.name]["tags"].get(tip.ref) == tip.id:
+    def is_new(self, variant: Variant, revision: Revision) -> bool:
+        if self._old[variant.name]["tags"].get(revision.ref) == revision.id:
             return False
-        return self._queued.get(variant.name, {}).get(tip.ref) != tip_key(variant, tip)
+        queued = self._queued.get(variant.name, {}).get(revision.ref)
+        return queued not in {revision_key(key, revision) for key in variant.equal_keys}
 
     def refs(self) -> set[str]:
         return {ref for keys in self._queued.values() for ref in keys}
 
-    def remember(self, variant: Variant, tip: Tip) -> None:
+    def remember(self, variant: Variant, revision: Revision) -> None:
         keys = self._queued.get(variant.name, {})
-        self._store(variant.name, keys | {tip.ref: tip_key(variant, tip)})
+        self._store(variant.name, keys | {revision.ref: revision_key(variant.key, revision)})
 
     def forget(self, refs: set[str], variant: str | None = None) -> None:
         for name, keys in self._queued.items():
@@ -63,7 +67,7 @@ class QueuedRefs:
 
 
 def mark_built(db: Connection, record: Record) -> None:
-    """Spare the next daemon a tip that `build` has published."""
+    """Spare the next daemon a revision that `build` has published."""
     run = record.run
     if run.state is State.SUCCEEDED and run.ref.startswith((HEADS, TAGS)):
         name = f"{run.project}/{run.variant}"

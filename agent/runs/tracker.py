@@ -1,4 +1,4 @@
-"""Follows one project: whenever woken, it queues a run for each tip that is not yet built."""
+"""Follows one project: whenever woken, it queues a run for each revision that is not yet built."""
 
 import asyncio
 from contextlib import suppress
@@ -7,14 +7,13 @@ from typing import Self
 import structlog
 
 from agent.backoff import Backoff
-from agent.errors import AgentError
+from agent.errors import AgentError, explain
 from agent.model import Event
-from agent.pipeline.context import explain
-from agent.recipes.catalog import WHOLE_FOLDER, Variants
+from agent.plan.catalog import WHOLE_FOLDER, Variants
 from agent.runs.engine import Engine
 from agent.runs.queued_refs import QueuedRefs
 from agent.source import watch
-from agent.source.project import Source, Survey, Tip
+from agent.source.project import Revision, Source, Survey
 from agent.tasks import all_of, wait_at_most
 
 log = structlog.get_logger()
@@ -25,7 +24,7 @@ class Tracker:
         self._engine = engine
         self._name = name
         self._woken = asyncio.Event()
-        self._tips = QueuedRefs(name, engine.journal)
+        self._queued = QueuedRefs(name, engine.journal)
         self._warned = False
 
     def wake(self) -> None:
@@ -33,11 +32,11 @@ class Tracker:
 
     async def load(self) -> Self:
         """A folder's tags are noted at once, so that one made just after the start is built."""
-        await self._engine.database.call(self._tips.load)
+        await self._engine.database.call(self._queued.load)
         if (origin := self._engine.sources[self._name].origin).git_dir:
             with suppress(AgentError, OSError):  # the first scan reports it
                 variants = self._engine.catalog.projects[self._name]
-                self._tips.note_old_tags(variants.names, origin.url, (await origin.refs()).tags)
+                self._queued.note_old_tags(variants.names, origin.url, (await origin.refs()).tags)
         return self
 
     async def run(self) -> None:
@@ -69,20 +68,22 @@ class Tracker:
     async def _scan(self, source: Source, variants: Variants) -> None:
         survey = await source.survey()
         refs = survey.refs
-        self._tips.note_old_tags(variants.names, source.origin.url, refs.tags)
+        self._queued.note_old_tags(variants.names, source.origin.url, refs.tags)
         if refs.branches:  # with none at all, it is being cloned or mounted
             self._forget_deleted_refs(survey)
-        tags = [Tip(ref, id_) for ref, id_ in refs.tags.items() if source.origin.watches(ref, refs)]
+        tags = [
+            Revision(ref, id_) for ref, id_ in refs.tags.items() if source.origin.watches(ref, refs)
+        ]
         errors = []
-        for tip in (*survey.branches, *tags):
-            if due := [v for v in variants.valid.values() if self._tips.is_new(v, tip)]:
+        for revision in (*survey.branches, *tags):
+            if due := [v for v in variants.valid.values() if self._queued.is_new(v, revision)]:
                 try:
-                    commit = await source.fetch(tip, refs)
+                    commit = await source.fetch(revision, refs)
                 except AgentError as error:  # one bad ref must not hold up the others
                     errors.append(error)
                     continue
                 for variant in due:
-                    self._tips.remember(variant, tip)
+                    self._queued.remember(variant, revision)
                     self._engine.dispatcher.submit(variant, commit)
         if errors:
             raise errors[0]
@@ -91,9 +92,13 @@ class Tracker:
             log.warning("no branch matches `branches`", example=next(iter(refs.branches)))
 
     def _forget_deleted_refs(self, survey: Survey) -> None:
-        alive = {*survey.refs.branches, *survey.refs.tags, *(tip.ref for tip in survey.branches)}
-        gone = self._tips.refs() - alive
-        self._tips.forget(gone)
+        alive = {
+            *survey.refs.branches,
+            *survey.refs.tags,
+            *(revision.ref for revision in survey.branches),
+        }
+        gone = self._queued.refs() - alive
+        self._queued.forget(gone)
         for run in self._engine.dispatcher.runs if gone else ():
             if run.project == self._name and run.ref in gone and not run.artifact:
                 self._engine.dispatcher.cancel(run.id, f"{run.ref_name} was deleted.")
@@ -103,7 +108,7 @@ class Tracker:
         dispatcher = self._engine.dispatcher
         for run in dispatcher.waiting if WHOLE_FOLDER not in variants.broken else ():
             if run.project == self._name and run.variant not in variants.names:
-                self._tips.forget({run.ref}, run.variant)  # to be built, should the file return
+                self._queued.forget({run.ref}, run.variant)  # to be built, should the file return
                 dispatcher.cancel(run.id, f"The variant {run.variant} was removed.")
         dispatcher.start_what_can()
 

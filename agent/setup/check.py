@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from agent import redact
-from agent.config.load import load_config
 from agent.config.problems import nearest
 from agent.config.project import Project
 from agent.config.publish import Target
 from agent.config.root import Config
 from agent.config.settings import Settings
 from agent.errors import AgentError, ConfigError
+from agent.plan.catalog import Catalog, Variants
+from agent.plan.configuration import load_config
+from agent.plan.variants import Variant, make_variant
 from agent.publish import check_target, problems_for
-from agent.recipes.base import Variant
-from agent.recipes.catalog import Catalog, Variants, make_variant
 from agent.setup import machine, source, tools
 from agent.setup.results import Note, Result, Status
 from agent.verify import rule_ids
@@ -30,7 +30,7 @@ async def check_all(path: Path) -> list[Result]:
     except ConfigError as error:
         problems = map(redact.mask, error.problems)
         return [Result(None, "configuration", Status.INVALID, problem) for problem in problems]
-    plan: list[tuple[str | None, str, Check]] = [
+    checks: list[tuple[str | None, str, Check]] = [
         (None, "configuration", iter([(Status.OK, str(path))])),
         (None, "git", tools.git()),
         (None, "state", machine.state(config)),
@@ -40,22 +40,23 @@ async def check_all(path: Path) -> list[Result]:
     catalog = Catalog()
     for project in config.projects:
         variants = await asyncio.to_thread(catalog.load, project)
-        plan += [(project.name, *check) for check in _checks_of(config, project, variants)]
-    found = await asyncio.gather(*(_perform(*step) for step in plan))
+        of_project = await asyncio.to_thread(_checks_of, config, project, variants)
+        checks += [(project.name, *check) for check in of_project]
+    found = await asyncio.gather(*(_perform(*check) for check in checks))
     return list(dict.fromkeys(result for results in found for result in results))
 
 
 def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[str, Check]]:
-    variants = list(found.valid.values())
     # What the project's own keys ask for is checked even while every settings file is broken.
-    sample = variants or _stand_in(project)
+    variants = list(found.valid.values()) or _stand_in(project)
+    plans = list(map(source.plan_blindly, variants))
     return [
         ("variant", _variants(found)),
         ("allow", _allowances(project)),
-        ("source", source.check(config, project, sample)),
-        ("toolchain", tools.native(project, sample, elsewhere=bool(config.cluster))),
-        ("java", tools.java(project, sample)),
-        *(("publish", _target(target, sample)) for target in project.publish),
+        ("source", source.check(project, variants)),
+        ("toolchain", tools.native(project, plans, elsewhere=bool(config.cluster))),
+        ("java", tools.java(plans)),
+        *(("publish", _target(target, variants)) for target in project.publish),
     ]
 
 
@@ -89,7 +90,7 @@ async def _perform(project: str | None, name: str, check: Check) -> list[Result]
 
 def _variants(found: Variants) -> Iterator[Note]:
     for name, variant in found.valid.items():
-        yield Status.OK, f"{name} publishes {variant.layout.group}:{variant.layout.artifact}"
+        yield Status.OK, f"{name} publishes {variant.group}:{variant.artifact}"
         yield from ((Status.WARNING, warning) for warning in variant.warnings)
     for problems in found.broken.values():
         yield from ((Status.INVALID, problem) for problem in problems.splitlines())
@@ -103,8 +104,8 @@ def _allowances(project: Project) -> Iterator[Note]:
 
 
 async def _target(target: Target, variants: list[Variant]) -> AsyncIterator[Note]:
-    for layout in (variant.layout for variant in variants):
-        for problem in problems_for(target, layout.pom, layout.dependencies):
+    for variant in variants:
+        for problem in problems_for(target, variant.pom, variant.dependencies):
             yield Status.INVALID, f"{target.label}: {problem}"
     try:
         yield Status.OK, f"{target.label}: {await check_target(target)}"

@@ -3,34 +3,32 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent.source.git import git, git_dir_of, init
 from agent.source.origin import Origin
-from agent.source.tree import GITLINK, SYMLINK, is_under
+from agent.source.tree import EXECUTABLE, GITLINK, SYMLINK, Listing, list_files
 
-EXECUTABLE, _PLAIN = "100755", "100644"
 _PATIENCE = 20
 
 
 @dataclass(frozen=True)
-class Listing:
+class Preview(Listing):
     """Of a commit in the repository at `place`, or else of the folder at `place`."""
 
-    modes: dict[str, str]  # git's, by path
     place: Path
     commit: str | None = None
     access: Mapping[str, str] | None = None
+    folder: Path | None = None  # the user's own
 
-    def holds(self, path: str) -> bool:
-        return any(is_under(name, path) for name in self.modes)
-
-    def hides(self, path: str) -> bool:
-        """Whether a path is, or lies behind, a link or a submodule, where we do not look."""
-        way = (path, *map(str, Path(path).parents))
-        return any(self.modes.get(step) in (GITLINK, SYMLINK) for step in way)
+    def why_absent(self, path: str) -> str | None:
+        if not (self.folder and (self.folder / path).exists()):
+            return None
+        if self.commit:
+            return f'{path} is not on the main branch. Commit it, or set trigger = "save".'
+        return f"{path} is empty or ignored, so no run sees it. Add it to git."
 
     async def read(self, path: str) -> bytes:
         if self.commit is None:
@@ -39,7 +37,7 @@ class Listing:
         return (await git(self.place, *blob, env=self.access, timeout=_PATIENCE)).stdout
 
 
-async def saved(folder: Path) -> Listing:
+async def saved(folder: Path) -> Preview:
     """What is in a folder now, less what git ignores."""
     with TemporaryDirectory(prefix="aar-agent-") as scratch:
         if not (git_dir := git_dir_of(folder)):
@@ -52,7 +50,7 @@ async def saved(folder: Path) -> Listing:
         present = (name for name in names if name[-1] != "/" and os.path.lexists(folder / name))
         return {name: _mode_of(folder / name) for name in sorted(present)}
 
-    return Listing(await asyncio.to_thread(modes), folder)
+    return Preview(await asyncio.to_thread(modes), folder, folder=folder)
 
 
 def _mode_of(path: Path) -> str:
@@ -60,19 +58,17 @@ def _mode_of(path: Path) -> str:
         return SYMLINK
     if path.is_dir():
         return GITLINK
-    return EXECUTABLE if path.stat().st_mode & 0o100 else _PLAIN
+    return EXECUTABLE if path.stat().st_mode & 0o100 else "100644"
 
 
-async def committed(git_dir: Path, commit: str, access: Mapping[str, str] | None = None) -> Listing:
-    listing = await git(git_dir, "ls-tree", "-r", "-z", commit, env=access, timeout=_PATIENCE)
-    records = (record.split("\t", 1) for record in os.fsdecode(listing.stdout).split("\0")[:-1])
-    return Listing({path: entry.split()[0] for entry, path in records}, git_dir, commit, access)
+async def committed(git_dir: Path, commit: str, folder: Path | None = None) -> Preview:
+    return Preview(await list_files(git_dir, commit), git_dir, commit, folder=folder)
 
 
-async def remote(origin: Origin, ref: str, commit: str, scratch: Path) -> Listing:
+async def remote(origin: Origin, ref: str, commit: str, scratch: Path) -> Preview:
     """Fetches the names in one commit. Contents follow when read, where the server allows that."""
     await init(scratch, commit, scratch)
     await git(scratch, "config", "--", "remote.origin.url", origin.url)
     fetch = ("fetch", "-q", "--no-tags", "--depth=1", "--filter=blob:none", "origin", ref)
     await git(scratch, *fetch, env=origin.access(), timeout=_PATIENCE)
-    return await committed(scratch, "FETCH_HEAD", origin.access())
+    return replace(await committed(scratch, "FETCH_HEAD"), access=origin.access())

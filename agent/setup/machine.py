@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import socket
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -17,19 +16,15 @@ from agent.units import format_size
 
 def state(config: Config) -> Iterator[Note]:
     folder = config.state_dir
-    StateFolder(folder).refuse_if_foreign()
+    state_folder = StateFolder(folder)
+    state_folder.refuse_if_foreign()
     existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not existing.is_dir():
         raise AgentError(f"{existing} is no folder. Change `state_dir`.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise AgentError(f"{existing} is not writable. Change its rights, or `state_dir`.")
-    free, needed = shutil.disk_usage(existing).free, config.limits.min_free_disk
-    if free < needed:
-        raise AgentError(
-            f"The disk of {folder} has {format_size(free)} free, and limits.min_free_disk asks "
-            f"for {format_size(needed)}. Free some space, or move `state_dir`."
-        )
-    yield Status.OK, f"{folder}: {format_size(free)} free"
+    state_folder.require_space(config.limits.min_free_disk, "move `state_dir`")
+    yield Status.OK, f"{folder}: {format_size(state_folder.free_bytes())} free"
 
 
 def listen(config: Config) -> Iterator[Note]:

@@ -4,7 +4,6 @@ Build scripts are programs, so these are good guesses from their usual forms, an
 shown each of them.
 """
 
-import os
 import posixpath
 import re
 from collections import Counter
@@ -12,10 +11,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from agent import files
 from agent.config.project import VERSION_PATTERN
 from agent.errors import UsageError
 from agent.model import ABIS
-from agent.recipes.onnxruntime.upstream import BUILD_PY, read
+from agent.recipes import RECIPES
 from agent.source.tree import is_under
 
 CMAKE_LISTS = "CMakeLists.txt"
@@ -26,13 +26,13 @@ _NOT_THE_LIBRARY = re.compile(f"{_TESTS}|{_FOREIGN}|{_ASIDES}")
 _JAVA_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _GLOB_FROM_TOP = re.compile(r'GLOB_RECURSE[^)]*\s"?(\$\{\w+\}/|\./)?\*')
 _NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
-_ROOT_FLAG = "--allow_running_as_root"
 
 
 @dataclass(kw_only=True)
 class Guess:
     recipe: str
     name: str
+    kind: str = "a CMake project"
     cmake_dir: str = "."
     java: list[str] = field(default_factory=list)
     java_release: int | None = None
@@ -47,21 +47,16 @@ class Guess:
 
     @property
     def script(self) -> str:
-        return BUILD_PY if self.recipe == "onnxruntime" else _join(self.cmake_dir, CMAKE_LISTS)
+        recipe = RECIPES[self.recipe].model_construct(**vars(self))
+        return next(iter(recipe.paths())).path
 
 
 def recognise(folder: Path, paths: list[str]) -> Guess:
-    return _onnxruntime(folder) if BUILD_PY in paths else _CMakeTree(folder, paths).guess()
-
-
-def _onnxruntime(folder: Path) -> Guess:
-    params = ["--android", "--parallel", "--cmake_generator=Ninja", "--build_java"]
-    params += ["--build_shared_lib", "--use_nnapi", "--skip_tests"]
-    scripts = read(folder, BUILD_PY, "tools/ci_build/build_args.py")
-    if os.geteuid() == 0 and _ROOT_FLAG[2:] in scripts:
-        params.append(_ROOT_FLAG)
-    settings: dict[str, object] = {"build_abis": ABIS, "build_params": params}
-    return Guess(recipe="onnxruntime", name="onnxruntime", settings=settings)
+    for name, recipe in RECIPES.items():
+        if found := recipe.recognise(folder, paths):
+            settings: dict[str, object] = {"build_abis": ABIS, "build_params": found[1]}
+            return Guess(recipe=name, name=name, kind=found[0], settings=settings)
+    return _CMakeTree(folder, paths).guess()
 
 
 class _CMakeTree:
@@ -72,7 +67,7 @@ class _CMakeTree:
 
     def _text(self, path: str) -> str:
         file = self._folder / path
-        return file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""
+        return files.decode(file.read_bytes(), "replace") if file.is_file() else ""
 
     def _scripts(self, root: str) -> str:
         named = (p for p in self._own if p.endswith((CMAKE_LISTS, ".cmake")) and is_under(p, root))
@@ -115,8 +110,8 @@ class _CMakeTree:
             if roots:
                 return next(with_library, roots[0])
         raise UsageError(
-            f"{self._folder} has no {CMAKE_LISTS}, and is no ONNX Runtime tree. Name the top of "
-            'one. For another build system, write an agent.toml with command = ["./build.sh"], '
+            f"{self._folder} has no {CMAKE_LISTS}, and no recipe knows it. Name the top of a "
+            'project. For another build system, write an agent.toml with command = ["./build.sh"], '
             "as in docs/configuration.md."
         )
 

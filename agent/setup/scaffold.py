@@ -37,7 +37,7 @@ async def scaffold(folder: Path) -> Scaffold:
             f"{config} exists, and stays as it is. Test it with `aar-agent check`, "
             "or remove it to start again."
         )
-    guess = await asyncio.to_thread(recognise, top, list((await listing.saved(top)).modes))
+    guess = await asyncio.to_thread(recognise, top, list((await listing.saved(top)).entries))
     source, trigger, guess = await _place(top, guess)
     settings = _settings_folder(folder)
     # The user's own builds would compile the checkouts in a state folder that they can see.

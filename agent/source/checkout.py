@@ -9,7 +9,7 @@ import structlog
 
 from agent import files
 from agent.errors import SourceError
-from agent.model import Snapshot
+from agent.model import PinnedSource
 from agent.source.git import LFS_FILTER, git, init
 from agent.source.mirror import Mirror
 from agent.source.progress import showing_progress
@@ -18,35 +18,35 @@ from agent.tasks import uninterrupted
 log = structlog.get_logger()
 
 
-async def check_out(mirror: Mirror, snapshot: Snapshot, folder: Path, *, pristine: bool) -> None:
+async def check_out(mirror: Mirror, pinned: PinnedSource, folder: Path, *, pristine: bool) -> None:
     """Ignored files, such as build output, stay unless `pristine`. The caller owns `folder`."""
     try:
-        async with showing_progress(f"checking out {snapshot.commit[:10]}", folder):
-            await _update(mirror, snapshot, folder, pristine)
+        async with showing_progress(f"checking out {pinned.commit[:10]}", folder):
+            await _update(mirror, pinned, folder, pristine)
     except (SourceError, OSError, ValueError) as error:
         log.warning("checkout is broken; starting it afresh", folder=folder, cause=error)
         await uninterrupted(asyncio.to_thread(files.remove, folder))
         try:
-            await _update(mirror, snapshot, folder, pristine)
+            await _update(mirror, pinned, folder, pristine)
         except SourceError as again:
             raise SourceError(
-                f"Cannot check out {snapshot.commit[:10]}: {again} "
+                f"Cannot check out {pinned.commit[:10]}: {again} "
                 f"If objects are damaged, remove {mirror.path}; it is fetched anew."
             ) from again
 
 
-async def _update(mirror: Mirror, snapshot: Snapshot, folder: Path, pristine: bool) -> None:
+async def _update(mirror: Mirror, pinned: PinnedSource, folder: Path, pristine: bool) -> None:
     record = folder / ".git" / "aar-agent-modules"
     before = json.loads(record.read_text()) if record.exists() else []
     for path in before:
-        if path not in snapshot.modules and (folder / path / ".git").is_dir():
+        if path not in pinned.modules and (folder / path / ".git").is_dir():
             await uninterrupted(asyncio.to_thread(files.remove, folder / path))
-    await _update_one(mirror, snapshot.commit, folder, snapshot.lfs, pristine)
-    if before != list(snapshot.modules):
-        files.write_atomically(record, json.dumps(list(snapshot.modules)).encode())
+    await _update_one(mirror, pinned.commit, folder, pinned.lfs, pristine)
+    if before != list(pinned.modules):
+        files.write_atomically(record, json.dumps(list(pinned.modules)).encode())
     _copy_if_present(mirror.tag_list, folder / ".git" / "packed-refs")
-    for path, commit in snapshot.modules.items():
-        await _update_one(mirror, commit, folder / path, snapshot.lfs, pristine)
+    for path, commit in pinned.modules.items():
+        await _update_one(mirror, commit, folder / path, pinned.lfs, pristine)
 
 
 async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pristine: bool) -> None:

@@ -1,4 +1,4 @@
-"""What a snapshot lacks of the user's folder, although the build looks likely to need it."""
+"""What a commit lacks of the user's folder, although the build looks likely to need it."""
 
 import asyncio
 import os
@@ -13,12 +13,12 @@ from agent.source.tree import SYMLINK, Tree, is_under
 async def omissions(folder: Path, tree: Tree, params: Sequence[str], *, edits: bool) -> list[str]:
     """Absent files that `params` name; and edited submodules, where `edits` are built."""
     found = await asyncio.to_thread(lambda: list(_absent(folder, tree, params)))
-    for path in tree.snapshot.modules if edits else ():
+    for path in tree.pinned.modules if edits else ():
         if git_dir := await asyncio.to_thread(git_dir_of, folder / path):
             status = ("status", "--porcelain", "--ignore-submodules=dirty")
             if (await git(git_dir, *status, tree=folder / path, check=False)).text:
                 found.append(
-                    f"The submodule {path} has uncommitted changes, which the snapshot leaves "
+                    f"The submodule {path} has uncommitted changes, which the run leaves "
                     f"out. Commit them there."
                 )
     return found
@@ -34,12 +34,12 @@ def _absent(folder: Path, tree: Tree, params: Sequence[str]) -> Iterator[str]:
         if is_under(path, ".."):
             yield (
                 f"The build needs {path}, which is outside the source and so not in the "
-                f"snapshot. Write an absolute path."
+                f"checkout. Write an absolute path."
             )
         elif not (tree.holds(path) or _is_behind_a_link(path, tree)):
             yield (
                 f"The build seems to need {path}, which is ignored or not committed and so not "
-                f"in the snapshot. Add it to git."
+                f"in the checkout. Add it to git."
             )
 
 

@@ -46,6 +46,20 @@ class Origin:
     def is_plain_folder(self) -> bool:
         return self.folder is not None and self.git_dir is None
 
+    @property
+    def builds_saves(self) -> bool:
+        trigger = self._project.trigger
+        return trigger == "save" if trigger else self.is_plain_folder
+
+    def check_trigger(self) -> None:
+        if self.builds_saves and self.git_dir == self.folder:
+            raise SourceError(f'{self.folder} is a bare repository. Set trigger = "commit".')
+        if self.is_plain_folder and not self.builds_saves:
+            raise SourceError(
+                f"{self.folder} is not the top of a git repository. "
+                'Point `source` at the top, or set trigger = "save".'
+            )
+
     def access(self, other_url: str = "") -> dict[str, str]:
         """The environment for talking to remotes. Credentials travel in it and nowhere else."""
         env = inherited(keep=os.environ)  # credential helpers read their tokens here

@@ -1,4 +1,4 @@
-"""One project's source, as the rest of the agent sees it: tips to build, and their trees."""
+"""One project's source, as the rest of the agent sees it: revisions to build, and their trees."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,7 +12,7 @@ from agent import files, redact
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
 from agent.model import UnusedModules
-from agent.source import snapshots
+from agent.source import pinning
 from agent.source.git import git
 from agent.source.mirror import Mirror
 from agent.source.origin import HEADS, TAGS, Origin, Refs
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Tip:
+class Revision:
     ref: str
     id: str  # of a commit, or of an annotated tag
     main: bool = False
@@ -34,9 +34,9 @@ class Tip:
 
 @dataclass(frozen=True)
 class Commit:
-    """A tip whose objects are in the mirror."""
+    """A revision whose objects are in the mirror."""
 
-    tip: Tip
+    revision: Revision
     id: str
     subject: str
 
@@ -44,7 +44,7 @@ class Commit:
 @dataclass(frozen=True)
 class Survey:
     refs: Refs
-    branches: list[Tip]  # those that are watched, the main one first
+    branches: list[Revision]  # those that are watched, the main one first
 
 
 class Source:
@@ -72,25 +72,21 @@ class Source:
     def left_out(self, path: str) -> bool:
         return self.is_settings_file(path) or f"{path}/".startswith(self._output_prefixes)
 
-    @property
-    def builds_saves(self) -> bool:
-        trigger = self.project.trigger
-        return trigger == "save" if trigger else self.origin.is_plain_folder
-
     async def survey(self) -> Survey:
         refs = await self.origin.refs()
         if self.origin.folder and self.origin.is_plain_folder:
             self._check_plain(self.origin.folder)
+        self.origin.check_trigger()
         main = self.origin.main_ref(refs)
-        tips = {
-            ref: Tip(ref, id_, ref == main)
+        revisions = {
+            ref: Revision(ref, id_, ref == main)
             for ref, id_ in refs.branches.items()
             if self.origin.watches(ref, refs)
         }
-        if self.builds_saves:
+        if self.origin.builds_saves:
             saved = await self._filling(lambda: self._working_tree(refs, main))
-            tips[saved.ref] = saved
-        return Survey(refs, sorted(tips.values(), key=lambda tip: not tip.main))
+            revisions[saved.ref] = saved
+        return Survey(refs, sorted(revisions.values(), key=lambda revision: not revision.main))
 
     def _check_plain(self, folder: Path) -> None:
         """A repository that is half removed or not mounted must not be built as a plain folder."""
@@ -101,23 +97,18 @@ class Source:
             )
         if not any(folder.iterdir()):
             raise SourceError(f"{folder} is empty. Restore it, or correct `source`.")
-        if not self.builds_saves:
-            raise SourceError(
-                f"{folder} is not the top of a git repository. "
-                'Point `source` at the top, or set trigger = "save".'
-            )
 
-    async def _working_tree(self, refs: Refs, main: str) -> Tip:
+    async def _working_tree(self, refs: Refs, main: str) -> Revision:
         folder, git_dir = self.origin.folder, self.origin.git_dir
         assert folder
-        if git_dir == folder:
-            raise SourceError(f'{folder} is a bare repository; set trigger = "commit".')
         head = refs.branches.get(refs.current or "") or await self._commit_named("HEAD")
         if git_dir and head:
             await self.mirror.copy(git_dir, head)
         commit = await commit_tree(self.mirror, folder, head, self.left_out)
         ref = refs.current or main
-        return Tip(ref, commit, ref == main, bool(git_dir) and commit != refs.branches.get(ref))
+        return Revision(
+            ref, commit, ref == main, bool(git_dir) and commit != refs.branches.get(ref)
+        )
 
     async def _commit_named(self, name: str) -> str | None:
         if not (git_dir := self.origin.git_dir):
@@ -130,27 +121,27 @@ class Source:
         survey = await self.survey()
         refs, main = survey.refs, self.origin.main_ref(survey.refs)
         known = {
-            ref: Tip(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()
+            ref: Revision(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()
         }
         if name is None or self.origin.is_plain_folder:
-            known |= {tip.ref: tip for tip in survey.branches}
-        name = name or (self.builds_saves and refs.current) or main
+            known |= {revision.ref: revision for revision in survey.branches}
+        name = name or (self.origin.builds_saves and refs.current) or main
         for ref in (name, HEADS + name, TAGS + name):
             if ref in known:
                 return await self.fetch(known[ref], refs)
         if name.isprintable() and (commit := await self._commit_named(name)):
-            return await self.fetch(Tip(commit, commit), refs)
+            return await self.fetch(Revision(commit, commit), refs)
         branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
         raise UsageError(
             f"{redact.mask(self.origin.url)} has no branch or tag {name.removeprefix(HEADS)!r}. "
             + (f"Its branches: {branches}." if branches else "Make a first commit.")
         )
 
-    async def fetch(self, tip: Tip, refs: Refs) -> Commit:
-        return await self._filling(lambda: self._fetch(tip, refs))
+    async def fetch(self, revision: Revision, refs: Refs) -> Commit:
+        return await self._filling(lambda: self._fetch(revision, refs))
 
-    async def _fetch(self, tip: Tip, refs: Refs) -> Commit:
-        arrived = await self._obtain(tip.ref, tip.id)
+    async def _fetch(self, revision: Revision, refs: Refs) -> Commit:
+        arrived = await self._obtain(revision.ref, revision.id)
         if refs.tags or self.mirror.tag_list.exists():
             try:
                 await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
@@ -160,7 +151,7 @@ class Source:
         if subject is None:
             commit, subject = await self.mirror.describe(arrived)
             self.mirror.pin(commit)
-        return Commit(tip, commit, redact.mask(subject)[:1000])
+        return Commit(revision, commit, redact.mask(subject)[:1000])
 
     async def _obtain(self, wanted: str, object_id: str) -> str:
         if git_dir := self.origin.git_dir:
@@ -180,9 +171,9 @@ class Source:
     async def _complete(self, commit: str, unused: UnusedModules) -> Tree:
         if not self.mirror.has(commit):
             await self._obtain(commit, commit)
-        return await snapshots.complete(self.mirror, self.origin, commit, unused)
+        return await pinning.complete(self.mirror, self.origin, commit, unused)
 
     async def _filling(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run what adds to the mirror, which takes a while the first time for a big tree."""
-        async with showing_progress(f"taking a snapshot of {self.project.name}", self.mirror.path):
+        async with showing_progress(f"copying the source of {self.project.name}", self.mirror.path):
             return await self.mirror.with_repair(action)

@@ -1,4 +1,4 @@
-"""The files of one snapshot, submodules' included: which are inputs, and copies of a few."""
+"""The files of one commit, submodules' included: which are inputs, and copies of a few."""
 
 import asyncio
 import hashlib
@@ -10,17 +10,17 @@ from pathlib import Path
 
 from agent import files
 from agent.errors import SourceError
-from agent.model import Snapshot
+from agent.model import PinnedSource
 from agent.source.git import LFS_FILTER, git
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 
-GITLINK, SYMLINK = "160000", "120000"
+GITLINK, SYMLINK, EXECUTABLE = "160000", "120000", "100755"
 Entries = dict[str, str]  # "<mode> <type> <id>" by path
 
 
-async def list_files(mirror: Mirror, commit: str, prefix: str = "") -> Entries:
-    listing = await git(mirror.path, "ls-tree", "-r", "-z", commit)
+async def list_files(git_dir: Path, commit: str, prefix: str = "") -> Entries:
+    listing = await git(git_dir, "ls-tree", "-r", "-z", commit)
 
     def parse() -> Entries:
         records = (record.split("\t", 1) for record in os.fsdecode(listing.stdout).split("\0")[:-1])
@@ -46,9 +46,29 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Tree:
-    snapshot: Snapshot
+class Listing:
+    """The paths of a commit, or of a folder."""
+
     entries: Entries
+
+    def holds(self, root: str) -> bool:
+        return root in self.entries or any(is_under(path, root) for path in self.entries)
+
+    def hides(self, path: str) -> bool:
+        """Whether a path is, or lies behind, a link or a submodule, where we may not see."""
+        way = (path, *map(str, Path(path).parents))
+        return any(self.entries.get(step, "").startswith((GITLINK, SYMLINK)) for step in way)
+
+    def is_executable(self, path: str) -> bool:
+        return self.entries[path].startswith(EXECUTABLE)
+
+    def why_absent(self, path: str) -> str | None:
+        return None
+
+
+@dataclass(frozen=True)
+class Tree(Listing):
+    pinned: PinnedSource
     mirror: Mirror
 
     def inputs(
@@ -69,8 +89,10 @@ class Tree:
                 content.update(entry.encode() + name)
         return Inputs(content.hexdigest(), names.hexdigest())
 
-    def holds(self, root: str) -> bool:
-        return root in self.entries or any(is_under(path, root) for path in self.entries)
+    async def read(self, path: str, cache: Cache) -> bytes | None:
+        """A small file, as a checkout would have it."""
+        file = await self.export([path], cache) / path
+        return file.read_bytes() if file.is_file() else None
 
     async def export(self, roots: Iterable[str], cache: Cache) -> Path:
         """A folder with just these files and folders, and what their links point to."""
@@ -79,11 +101,11 @@ class Tree:
         if folder := cache.get("exports", key):
             return folder
         records = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in chosen.items()))
-        with cache.scratch() as scratch:
+        async with cache.async_scratch() as scratch:
             (out := scratch / "tree").mkdir()
             index = {"GIT_INDEX_FILE": str(scratch / "index")}
             fill = ("update-index", "-z", "--index-info")
-            write = (*(LFS_FILTER if self.snapshot.lfs else ()), "checkout-index", "--all")
+            write = (*(LFS_FILTER if self.pinned.lfs else ()), "checkout-index", "--all")
             await git(self.mirror.path, *fill, tree=out, env=index, stdin=records)
             await git(self.mirror.path, *write, tree=out, env=index)
             return cache.put("exports", key, out)

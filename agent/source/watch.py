@@ -40,7 +40,7 @@ def plan(source: Source, also: Iterable[Path]) -> list[Watch]:
         common = common_dir_of(git_dir)
         shallow += [git_dir, common]  # HEAD and packed-refs
         watches.append(Watch(_existing([common / "refs", common / "reftable"]), True, step=5))
-    if (folder := source.origin.folder) and source.builds_saves:
+    if (folder := source.origin.folder) and source.origin.builds_saves:
         for path, whole in _around(folder, [*source.outputs, folder / ".git"]):
             (deep if whole else shallow).append(path)
     return [*watches, flat(shallow), Watch(_existing(deep), recursive=True, step=50)]

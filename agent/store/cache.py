@@ -8,7 +8,7 @@ import asyncio
 import os
 import shutil
 import uuid
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -76,6 +76,9 @@ class Cache:
     def has_blob(self, blob: Blob) -> bool:
         path = self.get("blobs", blob.sha256)
         return path is not None and path.stat().st_size == blob.size
+
+    def paths(self, blobs: Mapping[str, Blob]) -> dict[str, Path]:
+        return {name: self.blob_path(blob) for name, blob in blobs.items()}
 
     def blob_path(self, blob: Blob) -> Path:
         return self.root / "blobs" / blob.sha256

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from agent import files, redact
-from agent.errors import StateError
+from agent.errors import AgentError, StateError
+from agent.units import format_size
 
 
 class StateFolder:
@@ -37,7 +38,15 @@ class StateFolder:
         return self.run(run_id) / f"{abi}.{attempt}.log"
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self.root).free
+        """Of a folder that is not there yet, on the disk where it will be."""
+        return shutil.disk_usage(next(filter(os.path.exists, (self.root, *self.root.parents)))).free
+
+    def require_space(self, needed: int, remedy: str) -> None:
+        if (free := self.free_bytes()) < needed:
+            raise AgentError(
+                f"The disk of {self.root} has {format_size(free)} free, and limits.min_free_disk "
+                f"asks for {format_size(needed)}. Free some space, or {remedy}."
+            )
 
     def token(self) -> str:
         """The generated API token; the first call makes it."""

@@ -20,7 +20,7 @@ MIGRATIONS = (
     CREATE INDEX runs_by_variant ON runs (project, variant);
     CREATE INDEX runs_by_ref ON runs (ref, project, variant);
 
-    -- Small documents by name: the tips already queued, a run's progress, the last inventory.
+    -- Small documents by name: the refs already queued, a run's checkpoint, the last inventory.
     CREATE TABLE notes (
         kind TEXT NOT NULL,
         key TEXT NOT NULL,

@@ -30,7 +30,6 @@ class Policy:
     own: bool = False  # we built it, so its Prefab package must be right
     has_dependencies: bool = False  # its POM names AARs that may bring an absent library
     ndk: Path | None = None
-    ort_api: bool = False
     size_budget: int | None = None  # bytes of the AAR
     # Entry name -> an immutable, content-named file with the same bytes, to save inflating it.
     unpacked: Mapping[str, Path] = field(default_factory=dict)

@@ -153,7 +153,7 @@ def _log_to_show(run: Run, logs: list[Log], asked: str | None) -> Log | None:
 
 def _downloads(state: StateFolder, run: Run) -> Iterator[Download]:
     """What retention has left of the run's files."""
-    for artifact in filter(None, (run.artifact, run.desktop)):
+    for artifact in run.artifacts:
         main = Path(artifact.path)
         with suppress(OSError, ValueError):
             for path in sorted(main.parent.iterdir(), key=lambda path: (path != main, path)):

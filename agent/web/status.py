@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from agent import __version__, redact
 from agent.errors import AgentError
 from agent.model import Run, State
-from agent.recipes.catalog import WHOLE_FOLDER
+from agent.plan.catalog import WHOLE_FOLDER
 from agent.store import notes, outbox, runs
 from agent.units import format_size
 from agent.web.control import Control

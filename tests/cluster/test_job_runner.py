@@ -16,10 +16,10 @@ from agent.cluster.link import JobWithdrawn, Link, LinkError
 from agent.cluster.messages import Report
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import Equipment, Needs
-from agent.config.load import load_config
 from agent.model import AbiResult, Blob, State, Toolchain
+from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
-from agent.runs.engine import Engine
+from agent.runs.engine import Engine, Wiring
 from agent.schedule.slots import Slots
 from agent.store.folder import StateFolder
 from tests.cluster.fleet import TOKEN, libraries
@@ -47,9 +47,8 @@ class Bench(AsyncExitStack):
 
     async def start(self):
         self.engine = await self.enter_async_context(
-            Engine.open(load_config(self.project.config), "run")
+            Engine.open(load_config(self.project.config), "run", Wiring(executor=lambda _: self))
         )
-        self.engine.executor = self
         app = web.Application()
         app.add_subapp("/worker/", routes.application(self.engine, self.remote))
         runner = web.AppRunner(app)

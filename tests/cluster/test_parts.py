@@ -19,16 +19,18 @@ from agent.cluster.routing import ANY, Equipment, Needs
 from agent.cluster.worker import SharedSlots
 from agent.config.cluster import Cluster
 from agent.config.root import Server
-from agent.model import AbiResult, Blob, Snapshot, Toolchain
+from agent.model import AbiResult, Blob, PinnedSource, Toolchain
+from agent.recipes.onnxruntime.recipe import OnnxRuntimeRecipe
 from agent.recipes.request import AbiRequest
 from tests.cluster.fleet import stand_in_ndk
 from tests.support.machine import agent, free_port, sh, write
 from tests.support.project import Project
 
 
-def request(**fields):
-    usual = {"run_id": 1, "project": "p", "variant": "v", "abi": "x86", "recipe": "onnxruntime"}
-    return AbiRequest(**usual | fields, snapshot=Snapshot("0" * 40), inputs="")
+def request(qnn=None, **fields):
+    recipe = OnnxRuntimeRecipe(qnn=qnn)
+    usual = {"run_id": 1, "project": "p", "variant": "v", "abi": "x86", "recipe": recipe}
+    return AbiRequest(**usual | fields, pinned=PinnedSource("0" * 40), inputs="")
 
 
 def test_a_request_needs_its_ndks_version_and_qnn_only_if_it_uses_that(tmp_path):
@@ -56,7 +58,7 @@ def test_a_worker_offers_all_that_it_has_and_uses_its_own_paths(tmp_path, monkey
     }
     theirs = request(ndk=Path("/absent/9.0"), sdk=Path("/absent"), qnn=Path("/absent"))
     ours = equipment.adapt(theirs, Needs("9.0", qnn=ANY))
-    assert (ours.ndk, ours.sdk, ours.qnn) == (old, None, tmp_path)
+    assert (ours.ndk, ours.sdk, ours.recipe.qnn) == (old, None, tmp_path)
     assert equipment.adapt(request(), Needs()).ndk == new
 
 

@@ -2,8 +2,8 @@
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from agent.config.root import Config
 from agent.config.settings import Settings
+from agent.plan.configuration import Config
 
 REFERENCE = {"type": "string", "pattern": r"\$\{"}
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum"}

@@ -8,10 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from agent import redact
 from agent.config.fields import Duration, Size
-from agent.config.load import load_config, load_contact
+from agent.config.load import load_contact
 from agent.config.settings import load_settings
 from agent.errors import ConfigError
-from agent.recipes.catalog import Catalog
+from agent.plan.catalog import Catalog
+from agent.plan.configuration import load_config
 from tests.conftest import ROOT
 from tests.support.machine import write
 
@@ -43,15 +44,15 @@ def test_every_mistake_is_reported_at_once(tmp_path):
     found = problems(tmp_path, text, a=bad, b={"build_params": [], "build_abis": []})
     assert [line.split(": ")[:2] for line in found] == [
         ["agent.toml", "limits.timeout"],
-        *(["agent.toml", f"project[0].{key}"] for key in ("name", "command", "java[0]", "group")),
-        ["agent.toml", "project[0].publish[0].pasword"],
+        *(["agent.toml", f"project[0].{key}"] for key in ("name", "group", "publish[0].pasword")),
+        *(["agent.toml", f"project[0].{key}"] for key in ("command", "java[0]")),
         ["agent.toml", "project[0].brnches"],
         ["settings/a.json", "build_params"],
         ["settings/a.json", "build_abis"],
         ["settings/a.json", "android_min_sdk_version"],
         ["settings/b.json", "build_abis"],
     ]
-    assert found[5].endswith("did you mean 'password'?")
+    assert found[3].endswith("did you mean 'password'?")
     assert found[6].endswith("unknown key; did you mean 'branches'?")
     assert "unknown ABI 'arm64'; choose from armeabi-v7a, arm64-v8a" in found[8]
 
@@ -144,7 +145,7 @@ def test_variants_are_the_json_files_and_a_broken_one_spoils_no_other(tmp_path):
 def test_the_newcomer_loses_when_coordinates_collide(tmp_path):
     catalog, plain = Catalog(), {"build_params": []}
     project = load(tmp_path, PROJECT, default=plain, lite=plain).projects[0]
-    assert [v.layout.artifact for v in catalog.load(project).valid.values()] == ["p", "p-lite"]
+    assert [v.artifact for v in catalog.load(project).valid.values()] == ["p", "p-lite"]
     load(tmp_path, PROJECT, a=plain | {"artifact_id": "p-lite"})
     found = catalog.load(project)
     assert set(found.valid) == {"default", "lite"}

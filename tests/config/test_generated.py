@@ -6,8 +6,8 @@ from importlib.resources import files
 import pytest
 from jsonschema import Draft202012Validator
 
-from agent.config.load import load_config
 from agent.config.settings import load_settings
+from agent.plan.configuration import load_config
 from tests.generated import FILES, ROOT
 from tests.support.machine import write
 

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from agent.runs.standalone import CONFIGS
+from agent.cli.package import CONFIGS
 from agent.verify.elf import read_elf
 from tests.onnxruntime.stand_in import AS_ROOT
 from tests.support.machine import reference, sh, write

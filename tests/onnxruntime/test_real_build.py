@@ -1,13 +1,14 @@
 """The real tree, compiled: `make test-real`. It prints the times of docs/performance.md."""
 
+import os
 import statistics
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from agent.package import host_target
 from agent.recipes.onnxruntime.upstream import BUILD_PY, EXECUTABLES
 from agent.verify.elf import parse_elf
 from tests.onnxruntime.checkout import aar_of
@@ -19,6 +20,8 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * 3600)]
 
 EDITED = "onnxruntime/core/common/status.cc"
 JAVA = "java/src/main/java/ai/onnxruntime/OrtEnvironment.java"
+# For the builds that are not timed, since it saves over a third of their time.
+UNOPTIMISED = "-O0 -g0 -DNDEBUG"
 MODEL = """
 <ir_version: 8, opset_import: ["" : 14]>
 tiny (float[3] x) => (float[3] y) <float[3] bias = {1, 2, 3}> {
@@ -93,6 +96,12 @@ def timed(times):
     times.append(time.perf_counter() - start)
 
 
+def processor_seconds(pid):
+    """Of that process, and of all the descendants that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def published(daemon, commit_id, pause=0.05):
     def ended():
         time.sleep(pause)  # asking more often would take the compilers' time
@@ -113,13 +122,16 @@ def test_the_daemon_publishes_each_commit_and_compiles_only_the_edit(ort, tmp_pa
     peer, abi = Peer(tmp_path), "arm64-v8a"
     cold, cold_peer, edits, edits_peer = [], [], [], []
     ort.configure()
+    before = processor_seconds("self")
     with timed(cold_peer):
         peer.build()
+    peers_work = processor_seconds("self") - before
     daemon = Daemon(ort.root / "agent.toml", ort.root / "state", ort.env)
     try:
         with timed(cold):
             run = published(daemon.ready(), git(ort.source, "rev-parse", "HEAD"), pause=0.5)
         print(f"\ncold: {cold[0]:.1f} s; build.py alone: {cold_peer[0]:.1f} s")
+        print(f"in CPU time: {processor_seconds(daemon.process.pid):.0f} s; {peers_work:.0f} s")
         print(f"{len(ort.compiled(run, abi))} compiles; an AAR of {run['artifact']['size']} bytes")
         assert_is_a_sound_aar(ort, run, abi)
 
@@ -144,7 +156,10 @@ def test_the_daemon_publishes_each_commit_and_compiles_only_the_edit(ort, tmp_pa
 
 def test_package_builds_a_tag_with_its_commit_and_then_only_the_edit(tmp_path):
     abi = "x86_64"
-    ort = RealTree(tmp_path, [abi])
+    ort = RealTree(tmp_path)
+    ort.settings(
+        f"--cmake_extra_defines=CMAKE_CXX_FLAGS_MINSIZEREL={UNOPTIMISED}", build_abis=[abi]
+    )
     git(ort.source, "tag", "v1.21.0")
 
     run = ort.packaged()
@@ -165,7 +180,14 @@ def test_package_builds_a_tag_with_its_commit_and_then_only_the_edit(tmp_path):
 
 def test_the_desktop_jar_runs_a_model(ort, tmp_path):
     sh(need(str(TOOLS / "onnx/bin/python")), "-c", CONVERT, MODEL, cwd=tmp_path)
-    ort.configure(f'desktop = ["{host_target()}"]')
+    # The host's own compiler builds. With a prebuilt protoc it has a quarter fewer files to do.
+    sh("tar", "xf", TOOLS / "onnxruntime/deps/protoc_linux_x64.tar.gz", cwd=tmp_path)
+    faster = f"""
+        set(CMAKE_CXX_FLAGS_MINSIZEREL "{UNOPTIMISED}" CACHE STRING "")
+        set(ONNX_CUSTOM_PROTOC_EXECUTABLE "{tmp_path}/protoc_linux_x64/bin/protoc" CACHE PATH "")
+    """
+    file = write(tmp_path, {"faster.cmake": faster}) / "faster.cmake"
+    ort.configure(f'desktop = "linux-x64"\ndesktop_toolchains = {{ linux-x64 = "{file}" }}')
 
     (run,) = ort.built()
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.config.load import load_config
-from agent.package import host_target
-from agent.recipes.catalog import Catalog
+from agent.model import host_target
+from agent.plan.catalog import Catalog
+from agent.plan.configuration import load_config
 from agent.recipes.onnxruntime import gradle, invocation
 from agent.recipes.onnxruntime.params import Params
 from tests.support.machine import AGENT, need, reference, sh, write
@@ -28,7 +28,7 @@ def test_upstreams_settings_files_load(ort):
     shutil.copytree(reference("reference/ort-settings"), ort.root / "settings", dirs_exist_ok=True)
     found = variants_of(ort, 'qnn = "qnn"\n[project.pom]\nurl = "https://example.org"')
     assert not found.broken
-    assert {name: variant.layout.artifact for name, variant in found.valid.items()} == {
+    assert {name: variant.artifact for name, variant in found.valid.items()} == {
         "default": "onnxruntime-android",
         "full": "onnxruntime-android-full",
         "mobile-earliest": "onnxruntime-android-mobile-earliest",
@@ -36,7 +36,7 @@ def test_upstreams_settings_files_load(ort):
         "qnn": "onnxruntime-android-qnn-qnn",
         "training": "onnxruntime-training-android-training",
     }
-    qnn = found.valid["qnn"].layout
+    qnn = found.valid["qnn"]
     assert list(map(str, qnn.dependencies)) == ["com.qualcomm.qti:qnn-runtime:2.45.0"]
     assert (qnn.pom.name, qnn.pom.url) == ("onnxruntime-qnn", "https://example.org")
 

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from agent.errors import TransientBuildError
-from agent.schedule.failures import diagnose
+from agent.errors import OutOfMemory, TransientBuildError
+from agent.process.failures import diagnose
+from agent.recipes.onnxruntime.recipe import OnnxRuntimeRecipe
 from tests.support.machine import need, write
 
 OPTIONS = "build [DEBUG] - Namespace(config=['Release'], note='Error 137', error: False)\n"
@@ -20,11 +21,11 @@ JNI = "FAILED: libonnxruntime4j_jni.so\n"
 
 
 def verdict(output):
-    error = diagnose(1, OPTIONS + output + ENDING)
+    error = diagnose(1, OPTIONS + output + ENDING, OnnxRuntimeRecipe.failures)
     assert "Namespace" not in str(error) and "CalledProcessError" not in str(error)
     if not isinstance(error, TransientBuildError):
         return "stop", str(error)
-    return "fewer jobs" if error.out_of_memory else "retry", str(error)
+    return "fewer jobs" if isinstance(error, OutOfMemory) else "retry", str(error)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +67,7 @@ def verdict(output):
         ("error: could not lock config file .git/config: File exists", "retry", "lock"),
         ("make[2]: *** [onnxruntime.o] Error 137", "fewer jobs", "memory"),
         ("clang++: error: unable to execute command: Killed", "fewer jobs", "memory"),
+        ("Timeout waiting to lock\nLLVM ERROR: out of memory", "fewer jobs", "memory"),
         ("LLVM ERROR: out of memory", "fewer jobs", "memory"),
         ("c++: fatal error: Killed signal terminated program cc1plus", "fewer jobs", "memory"),
         ("collect2: fatal error: ld terminated with signal 9 [Killed]", "fewer jobs", "memory"),

@@ -4,11 +4,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent.model import AbiResult
-from agent.package import Blueprint, compile_java, host_target, write_desktop_jar
+from agent.model import AbiResult, host_target
 from agent.package.jdk import JVM_FLAGS
 from agent.store.cache import Cache
-from tests.package.samples import blueprint, library, result
+from tests.package.samples import Sample, library, result, sample
 from tests.support.machine import need
 
 # The libraries are named against their load order: top needs middle, which needs zero.
@@ -71,7 +70,7 @@ def libraries(folder, origin):
 
 @dataclass
 class Project:
-    plan: Blueprint
+    plan: Sample
     cache: Cache
     host: AbiResult
     jar: Path
@@ -81,19 +80,21 @@ async def project(folder):
     cache = Cache(folder / "cache")
     files = {"java/com/example/demo/Demo.java": DEMO, "assets/greeting.txt": "hello"}
     fields = {"java": ("java",), "assets": "assets", "smoke_class": "com.example.demo.Demo"}
-    plan = blueprint(folder / "src", files, loader=True, **fields)
+    plan = sample(folder / "src", files, loader=True, **fields)
     built = libraries(folder / "built", 4)
     built["libgpu.so"] = library(folder / "built/libgpu.so", "int gpu;")
     host = result(cache, host_target(), built)
-    return Project(plan, cache, host, await desktop_jar(plan, cache, [host], folder))
+    return Project(plan, cache, host, await desktop_jar(plan, cache, [host]))
 
 
-async def desktop_jar(plan, cache, results, folder):
-    out = folder / "demo-desktop.jar"
-    await write_desktop_jar(
-        plan, await compile_java(plan, cache, desktop=True), results, cache, out
-    )
-    return out
+async def desktop_jar(plan, cache, results):
+    return (await plan.finished(cache, results, desktop=True)).contents.archive
+
+
+async def smoke_test(plan, cache, results):
+    draft = await plan.finished(cache, results, desktop=True)
+    for part in draft.plan.parts:
+        await part.test(draft.assembly, draft.contents)
 
 
 def java(*args):

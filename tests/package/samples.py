@@ -1,10 +1,24 @@
-"""Blueprints, build results and real libraries for the packaging tests."""
+"""Sample projects, build results and real libraries for the packaging tests."""
 
+import asyncio
+import os
+import tempfile
 import zipfile
+from collections import namedtuple
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent.config.pom import Pom
 from agent.model import AbiResult, Coordinates, Toolchain
-from agent.package import Blueprint, compile_java, write_aar
+from agent.package.export import Export
+from agent.package.formats import formats_of
+from agent.package.parts.base import Assembly, Contents, Identity, Stage
+from agent.pipeline.drafts import Draft
+from agent.plan import configuration
+from agent.plan.plan import PublicationPlan
+from agent.process.output import BuildLog
+from agent.process.runner import Runners
+from agent.recipes.request import NativeBuild
 from tests.support.machine import need, sh, write
 
 NAMESPACE = "com.example.demo"
@@ -15,11 +29,68 @@ TRIPLES = {
 }
 
 
-def blueprint(tree, files=None, version="1.2.0-SNAPSHOT", **fields):
+@dataclass(frozen=True)
+class Sample:
+    """A folder of sources, and the keys of its [[project]] table."""
+
+    tree: Path
+    keys: dict
+    identity: Identity
+
+    def changed(self, tree=None, **changes):
+        own = {key: changes.pop(key) for key in vars(self.identity) if key in changes}
+        return Sample(tree or self.tree, self.keys | changes, replace(self.identity, **own))
+
+    def draft(self, cache, *, desktop=False, fresh=False, results=()):
+        keys = {"desktop": ("linux-x64",)} | self.keys
+        aar, jar = formats_of(configuration.AllKeys.model_construct(**keys), [])
+        kind = jar if desktop else aar
+        out = Path(tempfile.mkdtemp(prefix="out-", dir=cache.root.parent))
+        runners = Runners(
+            log_for=lambda name: BuildLog(out / f"{name}.log", 1 << 20),
+            checkout=None,
+            env=dict(os.environ),
+            timeout=600,
+            silence=600,
+            grace=1,
+        )
+        assembly = Assembly(
+            identity=self.identity,
+            source=Export(self.tree),
+            out=out,
+            cache=cache,
+            runners=runners,
+            compilers=asyncio.Semaphore(2),
+            fresh=fresh,
+        )
+        plan = PublicationPlan(
+            identity=self.identity,
+            suffix=kind.suffix,
+            extension=kind.extension,
+            pom=Pom(),
+            dependencies=(),
+            native=tuple(NativeBuild(abi=each.abi, recipe=None) for each in results),
+            parts=kind.parts,
+        )
+        return Draft(plan, assembly, Contents())
+
+    async def finished(self, cache, results, *, desktop=False):
+        draft = self.draft(cache, desktop=desktop, results=results)
+        return await draft.finish({each.abi: each for each in results})
+
+
+def sample(tree, files=None, version="1.2.0-SNAPSHOT", **keys):
     Path(tree).mkdir(parents=True, exist_ok=True)
-    defaults = {"namespace": NAMESPACE, "min_sdk": 24, "target_sdk": 34}
-    coordinates = Coordinates("com.example", "demo", version)
-    return Blueprint(tree=write(tree, files or {}), coordinates=coordinates, **defaults | fields)
+    identity = Identity(Coordinates("com.example", "demo", version), NAMESPACE, 24, 34)
+    return Sample(write(tree, files or {}), {}, identity).changed(**keys)
+
+
+Classes = namedtuple("Classes", "jar sources jni_headers warnings")
+
+
+async def compile_java(plan, cache, **options):
+    made = (await plan.draft(cache, **options).advance(Stage.CLASSES)).contents
+    return Classes(made.jars[0], made.attachments["sources.jar"], made.jni_headers, made.warnings)
 
 
 def result(cache, abi, libraries, ndk=None, **groups):
@@ -60,6 +131,4 @@ def jar(path, contents):
 
 
 async def aar(plan, cache, results=()):
-    out = plan.tree.with_suffix(".aar")
-    await write_aar(plan, await compile_java(plan, cache), results, cache, out)
-    return out
+    return (await plan.finished(cache, results)).contents.archive

@@ -7,9 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from agent.errors import PackageError
-from agent.package import write_debug_symbols
 from agent.store.cache import Cache
-from tests.package.samples import aar, blueprint, entries, jar, library, result
+from tests.package.samples import aar, entries, jar, library, result, sample
 from tests.support.machine import need, real_aar, sh
 
 ANDROID = "{http://schemas.android.com/apk/res/android}"
@@ -34,7 +33,7 @@ def two_abis(cache):
 
 
 async def test_an_aar_holds_every_part_and_repeats_byte_for_byte(tmp_path, cache):
-    plan = blueprint(tmp_path / "one", FILES, jars=("libs/extra.jar",), **FIELDS)
+    plan = sample(tmp_path / "one", FILES, jars=("libs/extra.jar",), **FIELDS)
     extra = jar(plan.tree / "libs/extra.jar", {"io/extra/E.class": b"", "module-info.class": b""})
     first = await aar(plan, cache, two_abis(cache))
 
@@ -55,7 +54,7 @@ async def test_an_aar_holds_every_part_and_repeats_byte_for_byte(tmp_path, cache
     ]
 
     moved = FILES | {"libs/extra.jar": extra.read_bytes()}
-    again = blueprint(tmp_path / "two", moved, "2.0", jars=plan.jars, **FIELDS)
+    again = sample(tmp_path / "two", moved, "2.0", jars=plan.keys["jars"], **FIELDS)
     for path in again.tree.rglob("*"):
         os.utime(path, (1e9, 1e9))
         path.chmod(0o700)
@@ -64,7 +63,7 @@ async def test_an_aar_holds_every_part_and_repeats_byte_for_byte(tmp_path, cache
 
 
 async def manifest_of(tmp_path, cache, text):
-    plan = blueprint(tmp_path / "src", {"m.xml": text or ""}, manifest="m.xml" if text else None)
+    plan = sample(tmp_path / "src", {"m.xml": text or ""}, manifest="m.xml" if text else None)
     return entries(await aar(plan, cache))["AndroidManifest.xml"]
 
 
@@ -112,14 +111,14 @@ async def test_the_projects_manifest_keeps_what_it_says(tmp_path, cache):
 )
 async def test_bad_input_is_named(tmp_path, cache, fields, message):
     files = {"a/x.jar": "x", "b/x.jar": "x", "latin.pro": b"\xe9", "layout.xml": "<a/>"}
-    plan = blueprint(tmp_path / "src", files | {"odd/\udce9": ""}, **fields)
+    plan = sample(tmp_path / "src", files | {"odd/\udce9": ""}, **fields)
     with pytest.raises(PackageError, match=message):
         await aar(plan, cache, two_abis(cache))
-    assert {path.name for path in tmp_path.iterdir()} == {"src", "cache"}
+    assert not list(tmp_path.glob("out-*/*library*")) and not list(tmp_path.glob("out-*/.*"))
 
 
 async def test_links_are_followed_inside_the_source_only(tmp_path, cache):
-    plan = blueprint(tmp_path / "src", {"assets/a": "a", "models/m": "m"}, assets="assets")
+    plan = sample(tmp_path / "src", {"assets/a": "a", "models/m": "m"}, assets="assets")
     (plan.tree / "assets/models").symlink_to("../models")
     (plan.tree / "assets/loop").symlink_to(".")
     found = entries(await aar(plan, cache))
@@ -132,12 +131,14 @@ async def test_links_are_followed_inside_the_source_only(tmp_path, cache):
 
 
 async def test_debug_symbols_are_zipped_by_abi(tmp_path, cache):
-    out = tmp_path / "symbols.zip"
-    assert not await write_debug_symbols(two_abis(cache), cache, out)
-    assert not out.exists()
+    plan = sample(tmp_path / "src")
+    assert (
+        "debug-symbols.zip"
+        not in (await plan.finished(cache, two_abis(cache))).contents.attachments
+    )
     built = result(cache, "x86", {}, debug={"liba.so.debug": b"dwarf"})
-    assert await write_debug_symbols([built], cache, out)
-    assert entries(out) == {"x86/liba.so.debug": b"dwarf"}
+    symbols = (await plan.finished(cache, [built])).contents.attachments["debug-symbols.zip"]
+    assert entries(symbols) == {"x86/liba.so.debug": b"dwarf"}
 
 
 async def test_prefab_describes_each_library(tmp_path, cache):
@@ -148,7 +149,7 @@ async def test_prefab_describes_each_library(tmp_path, cache):
         top = library(tmp_path / abi / "libtop.so", "int top;", core, stl, abi=abi)
         libraries = {path.name: path for path in (stl, core, top)}
         results.append(result(cache, abi, libraries, "27.2.1", headers={"abi.h": abi.encode()}))
-    plan = blueprint(tmp_path / "src", FILES, headers="include", prefab=True, min_sdk=19)
+    plan = sample(tmp_path / "src", FILES, headers="include", prefab=True, min_sdk=19)
     found = entries(await aar(plan, cache, results))
 
     def read(name):
@@ -167,7 +168,9 @@ async def test_prefab_describes_each_library(tmp_path, cache):
     assert found["prefab/modules/top/libs/android.arm64-v8a/include/abi.h"] == b"arm64-v8a"
     assert "prefab/modules/top/libs/android.arm64-v8a/include/demo/demo.h" in found
 
-    branch = replace(plan, coordinates=replace(plan.coordinates, version="branch-x-SNAPSHOT"))
+    branch = plan.changed(
+        coordinates=replace(plan.identity.coordinates, version="branch-x-SNAPSHOT")
+    )
     found = entries(await aar(branch, cache, results))
     assert read("prefab") == package
 
@@ -181,7 +184,7 @@ async def test_onnx_runtimes_parts_make_its_aar_again(tmp_path, cache):
 
     abis = ("armeabi-v7a", "arm64-v8a", "x86", "x86_64")
     results = [result(cache, abi, under(f"jni/{abi}/"), headers=under("headers/")) for abi in abis]
-    out = await aar(blueprint(tmp_path / "src", namespace="ai.onnxruntime"), cache, results)
+    out = await aar(sample(tmp_path / "src", namespace="ai.onnxruntime"), cache, results)
     ours = entries(out)
     assert ours.keys() == real.keys()
     differing = {name for name in real if ours[name] != real[name]}

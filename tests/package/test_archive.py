@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 
 from agent.errors import PackageError
 from agent.model import AbiResult, Blob, Toolchain
-from agent.package import archive, precompress, write_debug_symbols
+from agent.package import archive
 from agent.package.archive import write_zip
-from agent.package.compress import deflated
+from agent.package.compress import debug_files, deflated, precompress
 from agent.threads import chunks, in_thread
-from tests.package.samples import aar, blueprint, entries, result
+from tests.package.samples import aar, entries, result, sample
 from tests.support.machine import need, sh, until
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="\0/"), min_size=1)
+
+
+async def write_debug_symbols(results, cache, out):
+    await in_thread(write_zip, out, await deflated(debug_files(results), cache))
 
 
 @given(st.dictionaries(names, st.binary()))
@@ -65,9 +69,10 @@ async def test_precompressed_libraries_are_not_read_again(tmp_path, cache):
     await precompress(built, cache)
     for blob in built.blobs():
         cache.blob_path(blob).unlink()
-    out = await aar(blueprint(tmp_path / "src"), cache, [built])
+    out = await aar(sample(tmp_path / "src"), cache, [built])
     assert entries(out)["jni/x86/liba.so"] == b"a" * 99
-    assert await write_debug_symbols([built], cache, out)
+    await write_debug_symbols([built], cache, out)
+    assert list(entries(out)) == list(debug_files([built]))
 
 
 @pytest.mark.parametrize("kept", [0, 5, -1])
@@ -81,7 +86,7 @@ async def test_a_torn_cache_entry_is_made_again(cache, kept):
 
 async def test_large_files_are_streamed(tmp_path, cache):
     data = random.Random(2).randbytes(1 << 20) * 24
-    plan = blueprint(tmp_path / "src", {"assets/model": data}, assets="assets")
+    plan = sample(tmp_path / "src", {"assets/model": data}, assets="assets")
     built = result(cache, "x86", {"liba.so": data})
     tracemalloc.start()
     try:

@@ -1,32 +1,43 @@
 import asyncio
 import os
-from dataclasses import replace
 
 import pytest
 
 from agent.errors import PackageError
-from agent.package import compile_java, javadoc_jar
+from agent.package import javac
 from agent.package.jdk import Jdk, find_jdk
-from agent.package.sources import gather
+from agent.package.parts.java import Java
+from agent.package.sources import find_android_jar
 from agent.store.cache import Cache
-from tests.package.samples import blueprint, entries, jar
+from tests.package.samples import compile_java, entries, jar, sample
 from tests.support.machine import write
 
 DEMO = "java/com/example/demo/Demo.java"
 SOURCE = {DEMO: "package com.example.demo; /** Café. */ public class Demo { native int f(); }"}
 
 
+def gather(plan):
+    draft = plan.draft(Cache(plan.tree.with_name("cache")))
+    jars = tuple(plan.tree / name for name in plan.keys.get("jars", ()))
+    java = next(part for part in draft.plan.parts if isinstance(part, Java))
+    return java.gather(draft.assembly, jars)[0]
+
+
+async def javadoc_jar(plan, cache):
+    return await javac.javadoc_jar(gather(plan), plan.draft(cache).assembly)
+
+
 @pytest.fixture
 def calls(monkeypatch):
     """The JDK programs that ran."""
     names, run = [], Jdk.run
-    monkeypatch.setattr(Jdk, "run", lambda *a, **k: names.append(a[1]) or run(*a, **k))
+    monkeypatch.setattr(Jdk, "run", lambda *a, **k: names.append(a[2]) or run(*a, **k))
     return names
 
 
 async def test_the_same_sources_compile_once_unless_fresh(tmp_path, cache, calls):
-    plan = blueprint(tmp_path / "one", SOURCE, java=("java",))
-    moved = blueprint(tmp_path / "two", SOURCE | {"java/x.c": ""}, "9.0", java=("java",))
+    plan = sample(tmp_path / "one", SOURCE, java=("java",))
+    moved = sample(tmp_path / "two", SOURCE | {"java/x.c": ""}, "9.0", java=("java",))
     first, second = await asyncio.gather(compile_java(plan, cache), compile_java(moved, cache))
     assert first == second == await compile_java(plan, cache, desktop=True)
     assert calls == ["javac"]
@@ -43,13 +54,13 @@ async def test_the_same_sources_compile_once_unless_fresh(tmp_path, cache, calls
 
 
 def test_each_input_changes_the_key(tmp_path, monkeypatch):
-    plan = blueprint(tmp_path / "src", SOURCE, java=("java",))
+    plan = sample(tmp_path / "src", SOURCE, java=("java",))
     keys = []
 
     def record(**changes):
         nonlocal plan
-        plan = replace(plan, **changes)
-        keys.append(gather(plan, desktop=False).key)
+        plan = plan.changed(**changes)
+        keys.append(gather(plan).key(()))
 
     record()
     record(tree=write(plan.tree, {DEMO: "class Demo {}"}))
@@ -67,17 +78,17 @@ def test_each_input_changes_the_key(tmp_path, monkeypatch):
     assert len(set(keys)) == len(keys)
 
 
-async def test_odd_paths_prebuilt_jars_and_the_desktops_own_roots(tmp_path, monkeypatch):
+async def test_odd_paths_and_prebuilt_jars(tmp_path, monkeypatch):
     cache = Cache(tmp_path / 'a "cache" #1')
-    base = blueprint(tmp_path / "base", {"B.java": "public class B {}"}, java=(".",))
+    base = sample(tmp_path / "base", {"B.java": "public class B {}"}, java=(".",))
     files = {
         "b.jar": (await compile_java(base, cache)).jar.read_bytes(),
         "-a b\\c/Größe.java": "class Größe extends B {}",
         "-a b\\c/module-info.java": "module m {}",
         "android/Broken.java": "not java",
     }
-    roots = {"java": ("android",), "desktop_java": ("-a b\\c",)}
-    plan = blueprint(tmp_path / "é 'src'", files, jars=("b.jar",), java_release=11, **roots)
+    roots = {"java": ("-a b\\c",)}
+    plan = sample(tmp_path / "é 'src'", files, jars=("b.jar",), java_release=11, **roots)
     monkeypatch.setenv("LC_ALL", "C")
     classes = entries((await compile_java(plan, cache, desktop=True)).jar)
     assert {name: data[7] for name, data in classes.items()} == {"Größe.class": 55}
@@ -94,7 +105,7 @@ async def test_odd_paths_prebuilt_jars_and_the_desktops_own_roots(tmp_path, monk
     ],
 )
 async def test_javacs_errors_are_quoted(tmp_path, cache, text, release, expected):
-    plan = blueprint(tmp_path / "src", {"java/A.java": text}, java=("java",), java_release=release)
+    plan = sample(tmp_path / "src", {"java/A.java": text}, java=("java",), java_release=release)
     with pytest.raises(PackageError) as raised:
         await compile_java(plan, cache)
     assert [part for part in expected if part not in str(raised.value)] == []
@@ -112,13 +123,13 @@ async def test_javacs_errors_are_quoted(tmp_path, cache, text, release, expected
 async def test_a_class_comes_from_one_place(tmp_path, cache, fields, message):
     files = {f"{root}/com/example/demo/NativeLoader.java": "" for root in "ab"}
     with pytest.raises(PackageError, match=message):
-        await compile_java(blueprint(tmp_path / "src", files, **fields), cache)
+        await compile_java(sample(tmp_path / "src", files, **fields), cache)
 
 
 async def test_only_java_needs_a_jdk(tmp_path, cache, monkeypatch):
     monkeypatch.setenv("PATH", os.devnull)
     monkeypatch.delenv("JAVA_HOME", raising=False)
-    classes = await compile_java(blueprint(tmp_path / "src"), cache)
+    classes = await compile_java(sample(tmp_path / "src"), cache)
     assert entries(classes.jar) == entries(classes.sources) == {}
     assert classes.jni_headers.is_dir()
     with pytest.raises(PackageError, match="No JDK was found"):
@@ -128,30 +139,31 @@ async def test_only_java_needs_a_jdk(tmp_path, cache, monkeypatch):
 def test_which_android_jar_is_used(tmp_path):
     levels = ("9", "33", "35", "Preview")
     sdk = write(tmp_path / "sdk", {f"platforms/android-{n}/android.jar": "" for n in levels})
-    plan = blueprint(tmp_path / "src", SOURCE, java=("java",), android_sdk=sdk)
-    assert plan.find_android_jar().parent.name == "android-35"
-    assert replace(plan, target_sdk=33).find_android_jar().parent.name == "android-33"
-    assert replace(plan, android_sdk=tmp_path / "gone").find_android_jar() is None
+    newest = sdk / "platforms/android-35/android.jar"
+    assert find_android_jar(None, sdk, 34) == newest
+    assert find_android_jar(None, sdk, 33).parent.name == "android-33"
+    assert find_android_jar(None, tmp_path / "gone", 34) is None
     named = sdk / "platforms/android-9/android.jar"
-    assert replace(plan, android_jar=named).find_android_jar() == named
+    assert find_android_jar(named, sdk, 34) == named
     with pytest.raises(PackageError, match=r"`android_jar` names .*gone"):
-        replace(plan, android_jar=tmp_path / "gone").find_android_jar()
+        find_android_jar(tmp_path / "gone", sdk, 34)
 
-    assert gather(plan, desktop=False).class_path == ()
+    plan = sample(tmp_path / "src", SOURCE, java=("java",), sdk=sdk)
+    assert gather(plan).class_path == ()
     write(plan.tree, {DEMO: "import android.util.Log;"})
-    assert gather(plan, desktop=False).class_path == (plan.find_android_jar(),)
+    assert gather(plan).class_path == (newest,)
 
 
 async def test_javadoc_repeats_byte_for_byte(tmp_path, cache, calls):
-    plan = blueprint(tmp_path / "one", SOURCE, java=("java",))
+    plan = sample(tmp_path / "one", SOURCE, java=("java",))
     first = await javadoc_jar(plan, cache)
     assert "Café." in entries(first)["com/example/demo/Demo.html"].decode()
     assert await javadoc_jar(plan, cache) == first
     assert calls == ["javadoc"]
-    moved = blueprint(tmp_path / "two", SOURCE, java=("java",))
+    moved = sample(tmp_path / "two", SOURCE, java=("java",))
     assert (await javadoc_jar(moved, Cache(tmp_path / "other"))).read_bytes() == first.read_bytes()
 
 
 async def test_a_javadoc_failure_still_gives_a_jar(tmp_path, cache):
-    plan = blueprint(tmp_path / "src", {"java/A.java": "class NotPublic {}"}, java=("java",))
+    plan = sample(tmp_path / "src", {"java/A.java": "class NotPublic {}"}, java=("java",))
     assert list(entries(await javadoc_jar(plan, cache))) == ["README.txt"]

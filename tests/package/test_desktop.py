@@ -1,15 +1,13 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.errors import PackageError
-from agent.package import host_target, smoke, smoke_test
-from agent.package.desktop import load_names
-from agent.package.linkage import Linkage, Names, read_names
-from tests.package.jvm import desktop_jar, java
-from tests.package.samples import blueprint, entries, jar, library, result
+from agent.model import host_target
+from agent.package import smoke
+from agent.package.linkage import Linkage, Names, load_names, read_names
+from tests.package.jvm import desktop_jar, java, smoke_test
+from tests.package.samples import entries, jar, library, result, sample
 from tests.support.machine import need, sh, write
 
 INDEX = "META-INF/native-libraries/com.example.demo"
@@ -26,17 +24,15 @@ def test_the_jar_runs_with_no_flags(project):
 
 async def test_prebuilt_jars_are_merged(tmp_path, cache):
     main = f"{'long.' * 20}Main"
-    plan = blueprint(tmp_path / "src", jars=("a.jar", "b.jar"), smoke_class=main)
+    plan = sample(tmp_path / "src", jars=("a.jar", "b.jar"), smoke_class=main)
     for name in "ab":
         names = ("same", "META-INF/services/S", "META-INF/A.SF", "module-info.class", f"../{name}")
         jar(plan.tree / f"{name}.jar", dict.fromkeys(names, name))
     with pytest.raises(PackageError, match=f"`smoke_class` names {main}, which is not among"):
-        await desktop_jar(plan, cache, [], tmp_path)
+        await desktop_jar(plan, cache, [])
 
     jar(plan.tree / "c.jar", {f"{main.replace('.', '/')}.class": ""})
-    found = entries(
-        await desktop_jar(replace(plan, jars=(*plan.jars, "c.jar")), cache, [], tmp_path)
-    )
+    found = entries(await desktop_jar(plan.changed(jars=(*plan.keys["jars"], "c.jar")), cache, []))
     assert (found["same"], found["META-INF/services/S"]) == (b"a", b"a\nb")
     assert not {"META-INF/A.SF", "module-info.class", "../a"} & found.keys()
     manifest = found["META-INF/MANIFEST.MF"].decode()
@@ -67,11 +63,11 @@ async def test_dependencies_are_read_from_mach_o_and_pe(project, foreign, tmp_pa
         result(project.cache, target, {path.name: path for path in foreign.glob(pattern)})
         for target, pattern in (("osx-aarch64", "*.dylib"), ("win-x64", "*.dll"))
     ]
-    out = await desktop_jar(project.plan, project.cache, results, tmp_path)
+    out = await desktop_jar(project.plan, project.cache, results)
     found = entries(out)
     assert found[f"{INDEX}/osx-aarch64.tsv"] == b"a\tliba.dylib\tcore\ncore\tlibcore.dylib\n"
     assert found[f"{INDEX}/win-x64.tsv"] == b"core\tcore.dll\na\tliba.dll\tcore\n"
-    await smoke_test(project.plan, out, results, project.cache)  # none is the host's
+    await smoke_test(project.plan, project.cache, results)  # none is the host's
 
 
 @given(st.sampled_from(["liba.dylib", "liba.dll"]), st.data())
@@ -90,7 +86,7 @@ def test_cycles_and_names_that_collide():
 
 
 async def test_the_smoke_test_passes_through_the_loader_and_without_it(project, tmp_path):
-    await smoke_test(project.plan, project.jar, [project.host], project.cache)
+    await smoke_test(project.plan, project.cache, [project.host])
     source = f"""package com.example.demo; class Demo {{ static native int origin();
         public static void main(String[] args) throws Exception {{
           System.loadLibrary("top");
@@ -99,9 +95,8 @@ async def test_the_smoke_test_passes_through_the_loader_and_without_it(project, 
             new java.util.TimerTask() {{ public void run() {{}} }}, 0, 1000);
         }} }}"""
     tree = write(tmp_path / "src", {"java/Demo.java": source})
-    plan = replace(project.plan, tree=tree, loader=False, assets=None)
-    out = await desktop_jar(plan, project.cache, [project.host], tmp_path)
-    await smoke_test(plan, out, [project.host], project.cache)
+    plan = project.plan.changed(tree=tree, loader=False, assets=None)
+    await smoke_test(plan, project.cache, [project.host])
     assert (tmp_path / "ran-4").exists()
     assert not any((project.cache.root / "scratch").iterdir())
 
@@ -118,15 +113,13 @@ async def test_the_smoke_test_passes_through_the_loader_and_without_it(project, 
 async def test_the_smoke_test_says_what_failed(project, tmp_path, code, message):
     top = library(tmp_path / "libtop.so", code)
     host = result(project.cache, host_target(), {top.name: top})
-    out = await desktop_jar(project.plan, project.cache, [host], tmp_path)
     with pytest.raises(PackageError, match=f"(?s)failed while {message}"):
-        await smoke_test(project.plan, out, [host], project.cache)
+        await smoke_test(project.plan, project.cache, [host])
 
 
 async def test_a_smoke_test_that_hangs_is_ended(project, tmp_path, monkeypatch):
     monkeypatch.setattr(smoke, "TIMEOUT", 1)
     top = library(tmp_path / "libtop.so", "int pause(); int JNI_OnLoad() { for (;;) pause(); }")
     host = result(project.cache, host_target(), {top.name: top})
-    out = await desktop_jar(project.plan, project.cache, [host], tmp_path)
-    with pytest.raises(PackageError, match="did not finish within 1 s"):
-        await smoke_test(project.plan, out, [host], project.cache)
+    with pytest.raises(PackageError, match="timed out after 1"):
+        await smoke_test(project.plan, project.cache, [host])

@@ -2,9 +2,17 @@
 
 import pytest
 
-from agent.package import compile_java
 from agent.verify import Policy, verify
-from tests.package.samples import TRIPLES, aar, blueprint, entries, jar, library, result
+from tests.package.samples import (
+    TRIPLES,
+    aar,
+    compile_java,
+    entries,
+    jar,
+    library,
+    result,
+    sample,
+)
 from tests.package.test_handles import STAND_IN
 
 FILES = {
@@ -29,10 +37,10 @@ def results(tmp_path, cache):
 
 
 async def test_prefab_the_loader_and_the_keep_rules_pass(tmp_path, cache, results):
-    android = await compile_java(blueprint(tmp_path / "android", STAND_IN, java=(".",)), cache)
+    android = await compile_java(sample(tmp_path / "android", STAND_IN, java=(".",)), cache)
     fields = {"java": ("java",), "headers": "include", "android_jar": android.jar}
     out = await aar(
-        blueprint(tmp_path / "src", FILES, loader=True, prefab=True, **fields), cache, results
+        sample(tmp_path / "src", FILES, loader=True, prefab=True, **fields), cache, results
     )
     strict = Policy(strict=True, own=True)
     report = verify(out, strict)

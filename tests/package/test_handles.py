@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from agent.package import compile_java
 from tests.package.jvm import java
-from tests.package.samples import blueprint, entries, library
+from tests.package.samples import compile_java, entries, library, sample
 from tests.support.machine import TOOLS, need, sh
 
 STAND_IN = {
@@ -106,9 +105,9 @@ long Java_com_example_demo_Model_read(void *env, void *class, int fd, long lengt
 
 
 async def test_handles_come_from_nothing_from_assets_and_from_a_descriptor(tmp_path, cache):
-    android = await compile_java(blueprint(tmp_path / "android", STAND_IN, java=(".",)), cache)
+    android = await compile_java(sample(tmp_path / "android", STAND_IN, java=(".",)), cache)
     files = {"java/com/example/demo/Model.java": MODEL, "app.apk": "...first1234567"}
-    plan = blueprint(tmp_path / "src", files, java=("java",), loader=True, android_jar=android.jar)
+    plan = sample(tmp_path / "src", files, java=("java",), loader=True, android_jar=android.jar)
     classes = await compile_java(plan, cache)
     library(tmp_path / "libmodel.so", READ)
     done = java(
@@ -139,7 +138,7 @@ async def test_handles_come_from_nothing_from_assets_and_from_a_descriptor(tmp_p
 @pytest.mark.heavy
 async def test_the_generated_classes_compile_against_the_real_android_jar(tmp_path, cache):
     android_jar = Path(need(str(TOOLS / "android-jar/android.jar")))
-    plan = blueprint(tmp_path / "src", loader=True, android_jar=android_jar)
+    plan = sample(tmp_path / "src", loader=True, android_jar=android_jar)
     classes = await compile_java(plan, cache)
     listing = sh(need("javap"), "-cp", classes.jar, "com.example.demo.NativeHandles")
     assert "MappedByteBuffer mapAsset(android.content.res.AssetManager" in listing

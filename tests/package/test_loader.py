@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent.package import compile_java, host_target
+from agent.model import host_target
 from tests.package.jvm import java, libraries
-from tests.package.samples import entries, jar
+from tests.package.samples import compile_java, entries, jar
 from tests.support.machine import need, sh, write
 
 NATIVE = "-Dcom.example.demo.native"

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agent.config.load import load_config
-from agent.recipes.catalog import Catalog
+from agent.plan.catalog import Catalog
+from agent.plan.configuration import load_config
 from agent.runs.dispatcher import Dispatcher
-from agent.source.project import Commit, Tip
+from agent.source.project import Commit, Revision
 
 MAIN, TAG = "refs/heads/main", "refs/tags/v1"
 REFS = [MAIN, "refs/heads/other", TAG]
@@ -42,7 +42,9 @@ class Queue:
 
     def submit(self, ref=MAIN, commit=None, **options):
         commit = commit or f"{next(self._commits):040x}"
-        run = self.dispatcher.submit(self._variant, Commit(Tip(ref, commit), commit, ""), **options)
+        run = self.dispatcher.submit(
+            self._variant, Commit(Revision(ref, commit), commit, ""), **options
+        )
         self.runs.append(run)
         return run
 

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from agent.config.load import load_config
 from agent.errors import UsageError
-from agent.recipes.catalog import Catalog
+from agent.plan.catalog import Catalog
+from agent.plan.configuration import load_config
 from agent.setup.check import check_all
 from agent.setup.scaffold import scaffold
 from tests.onnxruntime.stand_in import StandIn

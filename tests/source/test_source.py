@@ -10,22 +10,22 @@ from agent.errors import SourceError, UsageError
 from agent.source import progress
 from agent.source.checkout import check_out
 from agent.source.mirror import Mirror
+from agent.source.pinning import resolve_url
 from agent.source.project import Source
-from agent.source.snapshots import resolve_url
 from agent.store.cache import Cache
 from tests.support.machine import need, until, write
 from tests.support.project import commit, git, repository
 
 
 def source_of(location, root, **keys):
-    project = Project(name="p", source=str(location), command=("x",), group="g", **keys)
+    project = Project(name="p", source=str(location), group="g", **keys)
     return Source(project, Mirror(root / "mirror"), [root / "repo" / "state"])
 
 
 async def checked_out(source, ref=None, pristine=False):
     folder = source.mirror.path.with_name("checkout")
     tree = await source.tree((await source.resolve(ref)).id)
-    await check_out(source.mirror, tree.snapshot, folder, pristine=pristine)
+    await check_out(source.mirror, tree.pinned, folder, pristine=pristine)
     found = files.files_under(folder).items()
     return {name: path.read_text() for name, path in found if ".git" not in name}
 
@@ -61,14 +61,14 @@ async def test_damage_heals(repo, tmp_path, damaged):
 async def test_saved_files_become_a_commit_and_the_repository_is_not_written(repo, tmp_path):
     source = source_of(repo, tmp_path, trigger="save")
     clean = await source.resolve(None)
-    assert (clean.id, clean.tip.uncommitted) == (git(repo, "rev-parse", "HEAD"), False)
+    assert (clean.id, clean.revision.uncommitted) == (git(repo, "rev-parse", "HEAD"), False)
     write(repo, {"a": "2", "new é": "3", "x.o": "", "forced.o": "4", ".a.swp": "", "state/x": ""})
     (repo / "b").unlink()
     git(repo, "add", "-f", "forced.o")
     before = {name: path.read_bytes() for name, path in files.files_under(repo).items()}
     assert await checked_out(source) == {"a": "2", "new é": "3", "forced.o": "4"}
     first, again = await source.resolve(None), await source.resolve(None)
-    assert (first == again, first.tip.uncommitted) == (True, True)
+    assert (first == again, first.revision.uncommitted) == (True, True)
     assert before == {name: path.read_bytes() for name, path in files.files_under(repo).items()}
 
 
@@ -77,7 +77,7 @@ async def test_saved_trees_with_links_nested_clones_and_untrusted_modes(repo, tm
     git(repo, "config", "core.fileMode", "false")
     (repo / "a").chmod(0o755)
     source = source_of(repo, tmp_path, trigger="save")
-    assert not (await source.resolve(None)).tip.uncommitted
+    assert not (await source.resolve(None)).revision.uncommitted
     (repo / "inc").rename(repo / "real")
     (repo / "inc").symlink_to("real")
     repository(repo / "vendored", {"v": "2"})
@@ -98,7 +98,7 @@ async def test_a_folder_without_git(tmp_path):
     shutil.rmtree(folder / "d")
     write(folder, {"d": "now a file"})
     assert await checked_out(source) == {"a": "1", "d": "now a file"}
-    assert not (await source.resolve(None)).tip.uncommitted
+    assert not (await source.resolve(None)).revision.uncommitted
     assert not (folder / ".git").exists()
 
 
@@ -200,11 +200,11 @@ async def test_the_mirror_keeps_only_the_newest_commits_pinned(repo, tmp_path):
     assert set(source.mirror.pins()) == set(commits[2:])
 
 
-async def test_a_slow_snapshot_says_how_far_it_has_come(repo, tmp_path, monkeypatch, caplog):
+async def test_a_slow_copy_says_how_far_it_has_come(repo, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(progress, "FIRST_AFTER", 0)
     source = source_of(repo, tmp_path)
     async with source.mirror.lock:
         resolving = asyncio.create_task(source.resolve(None))
         await until(lambda: caplog.messages)
     await resolving
-    assert caplog.messages[0].startswith("taking a snapshot of p: 0 B after ")
+    assert caplog.messages[0].startswith("copying the source of p: 0 B after ")

@@ -13,7 +13,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
-from agent.config.load import load_config
+from agent.plan.configuration import load_config
 from agent.runs.engine import Engine
 from tests.support import watched_loop
 from tests.support.machine import AGENT, agent, need, sh, wait_for, write

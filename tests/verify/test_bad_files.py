@@ -33,7 +33,7 @@ def sound(files, method=zipfile.ZIP_DEFLATED):
 
 def judge(folder, data):
     (folder / "x.aar").write_bytes(data)
-    report = verify(folder / "x.aar", Policy(strict=True, ort_api=True))
+    report = verify(folder / "x.aar", Policy(strict=True))
     assert all(f.message and f.fix and f.message.isprintable() for f in report.findings)
     return report
 

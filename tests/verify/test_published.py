@@ -13,7 +13,7 @@ from tests.support.machine import need, real_aar, reference, sh, write
 def test_the_errors_are_exactly_the_expected_ones(name):
     listed = json.loads(reference("real-aars.json").read_text())["aars"]
     [expected] = [entry for entry in listed if entry["id"] == name]
-    report = verify(real_aar(name), Policy(ort_api=True, strict=name in ("ort", "ns-android")))
+    report = verify(real_aar(name), Policy(strict=name in ("ort", "ns-android")))
     errors = {finding.rule for finding in report.blocking}
     if "PAGE-ALIGN" in errors:
         errors.discard("PAGE-RELRO")

@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from agent.config.load import load_config
 from agent.model import AbiStatus, Run, State
 from agent.pipeline.record import Checkpoint, Record
+from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
 from agent.runs.engine import Engine
 from agent.web import serving

@@ -48,7 +48,7 @@ def listed(source: Path) -> list[Archive]:
 
 
 def adopt(source: Path, cache: Cache) -> None:
-    """Take what a user's own mirror folder holds, since a snapshot may leave it out. Blocks."""
+    """Take what a user's own mirror folder holds, since a commit may leave it out. Blocks."""
     for archive in listed(source):
         _keep(source / "mirror" / archive.path, archive, cache)
 
@@ -129,12 +129,12 @@ async def _obtain(archive: Archive, job: Job) -> Path | None:
         if path := job.cache.get(_KIND, archive.sha1):
             return path
         if _failed_in_run.get(key) != job.request.run_id:
-            with job.cache.scratch() as scratch:
+            async with job.cache.async_scratch() as scratch:
                 if not (cause := await _download(archive, scratch / "archive")):
                     return job.cache.put(_KIND, archive.sha1, scratch / "archive")
             _failed_in_run[key] = job.request.run_id
             log.warning("a download is left to the builds", dependency=archive.name, cause=cause)
-        job.log.note(f"aar-agent: {archive.name} is not in the mirror; the build downloads it")
+        job.run.log.note(f"aar-agent: {archive.name} is not in the mirror; the build downloads it")
         return None
 
 

@@ -1,20 +1,23 @@
 """Packaging through upstream's own Gradle build, and when that is needed."""
 
-import asyncio
 import mmap
 import re
 import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from agent.errors import PackageError
-from agent.model import Blob
+from agent.model import Blob, NamedPath, named
+from agent.package.parts.base import Assembly, Contents, Part, Stage
+from agent.package.parts.java import Java
 from agent.recipes import toolchain
-from agent.recipes.base import Packaging
 from agent.recipes.onnxruntime import upstream
-from agent.recipes.onnxruntime.invocation import environment, find_sdk
+from agent.recipes.onnxruntime.invocation import Caller, environment, find_sdk
 from agent.recipes.onnxruntime.params import Params
+from agent.threads import in_thread
 
 _TELEMETRY_JAVA = "java/src/main/android-telemetry"
 _TELEMETRY_SYMBOL = "Java_ai_onnxruntime_telemetry_"
@@ -45,58 +48,78 @@ def _has_telemetry(params: Params, holds: Callable[[str], bool]) -> bool:
     return by_default or "--use_telemetry" in params
 
 
-async def package(job: Packaging) -> dict[str | None, Path]:
+class JniHeaders(Java):
+    """Java that Gradle compiles may be anywhere and need anything, so ours is allowed to fail."""
+
+    def paths(self) -> Iterable[NamedPath]:
+        return named("java", "optional", *self.java or ())
+
+    def java_roots(self) -> Sequence[str]:
+        return ()
+
+    async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
+        with suppress(PackageError):
+            return await super().make(assembly, earlier)
+        return await Java().make(assembly, earlier)
+
+
+class GradleArchive(Part):
     """The script's three commands, with every folder a scratch one."""
-    project, standalone = job.variant.project, job.variant.standalone
-    in_place = project.folder if standalone and standalone.in_place else None
-    java, scratch = (in_place or job.source) / "java", job.out / "gradle"
-    command = await asyncio.to_thread(_prepare, job, java, scratch)
-    sdk = find_sdk(project.sdk, Params(job.variant.settings.build_params))
-    ndk = await asyncio.to_thread(toolchain.find_ndk, project.ndk, sdk)
-    env = environment(sdk, ndk, standalone=standalone is not None)
-    for task in ("clean", "build", "publish"):
-        await job.run([*command, task], env=env, cwd=java)
-    return await asyncio.to_thread(_published, job, scratch / "maven")
+
+    stage = Stage.LIBRARIES
+
+    params: tuple[str, ...]
+    qnn_version: str | None
+    sdk: Path | None
+    ndk: Path | None
+    caller: Caller | None
+
+    async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
+        sdk, scratch = find_sdk(self.sdk, Params(self.params)), assembly.out / "gradle"
+        ndk = await in_thread(toolchain.find_ndk, self.ndk, sdk)
+        async with assembly.runners.open(
+            "package", self.caller.tree if self.caller else None
+        ) as run:
+            command = await in_thread(self._prepare, assembly, run.cwd / "java", scratch)
+            for task in ("clean", "build", "publish"):
+                await run(
+                    [*command, task], env=environment(sdk, ndk, self.caller), cwd=run.cwd / "java"
+                )
+        return await in_thread(_published, assembly, earlier, scratch / "maven")
+
+    def _prepare(self, assembly: Assembly, java: Path, scratch: Path) -> list[str]:
+        def copy(blobs: dict[str, Blob], folder: Path) -> None:
+            folder.mkdir(parents=True)
+            for name, path in assembly.cache.paths(blobs).items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, folder / name)
+
+        for result in assembly.libraries:
+            copy(result.libraries, scratch / "jnilibs" / result.abi)
+        copy(assembly.libraries[0].headers, scratch / "headers")
+        copy({}, scratch / "maven")
+        suffix = _KNOWN_SUFFIX.search(assembly.identity.coordinates.version)
+        # A tag's suffix may stand in the version file already.
+        repeated = suffix and suffix[0] in upstream.read(java.parent, "VERSION_NUMBER")
+        properties = {
+            "jniLibsDir": scratch / "jnilibs",
+            "buildDir": scratch / "build",
+            "headersDir": scratch / "headers",
+            "publishDir": scratch / "maven",
+            "minSdkVer": assembly.identity.min_sdk,
+            "targetSdkVer": assembly.identity.target_sdk,
+            "ENABLE_TRAINING_APIS": int(upstream.trains(self.params)),
+            "releaseVersionSuffix": suffix[0] if suffix and not repeated else "",
+            "qnnVersion": self.qnn_version,
+        }
+        return [
+            *(str(java / "gradlew"), "--no-daemon"),
+            *("-b=build-android.gradle", "-c=settings-android.gradle"),
+            *(f"-D{name}={value}" for name, value in properties.items() if value is not None),
+        ]
 
 
-def _prepare(job: Packaging, java: Path, scratch: Path) -> list[str]:
-    def copy(blobs: dict[str, Blob], folder: Path) -> None:
-        folder.mkdir(parents=True)
-        for name, blob in blobs.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(job.cache.blob_path(blob), folder / name)
-
-    for result in job.results:
-        copy(result.libraries, scratch / "jnilibs" / result.abi)
-    copy(job.results[0].headers, scratch / "headers")
-    copy({}, scratch / "maven")
-    settings = job.variant.settings
-    suffix = _KNOWN_SUFFIX.search(job.coordinates.version)
-    # A tag's suffix may stand in the version file already.
-    repeated = suffix and suffix[0] in upstream.read(java.parent, "VERSION_NUMBER")
-    properties = {
-        "jniLibsDir": scratch / "jnilibs",
-        "buildDir": scratch / "build",
-        "headersDir": scratch / "headers",
-        "publishDir": scratch / "maven",
-        "minSdkVer": settings.android_min_sdk_version,
-        "targetSdkVer": settings.android_target_sdk_version,
-        "ENABLE_TRAINING_APIS": int(upstream.trains(settings.build_params)),
-        "releaseVersionSuffix": suffix[0] if suffix and not repeated else "",
-    }
-    for needed in (
-        job.variant.layout.dependencies if upstream.uses_qnn(settings.build_params) else ()
-    ):
-        if (needed.group, needed.artifact) == upstream.QNN_RUNTIME:
-            properties["qnnVersion"] = needed.version
-    return [
-        *(str(java / "gradlew"), "--no-daemon"),
-        *("-b=build-android.gradle", "-c=settings-android.gradle"),
-        *(f"-D{name}={value}" for name, value in properties.items()),
-    ]
-
-
-def _published(job: Packaging, repository: Path) -> dict[str | None, Path]:
+def _published(assembly: Assembly, earlier: Contents, repository: Path) -> Contents:
     aars = sorted(repository.rglob("*.aar"))
     if len(aars) != 1:
         raise PackageError(
@@ -104,17 +127,18 @@ def _published(job: Packaging, repository: Path) -> dict[str | None, Path]:
             "Check the `publish` task in java/build-android.gradle."
         )
     aar = aars[0]
-    if _core_has_telemetry(job) and not _has_telemetry_classes(aar):
+    core = assembly.cache.blob_path(assembly.libraries[0].libraries[upstream.LIBRARIES[0]])
+    if _has_telemetry_symbols(core) and not _has_telemetry_classes(aar):
         raise PackageError(
             "The native library has telemetry, but Gradle left its Java half out of the AAR. "
             "Add --no_telemetry to build_params."
         )
-    jars = {kind: aar.with_name(f"{aar.stem}-{kind}.jar") for kind in ("sources", "javadoc")}
-    return {None: aar, **{kind: jar for kind, jar in jars.items() if jar.is_file()}}
+    jars = {kind: aar.with_name(f"{aar.stem}-{kind}") for kind in ("sources.jar", "javadoc.jar")}
+    theirs = {kind: jar for kind, jar in jars.items() if jar.is_file()}
+    return replace(earlier, archive=aar, attachments={**earlier.attachments, **theirs})
 
 
-def _core_has_telemetry(job: Packaging) -> bool:
-    core = job.cache.blob_path(job.results[0].libraries[upstream.LIBRARIES[0]])
+def _has_telemetry_symbols(core: Path) -> bool:
     with core.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(_TELEMETRY_SYMBOL.encode()) >= 0
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agent import files
-from agent.errors import TransientBuildError
+from agent.errors import LockTimeout
 from agent.recipes.base import Job
 from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
@@ -24,11 +24,10 @@ async def run_safely(job: Job, params: Params, argv: list[str], env: Mapping[str
         env = {**env, "GRADLE_USER_HOME": str(gradle_home)}
     try:
         await _run_phases(job, params, argv, env)
-    except TransientBuildError as error:
+    except LockTimeout:
         # Gradles share their home folder through locks. Where those time out, stop sharing.
-        if "Timeout waiting to lock" in str(error):
-            await asyncio.to_thread(_make_gradle_home, gradle_home)
-            job.log.note(f"aar-agent: from now on, this ABI's Gradle uses {gradle_home}")
+        await asyncio.to_thread(_make_gradle_home, gradle_home)
+        job.run.log.note(f"aar-agent: from now on, this ABI's Gradle uses {gradle_home}")
         raise
 
 
@@ -39,7 +38,7 @@ async def _run_phases(job: Job, params: Params, argv: list[str], env: Mapping[st
         return
     # Only configuring is unsafe. But naming one phase drops the default of the others.
     split = not (needs.runs_tests(params) or any(phase in params for phase in needs.PHASES))
-    job.log.note(f"aar-agent: taking turns with other builds, which share {shared}")
+    job.run.log.note(f"aar-agent: taking turns with other builds, which share {shared}")
     async with lock_for("what builds of ONNX Runtime share"):
         await job.run([*argv, "--update"] if split else argv, env=env)
     if split:
@@ -82,13 +81,12 @@ def clear_foreign_build(job: Job, folder: Path) -> None:
     for name, ours in (("CMAKE_HOME_DIRECTORY", job.source), ("CMAKE_CACHEFILE_DIR", folder)):
         theirs = re.search(rf"^{name}:INTERNAL=(.+)", cache, re.MULTILINE)
         if theirs and Path(theirs[1]).resolve() not in (ours.resolve(), ours.resolve() / "cmake"):
-            job.log.note(f"aar-agent: {folder} was configured for {theirs[1]}; starting afresh")
+            job.run.log.note(f"aar-agent: {folder} was configured for {theirs[1]}; starting afresh")
             files.empty_folder(folder)
             return
 
 
 def warn_of_edited_sources(job: Job, params: Params) -> None:
-    """Blocks."""
     edits = _reduces_operators(job, params) and (0,) < upstream.release(job.source) < (1, 11)
     if edits and job.request.in_place:
         job.warn(f"Before 1.11, reducing operators edits the sources in {job.source}.")

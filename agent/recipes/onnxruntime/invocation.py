@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import BuildError
@@ -15,6 +16,14 @@ from agent.recipes.onnxruntime.params import Option, Params
 
 _ANDROID_ONLY = re.compile(r"--(android.*|use_nnapi|nnapi_.*|use_qnn|qnn_home)")
 _MARKS_OF_A_TOOL_INSTALL = ("pipx_metadata.json", "uv-receipt.toml")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who runs `package`. As with the script, the build gets their files and whole environment."""
+
+    ops_path: Path | None
+    tree: Path | None  # for --in-place
 
 
 def find_python() -> Path:
@@ -48,24 +57,21 @@ def find_ndk(sdk: Path | None, ndk: Path | None, params: Params) -> Path:
     return toolchain.checked_ndk(found)
 
 
-def environment(sdk: Path | None, ndk: Path | None, *, standalone: bool) -> dict[str, str]:
-    """What is added to a build's usual environment.
-
-    `package` runs its caller's own tree for them, so like the script it holds nothing back.
-    """
+def environment(sdk: Path | None, ndk: Path | None, caller: Caller | None) -> dict[str, str]:
+    """What is added to a build's usual environment."""
     folders = {"ANDROID_HOME": sdk, "ANDROID_NDK_HOME": ndk}
-    env = inherited(keep=os.environ) if standalone else {}
+    env = inherited(keep=os.environ) if caller else {}
     env.pop("PWD", None)
     return env | {name: str(folder) for name, folder in folders.items() if folder}
 
 
-def build_environment(job: Job, params: Params) -> dict[str, str]:
+def build_environment(job: Job, params: Params, caller: Caller | None) -> dict[str, str]:
     """Blocks."""
     request = job.request
     sdk = toolchain.find_sdk(request.sdk)
     if request.is_android and not sdk:  # build.py insists on one, though only Gradle reads it
         (sdk := job.workspace / "no-sdk").mkdir(exist_ok=True)
-    env = environment(sdk, job.tools.ndk, standalone=bool(request.build_dir))
+    env = environment(sdk, job.tools.ndk, caller)
     # For one job build.py passes no -j at all, and Ninja would then take every core.
     return env | {"CMAKE_BUILD_PARALLEL_LEVEL": str(_jobs_for(job, params))}
 
@@ -86,7 +92,7 @@ def output_folder(job: Job) -> Path:
 def _jobs_for(job: Job, params: Params) -> int:
     """A number that the user wrote stands, until it has run the machine out of memory."""
     written = _written_jobs(params)
-    return max(1, written >> job.request.halvings) if written else job.jobs
+    return max(1, written >> job.request.oom_retries) if written else job.jobs
 
 
 def _written_jobs(params: Params) -> int:
@@ -94,14 +100,14 @@ def _written_jobs(params: Params) -> int:
     return int(value) if value.isdecimal() else 0
 
 
-def command(job: Job, params: Params, ops_config: Path | None) -> list[str]:
+def command(job: Job, params: Params, ops_config: Path | None, qnn: Path | None) -> list[str]:
     """In the script's order. `params` has the content of argument files too. Blocks."""
     request = job.request
     words = _with_jobs(own_params(job), params, _jobs_for(job, params))
     if request.is_android:
         words += [f"--android_api={request.min_sdk}", f"--config={request.config}"]
         if upstream.uses_qnn(request.params):
-            words.append(f"--qnn_home={upstream.find_qnn(request.qnn)}")
+            words.append(f"--qnn_home={upstream.find_qnn(qnn)}")
         words.append(f"--android_abi={request.abi}")
     else:
         words += [f"--config={request.config}", *_cross_compiler(job)]
@@ -133,7 +139,7 @@ def _cross_compiler(job: Job) -> list[str]:
 
 
 def _lacks_submodules(job: Job) -> bool:
-    """A snapshot has them all. In a user's tree, build.py may still have to fetch them."""
+    """A private checkout has them all. In a user's tree, build.py may still have to fetch them."""
     if not (job.request.in_place and (job.source / ".git").exists()):
         return False
-    return not all((job.source / path / ".git").exists() for path in job.request.snapshot.modules)
+    return not all((job.source / path / ".git").exists() for path in job.request.pinned.modules)

@@ -2,8 +2,7 @@
 
 import platform
 
-from agent.model import UnusedModules
-from agent.package import host_target
+from agent.model import UnusedModules, host_target
 from agent.recipes.onnxruntime.params import Params
 
 PHASES = ("--update", "--build", "--test", "--clean", "--gen_doc")

@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.config.problems import read_text
-from agent.config.project import Project
 from agent.config.settings import Settings
 from agent.errors import ConfigError, PackageError, ToolError
 from agent.package.jdk import find_jdk
 from agent.process import tool
-from agent.recipes.base import Variant
 from agent.recipes.onnxruntime import gradle, hook, invocation, operators, upstream
 from agent.recipes.onnxruntime.params import Params
 
@@ -23,17 +21,16 @@ _WRAPPER = Path("java/gradle/wrapper/gradle-wrapper.jar")
 _QNN_KIND_SINCE = (1, 22)  # at the latest; before that, the tree's own scripts tell
 
 
-def check_settings(variant: Variant) -> list[str]:
+def check_settings(settings: Settings, ops_config: str | None, folder: Path | None) -> list[str]:
     """All that needs neither a toolchain nor a checkout. Returns warnings, and blocks."""
-    folder, settings = variant.project.folder, variant.settings
     params = Params.expanded(settings.build_params, folder)
     warnings = [
         f"build_params: {flag} is missing, and without it build.py makes no {product}"
         for flag, product in (("--android", "Android library"), ("--build_java", "JNI library"))
         if flag not in params
     ]
-    if variant.ops_config is not None:
-        warnings += operators.check(variant.ops_config, settings.include_ops_by_config, params)
+    if ops_config is not None:
+        warnings += operators.check(ops_config, settings.include_ops_by_config, params)
     elif folder and (name := params.value("--include_ops_by_config")) and (folder / name).is_file():
         warnings += operators.check(read_text(folder / name), folder / name, params)
     return list(dict.fromkeys(warnings))
@@ -58,24 +55,9 @@ class GradleUse:
     warnings: list[str]
 
 
-async def check_folder(project: Project, settings: Settings, folder: Path) -> list[str]:
-    """What a run would find, in a tree that is at hand. Returns warnings, or `ConfigError`."""
-    params = await asyncio.to_thread(Params.expanded, settings.build_params, folder)
-    choices = Choices(
-        packager=project.packager,
-        upstream_build=project.upstream_build,
-        sdk=project.sdk,
-        reduced=bool(settings.include_ops_by_config),
-    )
-    use = await check_tree(folder, params, choices)
-    if use.packages and (problem := sdk_problem(invocation.find_sdk(project.sdk, params))):
-        raise ConfigError([problem])
-    return use.warnings
-
-
-def sdk_problem(sdk: Path | None) -> str | None:
+def sdk_problem(configured: Path | None, params: Params) -> str | None:
     """For where Gradle runs, which alone reads the SDK. Blocks."""
-    if sdk and sdk.is_dir():
+    if (sdk := invocation.find_sdk(configured, params)) and sdk.is_dir():
         return None
     lack = f"The Android SDK {sdk} does not exist" if sdk else "No Android SDK is named"
     return (
@@ -95,7 +77,7 @@ def _gradle_use(source: Path, params: Params, choices: Choices) -> GradleUse:
     )
     warnings = [obstacle]
     if in_build and choices.android:
-        warnings.append(sdk_problem(invocation.find_sdk(choices.sdk, params)))
+        warnings.append(sdk_problem(choices.sdk, params))
     if in_build or packages:
         warnings.append(_wrapper_problem(source))
     return GradleUse(in_build, packages, list(filter(None, warnings)))
@@ -123,19 +105,25 @@ async def check_tree(source: Path, params: Params, choices: Choices) -> GradleUs
     return use
 
 
+def root_flags(source: Path) -> list[str]:
+    """What build.py asks of this user. A tree that predates the rule rejects the flag. Blocks."""
+    return [_ROOT_FLAG] if os.geteuid() == 0 and _ROOT_FLAG[2:] in _scripts(source) else []
+
+
+def _scripts(source: Path) -> str:
+    return upstream.read(source, upstream.BUILD_PY, "tools/ci_build/build_args.py")
+
+
 def _refusals(source: Path, params: Params) -> Iterator[str]:
     if not (source / upstream.BUILD_PY).is_file():
         yield f"The source has no {upstream.BUILD_PY}. Name the top of an ONNX Runtime tree."
         return
-    # A tree that predates a rule also rejects the words that satisfy it.
-    scripts = upstream.read(source, upstream.BUILD_PY, "tools/ci_build/build_args.py")
-    root = sys.platform == "linux" and os.geteuid() == 0
-    if root and _ROOT_FLAG[2:] in scripts and _ROOT_FLAG not in params:
+    if root_flags(source) and _ROOT_FLAG not in params:
         yield (
             f'build.py refuses to run as root. Add "{_ROOT_FLAG}" to build_params in the '
             "settings file, or run as another user."
         )
-    has_kinds = "static_lib" in scripts or upstream.release(source) >= _QNN_KIND_SINCE
+    has_kinds = "static_lib" in _scripts(source) or upstream.release(source) >= _QNN_KIND_SINCE
     if has_kinds and "--use_qnn" in params and params.value("--use_qnn") in (None, "shared_lib"):
         yield (
             "A bare --use_qnn means shared_lib, which build.py rejects for Android. "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from agent import files
 from agent.config.pom import Dependency, Developer, License, Organization, Pom, Scm
 from agent.errors import ConfigError
 
@@ -66,11 +67,15 @@ def find_qnn(configured: Path | None) -> Path:
     return Path(named).absolute()
 
 
+def qnn_version(dependencies: Sequence[Dependency]) -> str | None:
+    return next((d.version for d in dependencies if (d.group, d.artifact) == QNN_RUNTIME), None)
+
+
 def qnn_runtime(qnn: Path) -> Dependency:
     """The package that brings the libraries of this SDK to an app. Blocks."""
     path = qnn / "sdk.yaml"
     try:
-        text = path.read_text("utf-8-sig", errors="replace")
+        text = files.decode(path.read_bytes(), "replace")
     except OSError as error:
         lack = f"{path}: {error.strerror}" if qnn.is_dir() else f"The QNN SDK {qnn} does not exist"
         raise ConfigError([f"{lack}; name the folder of one QNN SDK version"]) from None

@@ -132,7 +132,7 @@ def ort_api(app: App) -> Iterator[Hit]:
     header."""
     headers = (text for name, text in app.aar.documents.items() if name.endswith(ORT_HEADER))
     defined = re.search(rb"#[ \t]*define\s+ORT_API_VERSION\s+(\d{1,9})", b"\n".join(headers))
-    if not (app.policy.ort_api and defined):
+    if not defined:
         return
     for flow in app.program.trace("initialiseAPIBase", lambda _: Sink(0)):
         caller = app.aar.classes.get(flow.source.owner)

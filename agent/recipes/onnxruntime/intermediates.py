@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent import files
 from agent.model import AbiResult, Run, State
-from agent.native.executor import Executor, Observer
+from agent.recipes.executor import Executor, Observer
 from agent.recipes.onnxruntime import upstream
 from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import signature
@@ -20,20 +21,24 @@ _RECORD = "aar-agent-result.json"
 
 @dataclass(frozen=True)
 class IntoFolders:
-    """An executor that takes a cached result only while the ABI's build folder still holds it.
+    """Builds in the script's folders, and takes a cached result only while they still hold it.
 
     Copying the result back would not do: Ninja would take those files for its own work. So
     each state of a folder gets a salt, and a new salt makes the build run again, incrementally.
     """
 
+    intermediates: Path
+    in_place: Path | None
+    is_tagged: Callable[[str], Awaitable[bool]]  # of a commit
     inner: Executor
 
     def detach(self) -> None:
         self.inner.detach()
 
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
-        folder = request.build_dir
-        assert folder
+        folder = self.intermediates / request.abi / request.config
+        release = request.release or await self.is_tagged(request.pinned.commit)
+        request = replace(request, build_dir=folder, in_place=self.in_place, release=release)
         salt, held = await asyncio.to_thread(_recall, folder)
         result = await self.inner.build(replace(request, inputs=request.inputs + salt), observer)
         if result.cached and _content(result) != held:

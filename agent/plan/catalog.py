@@ -1,20 +1,17 @@
 """The variants of all projects: those that can be built, and what is wrong with the others."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agent import files
 from agent.config.fields import NAME_ADVICE, is_name
-from agent.config.problems import read_text
 from agent.config.project import Project
-from agent.config.settings import Settings, load_settings, settings_files
+from agent.config.settings import load_settings, settings_files
 from agent.errors import ConfigError, UsageError
-from agent.recipes import recipe_named
-from agent.recipes.base import Variant
+from agent.plan.variants import Variant, make_variant
 
 WHOLE_FOLDER = "*"  # stands for a variant's name where the folder itself is the problem
-_NO_BEARING = {"poll", "hook_secret", "forge", "branches", "tags", "publish", "notify", "source"}
 
 
 @dataclass(frozen=True)
@@ -39,13 +36,15 @@ class Variants:
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[Project], Variants] | None = None) -> None:
+        """By default, variants are read from a project's settings folder."""
+        self._read = read or _read
         self.projects: dict[str, Variants] = {}
         self._lock = threading.Lock()
 
     def load(self, project: Project) -> Variants:
         """Read a project's settings again. Blocks."""
-        found = _read(project)
+        found = self._read(project)
         with self._lock:
             owners = {
                 name: variant
@@ -56,33 +55,17 @@ class Catalog:
             }
             # Of two that collide, the one that already had those coordinates keeps them.
             before = self.projects.get(project.name, Variants()).valid
-            settled = {
-                n for n, v in found.valid.items() if n in before and before[n].layout == v.layout
-            }
+            had = {name: _published_as(variant) for name, variant in before.items()}
+            settled = {n for n, v in found.valid.items() if had.get(n) == _published_as(v)}
             for name in sorted(found.valid, key=lambda name: name not in settled):
                 _claim(found, name, owners)
             self.projects = self.projects | {project.name: found}
         return found
 
 
-def key_of(variant: Variant) -> str:
-    """Changes whenever the configuration asks for another AAR from the same commit."""
-    project = variant.project.model_dump(exclude=_NO_BEARING, exclude_defaults=True)
-    settings = variant.settings.model_dump(exclude_defaults=True)
-    return files.digest(project, settings, variant.ops_config)[:16]
-
-
-def make_variant(project: Project, name: str, settings: Settings) -> Variant:
-    recipe = recipe_named(project.recipe)
-    ops_config = read_text(path) if (path := settings.include_ops_by_config) else None
-    variant = Variant(project, name, settings, recipe.layout(project, name, settings), ops_config)
-    return replace(variant, warnings=tuple(recipe.check(variant)))
-
-
 def _read(project: Project) -> Variants:
     found, folder = Variants(), project.settings
-    if folder is None:  # `package` supplies its variant itself
-        return found
+    assert folder
     found.folders.add(folder)
     try:
         paths, lack = settings_files(folder), "holds no variant"
@@ -114,8 +97,7 @@ def _read_one(project: Project, path: Path, folders: set[Path]) -> Variant:
 
 
 def _published_as(variant: Variant) -> list[str]:
-    name = f"{variant.layout.group}:{variant.layout.artifact}"
-    return [name, f"{name}-desktop"] if variant.project.desktop else [name]
+    return [f"{variant.group}:{variant.artifact}{kind.suffix}" for kind in variant.formats]
 
 
 def _claim(found: Variants, name: str, owners: dict[str, Variant]) -> None:

@@ -1,4 +1,4 @@
-"""Completes a commit into a snapshot: its submodules and its LFS content, each fetched once."""
+"""Fetches the rest of a commit: its submodules and its LFS content, each once."""
 
 import asyncio
 import os
@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agent import files, redact
-from agent.errors import SourceError
-from agent.model import Snapshot, UnusedModules
+from agent.errors import SourceError, UnusableSource
+from agent.model import PinnedSource, UnusedModules
 from agent.source.git import common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
@@ -20,10 +20,10 @@ _POINTER = "^version https://git-lfs.github.com/spec/v1$"
 async def complete(mirror: Mirror, origin: Origin, commit: str, unused: UnusedModules) -> Tree:
     gathering = _Gathering(mirror, origin, unused)
     await gathering.add(commit, "", origin.url, origin.git_dir)
-    snapshot = Snapshot(
+    pinned = PinnedSource(
         commit, gathering.modules, gathering.lfs, files.digest(gathering.attributes)
     )
-    return Tree(snapshot, gathering.entries, mirror)
+    return Tree(gathering.entries, pinned, mirror)
 
 
 def resolve_url(base: str, url: str) -> str:
@@ -51,7 +51,7 @@ class _Gathering:
 
     async def add(self, commit: str, prefix: str, url: str, git_dir: Path | None) -> None:
         """`git_dir` is the user's own copy of this repository, where there is one."""
-        entries = await list_files(self._mirror, commit, prefix)
+        entries = await list_files(self._mirror.path, commit, prefix)
         self.entries |= entries
         attributes = [id_of(e) for path, e in entries.items() if path.endswith(".gitattributes")]
         self.attributes += attributes
@@ -116,7 +116,7 @@ class _Gathering:
             found = await git(self._mirror.path, "grep", "-l", _POINTER, commit, check=False)
             if found.text:
                 first = found.text.split("\n")[0].removeprefix(f"{commit}:")
-                raise SourceError(
+                raise UnusableSource(
                     f"{first} is stored in Git LFS, and git-lfs is not installed. Install it."
                 )
             return

@@ -1,42 +1,17 @@
-"""What goes into an AAR besides the native builds, and reading it from the source."""
+"""A folder with those of a commit's files that are packaged. Reading it blocks."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import PackageError
-from agent.model import Coordinates
 
 _LITTER = {".git", ".gitattributes", ".gitignore", ".gitkeep", ".DS_Store"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Blueprint:
-    """Paths given as strings are inside `tree`. The methods that read files block."""
-
+@dataclass(frozen=True)
+class Export:
     tree: Path  # may be another folder next time, so nothing is cached by its name
-    coordinates: Coordinates
-    namespace: str
-    java: tuple[str, ...] = ()
-    desktop_java: tuple[str, ...] | None = None  # the desktop JAR's roots, where they differ
-    java_release: int = 8
-    headers: str | None = None
-    assets: str | None = None
-    manifest: str | None = None
-    proguard: tuple[str, ...] = ()
-    jars: tuple[str, ...] = ()
-    android_sdk: Path | None = None
-    android_jar: Path | None = None  # wins over the SDK's
-    min_sdk: int
-    target_sdk: int
-    loader: bool = False
-    prefab: bool = False
-    smoke_class: str | None = None
-
-    @property
-    def namespace_path(self) -> str:
-        return self.namespace.replace(".", "/")
 
     def file(self, key: str, name: str) -> Path:
         """The file that the setting `key` names."""
@@ -54,33 +29,6 @@ class Blueprint:
             raise PackageError(f"`{key}` names {name}, which is a file. Name a folder.")
         paths = self._walk(root, suffix, (root.resolve(),))
         return {path.relative_to(root).as_posix(): path for path in paths}
-
-    def prebuilt_jars(self) -> dict[str, Path]:
-        """The prebuilt jars by file name, in class path order."""
-        jars: dict[str, Path] = {}
-        for name in self.jars:
-            path = self.file("jars", name)
-            if jars.setdefault(path.name, path) != path:
-                raise PackageError(f"`jars` names two files called {path.name}. Rename one.")
-        return jars
-
-    def find_android_jar(self) -> Path | None:
-        """The one that was named, else the SDK's for `target_sdk`, else the SDK's newest."""
-        if self.android_jar is not None:
-            if not self.android_jar.is_file():
-                raise PackageError(
-                    f"`android_jar` names {self.android_jar}, which is no file. Correct the path."
-                )
-            return self.android_jar.absolute()
-        if self.android_sdk is None:
-            return None
-
-        def rank(jar: Path) -> tuple[bool, list[int], str]:
-            level = [int(number) for number in re.findall(r"\d+", jar.parent.name)]
-            return level == [self.target_sdk], level, jar.parent.name
-
-        jars = self.android_sdk.absolute().glob("platforms/android-*/android.jar")
-        return max(jars, key=rank, default=None)
 
     def _existing(self, key: str, name: str) -> Path:
         path = self.tree.absolute() / name

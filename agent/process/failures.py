@@ -1,21 +1,15 @@
 """Reads a failed build's output: is another attempt worth it, and which lines matter?"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 
-from agent.errors import BuildError, TransientBuildError
-
-
-class Cause(Enum):
-    PERMANENT = "the same input will fail the same way"
-    TRANSIENT = "the network, a lock, or nothing that we recognise"
-    MEMORY = "fewer jobs may fit"
+from agent.errors import BuildError, LockTimeout, OutOfMemory, SomethingMissing, TransientBuildError
 
 
 @dataclass(frozen=True)
 class Signature:
-    cause: Cause
+    error: type[BuildError]  # which decides whether, and how, the build is tried again
     what: str
     pattern: str
     advice: str = ""
@@ -34,7 +28,7 @@ _NETWORK = (
 # The first signature that matches decides, so causes stand above the errors that they bring.
 SIGNATURES = (
     Signature(
-        Cause.MEMORY,
+        OutOfMemory,
         "it ran out of memory",
         r"unable to execute command: Killed|LLVM ERROR: out of memory|Killed signal terminated"
         r"|terminated with signal 9|\bError 137\b|\[code=137\]|virtual memory exhausted"
@@ -42,13 +36,13 @@ SIGNATURES = (
         "Lower limits.jobs or limits.builds, or add memory.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "the disk is full",
         r"No space left on device|Disk quota exceeded",
         "Free some space, or lower the limits under [retention].",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "a download has the wrong hash",
         r"does not match expected value|(?i:(hash|checksum) mismatch)|did NOT match",
         "The archive changed at its source: update its URL or hash.",
@@ -56,45 +50,38 @@ SIGNATURES = (
         after=2,
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "its command cannot be run",
         r"aar-agent: cannot run ",
         "Check that the file is committed and executable, and has a valid #! line.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "CMake is too old",
         r"CMake [\d.]+ or higher is required",
         "Put a newer CMake on PATH.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "a dependency is too old for CMake 4",
         r"Compatibility with CMake < 3\.5 has been removed",
         "Define CMAKE_POLICY_VERSION_MINIMUM=3.5 in build_params.",
         before=1,
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "it refuses to run as root",
         r"Running as root is not allowed",
         "Add --allow_running_as_root to build_params, or run as another user.",
     ),
     Signature(
-        Cause.PERMANENT,
-        "QNN's unit tests do not configure with --build_java",
-        r"CMake Error at \S*onnxruntime_\w*(unittests|java)\w*\.cmake.*(\n.*){0,4}(?i:qnn)",
-        "Add --cmake_extra_defines=onnxruntime_BUILD_UNIT_TESTS=OFF to build_params.",
-        after=4,
-    ),
-    Signature(
-        Cause.PERMANENT,
+        BuildError,
         "its arguments are wrong",
         r"\.py: error: (unrecognized arguments|argument )",
         "Correct build_params.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "Gradle cannot compile the Java sources",
         # That task also fails when it cannot download its class path.
         r"compile\w*Java\w* FAILED(?![\s\S]{0,3000}?(Could not (GET|HEAD) '|Timeout waiting to))"
@@ -103,55 +90,54 @@ SIGNATURES = (
         after=3,
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "a source does not compile",
         r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]"
         r"|(clang|cc|\+\+)[\d-]*: error: (unknown|unrecognized|unsupported|no such file)",
         after=2,
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "it does not link",
         r"undefined reference to|multiple definition of|cannot find -l"
         r"|error: (undefined|duplicate) (hidden )?symbol|\b(ld|lld): error:",
         after=2,
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "a download does not exist",
         r"downloading '\S+' failed\s+status_code: 22[\s\S]{0,6000}?returned error: 404"
         r"|returned error: 404|HTTP Error 404",
         "Update its URL.",
         before=1,
     ),
-    Signature(Cause.TRANSIENT, "the network failed", _NETWORK, before=1, after=1),
-    Signature(
-        Cause.TRANSIENT, "a lock was taken", r"Timeout waiting to lock|could not lock config file"
-    ),
+    Signature(TransientBuildError, "the network failed", _NETWORK, before=1, after=1),
+    Signature(LockTimeout, "a lock was taken", r"Timeout waiting to lock"),
+    Signature(TransientBuildError, "a lock was taken", r"could not lock config file"),
     # These two stand below the network, since a broken download can leave either missing.
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "Python cannot import a module",
         r"^(ImportError|ModuleNotFoundError): ",
         "Install it for the Python that the build runs.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "a Java class is missing",
         r"Could not find or load main class|\b(ClassNotFoundException|NoClassDefFoundError)\b"
         r"|Unable to access jarfile",
         "Check that its jar, such as Gradle's gradle-wrapper.jar, is committed.",
     ),
     Signature(
-        Cause.PERMANENT,
+        BuildError,
         "CMake cannot configure it",
         r"CMake Error.*\n\s*(Could NOT find |Could not find a package configuration file"
         r"|Cannot find source file|Parse error|Unknown CMake command|By not providing )",
         after=3,
     ),
-    Signature(Cause.TRANSIENT, "", r"What went wrong:|CMake Error", after=3),
-    Signature(Cause.TRANSIENT, "", r"(?i:\b(error|fatal)\b[:\]])", after=1),
-    Signature(Cause.TRANSIENT, "", r"^FAILED: ", after=3),
+    Signature(TransientBuildError, "", r"What went wrong:|CMake Error", after=3),
+    Signature(TransientBuildError, "", r"(?i:\b(error|fatal)\b[:\]])", after=1),
+    Signature(TransientBuildError, "", r"^FAILED: ", after=3),
 )
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -163,31 +149,37 @@ _NOISE = re.compile(
     r"|(does not match expected value(\n.*){2,5})?File already exists but hash mismatch.*",
     re.MULTILINE,
 )
+_NOT_FOUND = re.compile(r"(?i)not found|not find|unable to find|undefined symbol")
 _TEMPFAIL, _KILLED = 75, 137
 _NOT_RUNNABLE = (126, 127)
 _LINE = 300
 
 
-def diagnose(code: int, output: str) -> BuildError:
-    """The error for a command that ended with `code` after printing `output`."""
+def diagnose(
+    code: int, output: str, own: Sequence[Signature] = (), subject: str = "The build"
+) -> BuildError:
+    """The error for a command that ended with `code` after printing `output`.
+
+    Its `own` signatures rank below only a lack of memory and a full disk.
+    """
     lines = (line[: 2 * _LINE] for line in _COLOUR.sub("", output).splitlines())
-    text = _NOISE.sub("", "\n".join(lines))
-    signature, quote = _recognise(text)
+    signature, quote = _recognise(
+        _NOISE.sub("", "\n".join(lines)), (*SIGNATURES[:2], *own, *SIGNATURES[2:])
+    )
     if code == _KILLED:
         signature = SIGNATURES[0]
     elif code in _NOT_RUNNABLE and not signature.what:
-        signature = Signature(Cause.PERMANENT, "a program is missing", "", "Install it.")
-    cause = Cause.TRANSIENT if code == _TEMPFAIL else signature.cause
+        signature = Signature(BuildError, "a program is missing", "", "Install it.")
+    error = TransientBuildError if code == _TEMPFAIL else signature.error
+    if error is BuildError and _NOT_FOUND.search(quote):
+        error = SomethingMissing
     reason = f" because {signature.what}" if signature.what and code != _TEMPFAIL else ""
-    message = f"The build failed (exit {code}){reason}: {quote or 'it printed nothing'}"
-    message += f" {signature.advice}" if signature.advice else ""
-    if cause is Cause.PERMANENT:
-        return BuildError(message)
-    return TransientBuildError(message, out_of_memory=cause is Cause.MEMORY)
+    message = f"{subject} failed (exit {code}){reason}: {quote or 'it printed nothing'}"
+    return error(f"{message} {signature.advice}".rstrip())
 
 
-def _recognise(text: str) -> tuple[Signature, str]:
-    for signature in SIGNATURES:
+def _recognise(text: str, signatures: Sequence[Signature]) -> tuple[Signature, str]:
+    for signature in signatures:
         if match := re.search(signature.pattern, text, re.MULTILINE):
             start = text.rfind("\n", 0, match.start()) + 1
             earlier = _lines(text[max(0, start - 4000) : start])

@@ -1,0 +1,31 @@
+"""The kinds of publication that a project can ask for: the AAR, and the desktop JAR."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+
+from agent.config.project import Project
+from agent.package.parts import AAR_PARTS, assets, jars, java
+from agent.package.parts.base import Part
+from agent.package.parts.desktop_jar import DesktopJar, DesktopJava
+
+PARTS: list[type[Part]] = [resolve_name(f"agent.package.parts.{name}") for name in AAR_PARTS]
+PARTS_WITH_KEYS: list[type[Part]] = [*PARTS, DesktopJar]
+
+
+@dataclass(frozen=True)
+class Format:
+    suffix: str  # of the artifact id
+    extension: str
+    targets: Mapping[str, Path | None]  # what is built natively, each with its toolchain file
+    parts: tuple[Part, ...]
+
+
+def formats_of(project: Project, abis: Sequence[str]) -> Iterator[Format]:
+    """The AAR comes first."""
+    yield Format("", "aar", dict.fromkeys(abis), tuple(part.of(project) for part in PARTS))
+    if (jar := DesktopJar.of(project)).desktop:
+        targets = {target: jar.desktop_toolchains.get(target) for target in jar.desktop}
+        parts = (jars.Jars, DesktopJava, java.Javadoc, assets.Assets, DesktopJar)
+        yield Format("-desktop", "jar", targets, tuple(part.of(project) for part in parts))

@@ -1,0 +1,96 @@
+"""What a part is given, and what it gives back."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, auto
+from pathlib import Path
+from typing import ClassVar, Self
+
+from agent.config.fields import KeyGroup
+from agent.model import AbiResult, Coordinates, NamedPath
+from agent.package.archive import Content
+from agent.package.export import Export
+from agent.package.sources import Sources
+from agent.process.runner import Runners
+from agent.store.cache import Cache
+from agent.threads import in_thread
+
+
+class Stage(IntEnum):
+    """When a part is made."""
+
+    CLASSES = auto()  # first, since the native build may wait for the JNI headers
+    SOURCES = auto()  # while the native build runs
+    LIBRARIES = auto()  # after it
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a publication calls itself, the API levels that it is for, and the SDK that has them."""
+
+    coordinates: Coordinates
+    namespace: str
+    min_sdk: int
+    target_sdk: int
+    sdk: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assembly:
+    """What the parts of one publication work with."""
+
+    identity: Identity
+    suffix: str = ""  # tells its logs from those of the run's other publications
+    source: Export  # the paths that the parts have named
+    libraries: Sequence[AbiResult] = ()  # known from `Stage.LIBRARIES` on
+    out: Path  # an empty folder, which lasts until the run ends
+    cache: Cache
+    runners: Runners
+    compilers: asyncio.Semaphore  # shared by all runs, many of which may start at once
+    fresh: bool = False  # nothing in the cache is to be trusted
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What the parts have made so far."""
+
+    entries: Mapping[str, Content] = field(default_factory=dict)  # of the main archive
+    archive: Path | None = None  # the main archive, once it is written
+    attachments: Mapping[str, Path] = field(default_factory=dict)  # by `classifier.extension`
+    jars: tuple[Path, ...] = ()  # all classes that are shipped, in class path order
+    java: Sources | None = None
+    jni_headers: Path | None = None
+    headers: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)  # by ABI
+    unpacked: Mapping[str, Path] = field(default_factory=dict)  # entries that lie on disk as well
+    warnings: tuple[str, ...] = ()
+
+    def with_entries(self, entries: Mapping[str, Content]) -> Self:
+        return replace(self, entries={**self.entries, **entries})
+
+    def with_attachment(self, name: str, path: Path) -> Self:
+        return replace(self, attachments={**self.attachments, name: path})
+
+
+class Part(KeyGroup):
+    """One kind of content. Its fields are its keys in a [[project]] table."""
+
+    stage: ClassVar[Stage] = Stage.SOURCES
+
+    def paths(self) -> Iterable[NamedPath]:
+        """All that it reads of the source. These are checked, and only these are exported."""
+        return ()
+
+    def java_roots(self) -> Sequence[str]:
+        """Java files below these reach a native build only through the JNI headers."""
+        return ()
+
+    def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:
+        """Enough for a part that only adds files. May block."""
+        return {}
+
+    async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
+        return earlier.with_entries(await in_thread(self.entries, assembly, earlier))
+
+    async def test(self, assembly: Assembly, contents: Contents) -> None:
+        """Raise an `AgentError` to refuse the finished publication."""

@@ -1,0 +1,86 @@
+"""Makes the files of each publication out of its parts."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from agent import files
+from agent.model import AbiResult
+from agent.package.archive import write_zip
+from agent.package.export import Export
+from agent.package.parts.base import Assembly, Contents, Stage
+from agent.pipeline.recorder import Recorder
+from agent.plan.plan import Plan, PublicationPlan
+from agent.process.runner import Runners
+from agent.publish import File, render_pom
+from agent.source.tree import Tree
+from agent.store.cache import Cache
+from agent.threads import in_thread
+
+FOLDER = "out"  # in the run's folder
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A publication, of which the first `done` parts are made."""
+
+    plan: PublicationPlan
+    assembly: Assembly
+    contents: Contents
+    done: int = 0
+    files: tuple[File, ...] = ()  # once it is finished; the main one first
+
+    async def advance(self, last: Stage) -> Self:
+        contents, done = self.contents, self.done
+        for part in self.plan.parts[done:]:
+            if part.stage > last:
+                break
+            contents, done = await part.make(self.assembly, contents), done + 1
+        return replace(self, contents=contents, done=done)
+
+    async def finish(self, results: Mapping[str, AbiResult]) -> Self:
+        plan, out = self.plan, self.assembly.out
+        assembly = replace(self.assembly, libraries=[results[build.abi] for build in plan.native])
+        draft = await replace(self, assembly=assembly).advance(Stage.LIBRARIES)
+        if not (archive := draft.contents.archive):
+            archive = out / f"library.{plan.extension}"
+            await in_thread(write_zip, archive, draft.contents.entries)
+        pom = render_pom(plan.identity.coordinates, plan.extension, plan.pom, plan.dependencies)
+        (out / "pom").write_bytes(pom)
+        attached = draft.contents.attachments.items()
+        beside = (File(path, Path(name).suffix[1:], Path(name).stem) for name, path in attached)
+        made = (File(archive, plan.extension), *beside, File(out / "pom", "pom"))
+        return replace(draft, contents=replace(draft.contents, archive=archive), files=made)
+
+    def jni_headers(self) -> list[Path]:
+        """Blocks."""
+        folder = self.contents.jni_headers
+        return list(files.files_under(folder).values()) if folder else []
+
+
+async def begin(
+    recorder: Recorder,
+    plan: Plan,
+    tree: Tree,
+    cache: Cache,
+    runners: Runners,
+    compilers: asyncio.Semaphore,
+) -> list[Draft]:
+    exported = await tree.export((p.path for part in plan.parts for p in part.paths()), cache)
+    drafts = []
+    for publication in plan.publications:
+        out = recorder.folder / FOLDER / publication.extension
+        assembly = Assembly(
+            identity=publication.identity,
+            suffix=publication.suffix,
+            source=Export(exported),
+            out=await asyncio.to_thread(files.empty_folder, out),
+            cache=cache,
+            runners=runners,
+            compilers=compilers,
+            fresh=recorder.run.clean,
+        )
+        drafts.append(Draft(publication, assembly, Contents()))
+    return drafts

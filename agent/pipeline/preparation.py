@@ -1,0 +1,108 @@
+"""What comes before a run compiles anything."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from agent.config.root import Limits, Retry
+from agent.errors import PackageError, SourceError, TransientBuildError, UnusableSource
+from agent.model import AbiStatus, State, now
+from agent.pipeline.recorder import Recorder
+from agent.plan.plan import Plan, plan
+from agent.plan.variants import Variant
+from agent.process.environment import inherited
+from agent.process.runner import Runners
+from agent.publish import problems_for
+from agent.schedule.retry import with_retries
+from agent.source.checkout import check_out
+from agent.source.omissions import omissions
+from agent.source.project import Revision, Source
+from agent.source.tree import Tree
+from agent.store.cache import Cache
+from agent.store.folder import StateFolder
+from agent.tasks import lock_for
+
+log = structlog.get_logger()
+
+
+def take_up(recorder: Recorder, variant: Variant) -> None:
+    """What a run did before a restart still counts, unless its settings have changed since."""
+    run, checkpoint = recorder.run, recorder.record.checkpoint
+    if checkpoint.built_with not in variant.equal_keys:
+        checkpoint.built_with = variant.key
+        checkpoint.results.clear()
+        checkpoint.stamps.clear()
+        run.abis = {abi: AbiStatus() for abi in variant.targets}
+    for step in run.steps:
+        if not step.state.final:
+            step.state, step.finished_at = State.CANCELLED, now()
+    recorder.warn(variant.warnings)
+
+
+def check_disk(state: StateFolder, limits: Limits) -> None:
+    state.require_space(limits.min_free_disk, "lower the limits in [retention]")
+
+
+async def fetch_tree(source: Source, commit: str, variant: Variant, retry: Retry) -> Tree:
+    """Submodules and LFS content come over the network, which may be away for a moment."""
+
+    async def attempt() -> Tree:
+        try:
+            return await source.tree(commit, variant.conventions.unused_modules)
+        except UnusableSource:
+            raise
+        except SourceError as error:
+            raise TransientBuildError(str(error)) from error
+
+    async def on_retry(error: TransientBuildError, pause: float) -> None:
+        log.warning("fetching the source will be retried", delay=round(pause, 3), error=error)
+
+    return await with_retries(attempt, retry, 0, on_retry)
+
+
+async def make_plan(
+    recorder: Recorder, variant: Variant, source: Source, tree: Tree, cache: Cache
+) -> Plan:
+    """Raises for all that would stop the run later, when the compilers' time is spent."""
+    run, recipe, folder = recorder.run, variant.recipe, variant.project.folder
+    revision = Revision(run.ref, run.commit, recorder.record.checkpoint.main, run.uncommitted)
+    text = await tree.read(variant.version_file, cache) if variant.version_file else None
+    made = await asyncio.to_thread(plan, variant, revision, tree, text)
+    recorder.warn(made.warnings)
+    params = variant.settings.build_params
+    if (
+        folder
+        and (words := await asyncio.to_thread(recipe.likely_inputs, folder, params)) is not None
+    ):
+        lacking = await omissions(folder, tree, words, edits=source.origin.builds_saves)
+        recorder.warn(warning + recipe.omission_advice for warning in lacking)
+    if made.problems:
+        raise PackageError(" ".join(made.problems))
+    for target in made.policy.targets:
+        if problems := problems_for(target, variant.pom, variant.dependencies):
+            raise PackageError(f"{target.label} would refuse this: {' '.join(problems)}")
+    return made
+
+
+def runners(recorder: Recorder, tree: Tree, env: Sequence[str], limits: Limits) -> Runners:
+    return Runners(
+        log_for=recorder.log_for,
+        checkout=partial(_private_checkout, recorder, tree),
+        env=inherited(keep=env),
+        timeout=limits.timeout,
+        silence=limits.silence,
+        grace=limits.grace,
+    )
+
+
+@asynccontextmanager
+async def _private_checkout(recorder: Recorder, tree: Tree, name: str) -> AsyncIterator[Path]:
+    root = recorder.state.workspace(recorder.run.project, recorder.run.variant, name)
+    async with lock_for(root):
+        await check_out(tree.mirror, tree.pinned, root / "source", pristine=recorder.run.clean)
+        root.touch()  # housekeeping goes by this time
+        yield root / "source"

@@ -1,0 +1,65 @@
+"""What follows from the kind of ref that a run builds: its version, and where it may go."""
+
+import re
+from dataclasses import dataclass
+
+from agent import files
+from agent.config.project import VERSION_PATTERN, Project
+from agent.config.publish import Target
+from agent.errors import PackageError
+from agent.model import Coordinates
+from agent.plan.variants import Variant
+from agent.source.origin import TAGS
+from agent.source.project import Revision
+
+
+@dataclass(frozen=True)
+class RunPolicy:
+    targets: tuple[Target, ...]  # beside the embedded repository
+    baseline: str  # names the earlier AAR that this one is compared with
+    supersedable: bool  # a newer commit's publication makes this one's needless
+
+
+def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -> RunPolicy:
+    """Uncommitted edits reach only the embedded repository."""
+    targets = (
+        () if revision.uncommitted else tuple(t for t in project.publish if t.accepts(coordinates))
+    )
+    baseline = f"{coordinates.group}:{coordinates.artifact}"
+    return RunPolicy(targets, baseline, supersedable=not revision.ref.startswith(TAGS))
+
+
+def version_for(variant: Variant, revision: Revision, version_text: bytes | None) -> str:
+    if variant.fixed_version:
+        return variant.fixed_version
+    upcoming = variant.project.version or ""
+    if revision.main and variant.version_file and version_text is not None:
+        upcoming = checked(files.decode(version_text, "replace").strip(), variant.version_file)
+    return version_of(revision.ref, revision.main, upcoming)
+
+
+def version_of(ref: str, main: bool, upcoming: str) -> str:
+    """`upcoming` is the version that the source names, which only the main branch uses."""
+    if ref.startswith("refs/tags/"):
+        tag = ref.removeprefix("refs/tags/")
+        version = checked(re.sub(r"^v(?=\d)", "", tag), f"The tag {tag}")
+        if version.upper().endswith("SNAPSHOT"):
+            raise PackageError(f"The tag {tag} names a snapshot. Tag a release, such as v1.2.3.")
+        return version
+    if main:
+        return f"{upcoming.removesuffix('-SNAPSHOT')}-SNAPSHOT"
+    return f"branch-{slug(ref.removeprefix('refs/heads/'))}-SNAPSHOT"
+
+
+def checked(version: str, origin: str) -> str:
+    if not re.fullmatch(VERSION_PATTERN, version, re.ASCII):
+        raise PackageError(
+            f"{origin} gives the version {version[:100]!r}, which Maven cannot take. "
+            "Use a form such as 1.2.3 or 1.2.3-rc.1."
+        )
+    return version
+
+
+def slug(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9._-]+", "-", name)[:60].strip("-.")
+    return name if plain == name else f"{plain}-{files.digest(name)[:7]}".lstrip("-")
