@@ -126,7 +126,7 @@ def test_the_daemon_publishes_each_commit_and_compiles_only_the_edit(ort, tmp_pa
     with timed(cold_peer):
         peer.build()
     peers_work = processor_seconds("self") - before
-    daemon = Daemon(ort.root / "agent.toml", ort.root / "state", ort.env)
+    daemon = Daemon(ort.root / "agent.toml", ort.root / "state", ort.env, program=AGENT)
     try:
         with timed(cold):
             run = published(daemon.ready(), git(ort.source, "rev-parse", "HEAD"), pause=0.5)
