@@ -9,6 +9,7 @@ from structlog.typing import EventDict, Processor
 
 from agent import redact
 
+log = structlog.get_logger()
 # For those who wait. These lines show on a terminal too, where others of their level do not.
 progress = logging.getLogger("agent.progress")
 progress.setLevel(logging.INFO)

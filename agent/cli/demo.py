@@ -9,7 +9,7 @@ import click
 from agent import logs
 from agent.cli.build import build_once
 from agent.cli.report import gradle_lines, print_runs
-from agent.daemon import Daemon, serve
+from agent.daemon.daemon import Daemon, serve
 from agent.demo.jvm import call_library
 from agent.demo.project import write_sample
 from agent.demo.receiver import receiving

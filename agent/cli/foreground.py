@@ -7,18 +7,16 @@ import signal
 import sys
 from typing import TextIO, cast
 
-import structlog
-
 from agent import logs
 from agent.cli.live import Block
 from agent.cli.report import progress_lines
+from agent.logs import log
 from agent.model import Run
 from agent.runs.engine import Engine
 from agent.runs.housekeeping import Housekeeper
 from agent.runs.queued_refs import mark_built
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 _DELIVERY_PATIENCE = 5
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
-import structlog
 from pydantic import ValidationError
 
 from agent.cli.foreground import Foreground
@@ -22,12 +21,13 @@ from agent.config.project import Project
 from agent.config.root import Config, Limits
 from agent.config.settings import Settings, load_settings
 from agent.errors import AgentError, ConfigError, UsageError
+from agent.logs import log
 from agent.model import Run, State
 from agent.plan import configuration
 from agent.plan.catalog import Variants
 from agent.plan.policy import checked
 from agent.plan.variants import Variant, make_variant
-from agent.publish import FolderRepository
+from agent.publish.folder import FolderRepository
 from agent.recipes.onnxruntime import downloads, script
 from agent.recipes.onnxruntime.intermediates import IntoFolders, lay_out
 from agent.recipes.onnxruntime.params import Params
@@ -38,7 +38,6 @@ from agent.source.origin import Origin
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 F = TypeVar("F", bound=Callable[..., Any])
 CONFIGS: tuple[str, ...] = get_args(Settings.model_fields["config"].annotation)
 _HEARTBEAT = 60  # seconds; CI services end a job that stays silent

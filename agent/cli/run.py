@@ -13,7 +13,7 @@ from agent.cli.options import config_option
 @config_option
 def run(config_path: Path) -> None:
     """Run the daemon: watch, build, verify, publish and notify."""
-    from agent.daemon import serve
+    from agent.daemon.daemon import serve
 
     logs.configure()
     asyncio.run(serve(config_path))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
-import structlog
 from pydantic import BaseModel, ValidationError
 
 from agent import cluster, files, logs, redact
@@ -103,7 +102,7 @@ async def _serve(
         services.start("housekeeper", lambda: runner.keep_within(limits))
         services.start("watchdog", lambda: systemd.feed_watchdog(lambda: worker.status))
         systemd.notify("READY=1")
-        structlog.get_logger().info("ready", worker=runner.name, queues=", ".join(worker.offers))
+        logs.log.info("ready", worker=runner.name, queues=", ".join(worker.offers))
         try:
             await worker.run()
         finally:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-import structlog
 from temporalio import runtime
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
@@ -18,9 +17,9 @@ from temporalio.worker import Worker
 from agent import redact
 from agent.config.cluster import Cluster
 from agent.errors import UsageError
+from agent.logs import log
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 _PAUSE = 2
 _TIMEOUT = 10
 

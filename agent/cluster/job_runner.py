@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import structlog
+from structlog.contextvars import bind_contextvars
 
 from agent import files
 from agent.cluster import inputs
@@ -17,6 +17,7 @@ from agent.cluster.routing import Equipment, Needs
 from agent.config.fields import Model, Size, written
 from agent.config.root import Timeout
 from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
+from agent.logs import log
 from agent.native import results
 from agent.native.fingerprint import fingerprint, setup_of
 from agent.native.local import LocalExecutor
@@ -29,7 +30,6 @@ from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from agent.tasks import cancel_and_wait, wait_at_most
 
-log = structlog.get_logger()
 _PINS = 100
 _NOTES = 300  # bytes of the log's cap that are left for the daemon's own lines
 
@@ -57,7 +57,7 @@ class JobRunner:
         order = await link.order(first=True)
         request = await asyncio.to_thread(self.equipment.adapt, order.request, needs)
         order = order.model_copy(update={"request": request})
-        structlog.contextvars.bind_contextvars(
+        bind_contextvars(
             run=request.run_id, project=request.project, variant=request.variant, abi=request.abi
         )
         self._busy_since.append(since := time.time())

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import timedelta
 
 import aiohttp
-import structlog
 from temporalio import activity
 from temporalio import worker as sdk
 from temporalio.client import Client
@@ -19,9 +18,9 @@ from agent.cluster.messages import Answer, Call
 from agent.cluster.routing import own_queue
 from agent.cluster.workflow import ACTIVITY
 from agent.errors import explain
+from agent.logs import log
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 _REST = 10  # seconds without work after a fault, or a broken worker would use up every attempt
 
 

@@ -8,14 +8,12 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-import structlog
-
-from agent import web
 from agent.cluster import require_sdk
 from agent.config.root import Config
 from agent.daemon import systemd
 from agent.daemon.services import Services
 from agent.errors import ConfigError
+from agent.logs import log
 from agent.model import State
 from agent.plan.configuration import load_config
 from agent.runs.engine import Engine, Wiring
@@ -23,11 +21,11 @@ from agent.runs.housekeeping import Housekeeper
 from agent.runs.tracker import Tracker
 from agent.source import watch
 from agent.tasks import all_of
+from agent.web.server import serving
 
 if TYPE_CHECKING:
     from agent.cluster.executor import ClusterExecutor
 
-log = structlog.get_logger()
 Loader = Callable[[Path], Config]
 
 
@@ -78,8 +76,8 @@ class Daemon:
         cluster = cast("ClusterExecutor", engine.executor) if engine.config.cluster else None
         unfinished = await engine.journal.unfinished()
         trackers = await self._new_trackers()
-        serving = web.serving(self, cluster.routes if cluster else None)
-        self.url = await stack.enter_async_context(serving)
+        server = serving(self, cluster.routes if cluster else None)
+        self.url = await stack.enter_async_context(server)
         engine.serve_at(self.url)
         engine.dispatcher.resume(unfinished)
         stack.push_async_callback(self._services.stop)

@@ -4,11 +4,9 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
 
-import structlog
-
+from agent.logs import log
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 _PAUSE = 5
 
 

@@ -7,9 +7,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
-
 from agent import files
+from agent.logs import log
 from agent.model import Blob
 from agent.native.fingerprint import Setup
 from agent.process.output import BuildLog
@@ -18,8 +17,6 @@ from agent.source.checkout import check_out
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 from agent.tasks import uninterrupted
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True)

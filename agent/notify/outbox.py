@@ -13,10 +13,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-import structlog
-
 from agent.backoff import Backoff
 from agent.config.notify import Notifier
+from agent.logs import log
 from agent.model import Event
 from agent.notify import routes
 from agent.notify.exchange import Notice, SendResult, Verdict
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from agent.notify.sender import Sender
 
 T = TypeVar("T")
-log = structlog.get_logger()
 # Later deliveries wait behind one that fails, so its pauses stop growing at ten minutes.
 BACKOFF = Backoff(0.5, 600, factor=2.2, jitter=0.2)
 FEWEST_ATTEMPTS = 10  # a delivery that expired while the daemon was down still gets these

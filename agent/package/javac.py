@@ -3,18 +3,15 @@
 import re
 from pathlib import Path
 
-import structlog
-
 from agent import files
 from agent.errors import BuildError, PackageError
+from agent.logs import log
 from agent.package.archive import Content, write_zip
 from agent.package.parts.base import Assembly
 from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, Sources
 from agent.store.cache import Cache
 from agent.tasks import lock_for
 from agent.threads import in_thread
-
-log = structlog.get_logger()
 
 _JAVAC_FLAGS = ("-g", "-proc:none", "-implicit:none", "-nowarn", "-Xlint:-options")
 _JAVADOC_FLAGS = (

@@ -7,11 +7,12 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import structlog
+from structlog.contextvars import bind_contextvars
 
 from agent import verify
 from agent.config.root import Limits, Retry
 from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
+from agent.logs import log
 from agent.model import AbiResult, AbiStatus, Run, State
 from agent.native.results import is_whole
 from agent.package.compress import precompress
@@ -27,8 +28,6 @@ from agent.source.project import Source
 from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache
 from agent.tasks import all_of
-
-log = structlog.get_logger()
 
 
 async def requests_for(
@@ -130,7 +129,7 @@ class _AbiBuild:
 
     async def complete(self, cache: Cache, retry: Retry) -> None:
         recorder, abi, status = self._recorder, self._abi, self._status
-        structlog.contextvars.bind_contextvars(abi=abi)
+        bind_contextvars(abi=abi)
         if status.state is State.FAILED:  # before a restart
             return
         result = self._checkpoint.results.get(abi)

@@ -14,7 +14,8 @@ from agent.package.parts.base import Assembly, Contents, Stage
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan, PublicationPlan
 from agent.process.runner import Runners
-from agent.publish import File, render_pom
+from agent.publish.layout import File
+from agent.publish.pom import render_pom
 from agent.source.tree import Tree
 from agent.store.cache import Cache
 from agent.threads import in_thread

@@ -6,17 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import structlog
-
 from agent import verify
 from agent.errors import AgentError, GateError
+from agent.logs import log
 from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.process.runner import Runners
-
-log = structlog.get_logger()
 
 
 async def inspect(

@@ -6,17 +6,16 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-import structlog
-
 from agent.config.root import Limits, Retry
 from agent.errors import PackageError, SourceError, TransientBuildError, UnusableSource
+from agent.logs import log
 from agent.model import AbiStatus, State, now
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan, plan
 from agent.plan.variants import Variant
 from agent.process.environment import inherited
 from agent.process.runner import Runners
-from agent.publish import problems_for
+from agent.publish.bundle import problems_for
 from agent.schedule.retry import with_retries
 from agent.source.checkout import check_out
 from agent.source.omissions import omissions
@@ -25,8 +24,6 @@ from agent.source.tree import Tree
 from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from agent.tasks import lock_for
-
-log = structlog.get_logger()
 
 
 def take_up(recorder: Recorder, variant: Variant) -> None:

@@ -4,21 +4,19 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-import structlog
-
 from agent import files
 from agent.config.publish import Target
 from agent.errors import AgentError, PublishError, explain
+from agent.logs import log
 from agent.model import Artifact, Run, State, TargetStatus
 from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.record import Journal, Record, Stopped
 from agent.pipeline.recorder import Recorder
 from agent.plan.policy import RunPolicy
-from agent.publish import FolderRepository, Publication, publish_to
+from agent.publish.folder import FolderRepository
+from agent.publish.layout import Publication
 from agent.tasks import all_of, uninterrupted
-
-log = structlog.get_logger()
 
 
 async def publish(
@@ -69,6 +67,8 @@ async def distribute(
     run.targets = [done.get(t.label) or TargetStatus(t.label, State.RUNNING) for t in targets]
 
     async def send(target: Target, status: TargetStatus) -> None:
+        from agent.publish.targets import publish_to  # brings in aiohttp, which `package` can spare
+
         try:
             status.detail, status.state = await publish_to(target, placed), State.SUCCEEDED
             log.info("published", target=status.target, outcome=status.detail)

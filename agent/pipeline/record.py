@@ -6,7 +6,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import AliasChoices, Field
 
 from agent.model import AbiResult, Run, State
-from agent.publish import Stamp
+from agent.publish.layout import Stamp
 
 
 @dataclass

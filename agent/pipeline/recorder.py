@@ -6,15 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
-
 from agent import redact
+from agent.logs import log
 from agent.model import Run, State, Step, now
 from agent.pipeline.record import Journal, Record
 from agent.process.output import BuildLog
 from agent.store.folder import StateFolder
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True)

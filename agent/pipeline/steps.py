@@ -14,7 +14,7 @@ from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.variants import Variant
-from agent.publish import FolderRepository
+from agent.publish.folder import FolderRepository
 from agent.recipes.executor import Executor
 from agent.source.project import Source
 from agent.store.cache import Cache

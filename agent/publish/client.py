@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import aiohttp
-import structlog
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
@@ -18,9 +17,9 @@ from agent import net, redact
 from agent.backoff import Backoff, retry
 from agent.config.publish import Target
 from agent.errors import PublishError
+from agent.logs import log
 
 T = TypeVar("T")
-log = structlog.get_logger()
 
 LONGEST_REQUEST = 6 * 3600
 _LONGEST_PAUSE = 120

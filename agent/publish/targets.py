@@ -1,7 +1,4 @@
-"""Publishing to whatever a [[project.publish]] table names.
-
-The network code is imported on first use: `package` never needs it.
-"""
+"""Publishing to whatever a [[project.publish]] table names."""
 
 import asyncio
 import os
@@ -9,18 +6,19 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
+from agent import net
 from agent.config.publish import Target
 from agent.errors import PublishError, UsageError
+from agent.publish.central import Portal
+from agent.publish.client import LONGEST_REQUEST, Client
 from agent.publish.folder import FolderRepository
+from agent.publish.http import HttpStore
 from agent.publish.layout import METADATA, Publication, PublishResult
+from agent.publish.remote import RemoteRepository
+from agent.publish.s3 import S3Store
 from agent.publish.signing import sign, signed
 from agent.tasks import uninterrupted
-
-if TYPE_CHECKING:
-    from agent.publish.client import Client
-    from agent.publish.http import HttpStore
 
 _PROBE_SECONDS = 5
 
@@ -32,15 +30,11 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
         return "skipped: it does not take this kind of version"
     async with _scratch(target) as scratch:
         if target.kind == "central":
-            from agent.publish.central import Portal
-
             async with _connect(target) as client:
                 return await Portal(client).publish(publications, scratch)
         publications = [await signed(target, each, scratch) for each in publications]
         if target.folder:
             return await _to_folder(target.folder, target.keep_snapshots, publications)
-        from agent.publish.remote import RemoteRepository
-
         async with _connect(target) as client:
             store = await asyncio.to_thread(_store, client)
             return (await RemoteRepository(store).publish(publications)).value
@@ -83,8 +77,6 @@ def _check_folder(folder: Path) -> str:
 
 
 async def _check_server(target: Target) -> str:
-    from agent.publish.central import Portal
-
     hasty = {"attempts": 1, "timeout": min(target.timeout, _PROBE_SECONDS)}
     async with _connect(target.model_copy(update=hasty)) as client:
         if target.kind == "central":
@@ -96,19 +88,13 @@ async def _check_server(target: Target) -> str:
 
 
 @asynccontextmanager
-async def _connect(target: Target) -> AsyncIterator["Client"]:
-    from agent import net
-    from agent.publish.client import LONGEST_REQUEST, Client
-
+async def _connect(target: Target) -> AsyncIterator[Client]:
     async with net.session(ca_file=target.ca_file, timeout=LONGEST_REQUEST) as session:
         yield Client(target, session)
 
 
-def _store(client: "Client") -> "HttpStore":
+def _store(client: Client) -> HttpStore:
     """Blocks: a bucket's store imports obstore."""
-    from agent.publish.http import HttpStore
-    from agent.publish.s3 import S3Store
-
     return S3Store(client) if client.target.kind == "s3" else HttpStore(client)
 
 

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import structlog
+from structlog.contextvars import bind_contextvars
 
 from agent import redact
 from agent.errors import AgentError, explain
+from agent.logs import log
 from agent.model import AbiStatus, Run, State, now
 from agent.pipeline.record import Checkpoint, Record, Stopped
 from agent.plan.variants import Variant
@@ -17,7 +18,6 @@ from agent.schedule import policy
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
 
-log = structlog.get_logger()
 Work = Callable[[], Awaitable[None]]
 
 
@@ -132,7 +132,7 @@ class Dispatcher:
 
     async def _run(self, record: Record, work: Work) -> None:
         run = record.run
-        structlog.contextvars.bind_contextvars(run=run.id, project=run.project, variant=run.variant)
+        bind_contextvars(run=run.id, project=run.project, variant=run.variant)
         if run.state is State.QUEUED:
             run.state, run.started_at = State.RUNNING, now()
             self._journal.save(record, "run.started")

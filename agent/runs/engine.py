@@ -12,15 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import structlog
-
 from agent import files
 from agent.config.project import Project
 from agent.config.root import Config
 from agent.errors import PublishError, UsageError, explain
+from agent.logs import log
 from agent.model import Coordinates, Run, State
 from agent.native.local import LocalExecutor
-from agent.notify import Outbox
+from agent.notify.outbox import Outbox
 from agent.pipeline import steps
 from agent.pipeline.branch import Branch
 from agent.pipeline.publishing import distribute
@@ -30,7 +29,7 @@ from agent.plan.catalog import Catalog, Variants
 from agent.plan.policy import policy_for
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
-from agent.publish import FolderRepository
+from agent.publish.folder import FolderRepository
 from agent.recipes.executor import Executor
 from agent.runs.dispatcher import Dispatcher, Work
 from agent.runs.journal import Journal
@@ -41,8 +40,6 @@ from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
 from agent.store.folder import StateFolder
-
-log = structlog.get_logger()
 
 
 @asynccontextmanager

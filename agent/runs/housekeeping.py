@@ -6,18 +6,16 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import structlog
-
 from agent import files
 from agent.config.root import Retention
 from agent.errors import AgentError
+from agent.logs import log
 from agent.model import Event
 from agent.plan.catalog import WHOLE_FOLDER
 from agent.runs.engine import Engine
 from agent.store import notes, outbox, retention, runs
 from agent.tasks import wait_at_most
 
-log = structlog.get_logger()
 _PINS = 100  # commits per mirror that stay fetched, beyond those of unfinished runs
 # Hours of compiling should outlive an editor that deletes a settings file to save it.
 _SECOND_THOUGHTS = 600

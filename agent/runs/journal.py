@@ -8,18 +8,16 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-import structlog
-
 from agent.errors import AgentError
+from agent.logs import log
 from agent.model import Event, Run
-from agent.notify import Outbox
+from agent.notify.outbox import Outbox
 from agent.pipeline.record import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
 from agent.store.documents import adapter
 from agent.tasks import cancel_and_wait, uninterrupted
 
-log = structlog.get_logger()
 UPDATED = "run.updated"  # for listeners only; never a notification
 
 

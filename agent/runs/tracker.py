@@ -4,10 +4,11 @@ import asyncio
 from contextlib import suppress
 from typing import Self
 
-import structlog
+from structlog.contextvars import bind_contextvars
 
 from agent.backoff import Backoff
 from agent.errors import AgentError, explain
+from agent.logs import log
 from agent.model import Event
 from agent.plan.catalog import WHOLE_FOLDER, Variants
 from agent.runs.engine import Engine
@@ -15,8 +16,6 @@ from agent.runs.queued_refs import QueuedRefs
 from agent.source import watch
 from agent.source.project import Revision, Source, Survey
 from agent.tasks import all_of, wait_at_most
-
-log = structlog.get_logger()
 
 
 class Tracker:
@@ -40,7 +39,7 @@ class Tracker:
         return self
 
     async def run(self) -> None:
-        structlog.contextvars.bind_contextvars(project=self._name)
+        bind_contextvars(project=self._name)
         await all_of(watch.keep_watching(self._plan, self.wake), self._scan_for_ever())
 
     def _plan(self) -> list[watch.Watch]:

@@ -15,7 +15,8 @@ from agent.errors import AgentError, ConfigError
 from agent.plan.catalog import Catalog, Variants
 from agent.plan.configuration import load_config
 from agent.plan.variants import Variant, make_variant
-from agent.publish import check_target, problems_for
+from agent.publish.bundle import problems_for
+from agent.publish.targets import check_target
 from agent.setup import machine, source, tools
 from agent.setup.results import Note, Result, Status
 from agent.verify import rule_ids

@@ -5,17 +5,14 @@ import json
 import os
 from pathlib import Path
 
-import structlog
-
 from agent import files
 from agent.errors import SourceError
+from agent.logs import log
 from agent.model import PinnedSource
 from agent.source.git import LFS_FILTER, git, init
 from agent.source.mirror import Mirror
 from agent.source.progress import showing_progress
 from agent.tasks import uninterrupted
-
-log = structlog.get_logger()
 
 
 async def check_out(mirror: Mirror, pinned: PinnedSource, folder: Path, *, pristine: bool) -> None:

@@ -12,14 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-import structlog
-
 from agent import files
 from agent.errors import SourceError
+from agent.logs import log
 from agent.source.git import common_dir_of, git, init
 from agent.tasks import uninterrupted
 
-log = structlog.get_logger()
 T = TypeVar("T")
 _FETCH = (
     *("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import structlog
-
 from agent import files, redact
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
+from agent.logs import log
 from agent.model import UnusedModules
 from agent.source import pinning
 from agent.source.git import git
@@ -20,7 +19,6 @@ from agent.source.progress import showing_progress
 from agent.source.tree import Tree
 from agent.source.worktree import commit_tree
 
-log = structlog.get_logger()
 T = TypeVar("T")
 
 

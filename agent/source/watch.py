@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
 import watchfiles
 
+from agent.logs import log
 from agent.source.git import common_dir_of
 from agent.source.project import Source
 from agent.tasks import uninterrupted
 
-log = structlog.get_logger()
 _GIT_CHATTER = re.compile(r"/\.git/(index|COMMIT_EDITMSG|(ORIG|FETCH)_HEAD|[^/]+\.lock)$")
 _RECHECK = 2  # seconds between looks at whether the watched folders are still the same ones
 

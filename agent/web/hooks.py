@@ -4,13 +4,12 @@ import base64
 import hmac
 from contextlib import suppress
 
-import structlog
 from aiohttp import web
 
+from agent.logs import log
 from agent.web.access import same
 from agent.web.control import CONTROL, Refusal, chunks_of, engine_of, reply
 
-log = structlog.get_logger()
 routes = web.RouteTableDef()
 _LARGEST = 25 * 1024 * 1024  # GitHub sends nothing larger
 

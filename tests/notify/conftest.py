@@ -4,8 +4,8 @@ from contextlib import suppress
 import pytest
 
 from agent.backoff import Backoff
-from agent.notify import Outbox
 from agent.notify import outbox as dispatcher
+from agent.notify.outbox import Outbox
 from agent.notify.sender import Sender
 from agent.store import outbox as table
 from agent.store.database import Database

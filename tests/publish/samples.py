@@ -11,7 +11,9 @@ from agent.config.pom import Pom
 from agent.config.publish import Target
 from agent.errors import PublishError
 from agent.model import Coordinates
-from agent.publish import File, Publication, Stamp, publish_to, render_pom
+from agent.publish.layout import File, Publication, Stamp
+from agent.publish.pom import render_pom
+from agent.publish.targets import publish_to
 
 DEMO = "com/example/demo"
 SNAPSHOT = "1.1-SNAPSHOT"

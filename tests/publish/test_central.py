@@ -9,7 +9,9 @@ import pytest
 
 from agent.config.pom import Dependency, Pom
 from agent.errors import PublishError
-from agent.publish import FolderRepository, check_target, problems_for, publish_to
+from agent.publish.bundle import problems_for
+from agent.publish.folder import FolderRepository
+from agent.publish.targets import check_target, publish_to
 from tests.publish.samples import DEMO, SNAPSHOT, assert_sound, contents, sample, stamp, target
 from tests.publish.standins import LOGIN, Portal, Reposilite, serving
 from tests.support.machine import need, sh, write

@@ -13,7 +13,9 @@ import pytest
 
 from agent.errors import PublishError
 from agent.model import Coordinates
-from agent.publish import FolderRepository, Stamp, check_target, publish_to
+from agent.publish.folder import FolderRepository
+from agent.publish.layout import Stamp
+from agent.publish.targets import check_target, publish_to
 from tests.publish.samples import (
     DEMO,
     SNAPSHOT,
@@ -113,7 +115,7 @@ async def test_coordinates_cannot_leave_their_folder(repository, tmp_path, versi
 CRASHER = """
 import asyncio, os, pickle, signal, sys
 from pathlib import Path
-from agent.publish import FolderRepository
+from agent.publish.folder import FolderRepository
 publication = pickle.loads(Path(sys.argv[1]).read_bytes())
 for line in sys.stdin:
     left, root = int(line.split()[0]), FolderRepository(Path(line.split()[1]))

@@ -16,8 +16,9 @@ from agent import net, redact
 from agent.config.pom import Dependency, Pom
 from agent.config.publish import Target
 from agent.model import Coordinates
-from agent.publish import File, Publication, Stamp, metadata, render_pom
-from agent.publish.layout import recognise
+from agent.publish import metadata
+from agent.publish.layout import File, Publication, Stamp, recognise
+from agent.publish.pom import render_pom
 from agent.publish.versions import in_order
 from tests.support.machine import need, sh
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from agent.errors import PublishError
-from agent.publish import check_target, publish_to
+from agent.publish.targets import check_target, publish_to
 from tests.publish import standins
 from tests.publish.samples import (
     DEMO,

@@ -5,7 +5,8 @@ from aiohttp import web
 
 from agent.errors import PublishError
 from agent.model import Coordinates
-from agent.publish import FolderRepository, publish_to
+from agent.publish.folder import FolderRepository
+from agent.publish.targets import publish_to
 from tests.publish.samples import SNAPSHOT, sample, target
 from tests.publish.standins import serving
 

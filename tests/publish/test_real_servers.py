@@ -9,8 +9,9 @@ import pytest
 import trustme
 
 from agent.errors import PublishError
-from agent.publish import FolderRepository, check_target, publish_to
+from agent.publish.folder import FolderRepository
 from agent.publish.http import HttpStore
+from agent.publish.targets import check_target, publish_to
 from tests.publish.samples import (
     DEMO,
     SNAPSHOT,

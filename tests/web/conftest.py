@@ -11,7 +11,7 @@ from agent.pipeline.record import Checkpoint, Record
 from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
 from agent.runs.engine import Engine
-from agent.web import serving
+from agent.web.server import serving
 from tests.support.project import Project
 
 TOKEN = "a-token-for-tests"

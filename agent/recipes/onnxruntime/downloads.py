@@ -15,15 +15,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
-
+from agent.logs import log
 from agent.recipes.base import Job
 from agent.recipes.onnxruntime import needs, upstream
 from agent.recipes.onnxruntime.params import Params
 from agent.store.cache import Cache
 from agent.tasks import all_of, lock_for, uninterrupted
-
-log = structlog.get_logger()
 
 _KIND = "downloads"
 _AT_ONCE = 8
