@@ -6,7 +6,7 @@ import os
 import shutil
 from functools import partial
 
-from agent.backoff import retry
+from agent.backoff import Backoff
 from agent.cluster import transfer
 from agent.cluster.link import Link
 from agent.cluster.messages import Order
@@ -16,15 +16,12 @@ from agent.source.git import git
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 
-_TRIES = 3
-
 
 async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
     pinned = order.request.pinned
     commits = [pinned.commit, *pinned.modules.values()]
     fetch_all = partial(mirror.with_repair, lambda: _fetch_objects(link, commits, order, mirror))
-    # If the daemon is restarting, asking it for the order waits until it is back.
-    await retry(fetch_all, SourceError, _TRIES, lambda *_: 0, lambda *_: link.order())
+    await Backoff(0, 0, attempts=3).retry(fetch_all, SourceError)
     for commit in commits if pinned.lfs else ():
         await _fetch_lfs(link, commit, mirror)
     for blob in (order.request.jni_headers or {}).values():
@@ -34,9 +31,13 @@ async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
 
 async def _fetch_objects(link: Link, commits: list[str], order: Order, mirror: Mirror) -> None:
     url, env = f"{link.url}/git", link.git_environment()
-    for commit in commits:
-        await mirror.fetch(url, commit, commit, env)
-    await mirror.sync_tags(url, order.tags, env)
+    try:
+        for commit in commits:
+            await mirror.fetch(url, commit, commit, env)
+        await mirror.sync_tags(url, order.tags, env)
+    except SourceError:
+        await link.order()  # if the daemon is restarting, this waits until it is back
+        raise
 
 
 async def _fetch_lfs(link: Link, commit: str, mirror: Mirror) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
+from agent.backoff import Backoff
 from agent.config.cluster import Cluster
 from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size, written
 from agent.config.project import Project
@@ -71,6 +72,10 @@ class Retry(Model):
     """Attempts per ABI, the first included."""
     delay: Duration = 5
     """The first back-off. It doubles with each attempt, with jitter."""
+
+    @property
+    def backoff(self) -> Backoff:
+        return Backoff(self.delay, max(self.delay, 900), jitter=0.5, attempts=self.attempts)
 
 
 class Retention(Model):

@@ -23,7 +23,6 @@ from agent.plan.variants import Variant
 from agent.process.output import BuildLog
 from agent.recipes.executor import Executor
 from agent.recipes.request import AbiRequest
-from agent.schedule.retry import with_retries
 from agent.source.project import Source
 from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache
@@ -127,7 +126,7 @@ class _AbiBuild:
         self._status: AbiStatus = recorder.run.abis[request.abi]
         self._checkpoint = recorder.record.checkpoint
 
-    async def complete(self, cache: Cache, retry: Retry) -> None:
+    async def complete(self, cache: Cache, policy: Retry) -> None:
         recorder, abi, status = self._recorder, self._abi, self._status
         bind_contextvars(abi=abi)
         if status.state is State.FAILED:  # before a restart
@@ -135,9 +134,9 @@ class _AbiBuild:
         result = self._checkpoint.results.get(abi)
         whole = await asyncio.to_thread(is_whole, cache, result) if result else False
         if result is None or not whole:
-            failed = self._checkpoint.failures.get(abi, 0)
+            retry, failed = policy.backoff.retry, self._checkpoint.failures.get(abi, 0)
             try:
-                result = await with_retries(self._attempt, retry, failed, self._on_retry)
+                result = await retry(self._attempt, TransientBuildError, self._on_retry, failed)
             except (AgentError, OSError) as error:
                 status.state, status.error, status.waiting_for = State.FAILED, explain(error), None
                 recorder.save()
@@ -186,7 +185,7 @@ class _AbiBuild:
                 self._status.progress = output.progress
                 self._recorder.show()
 
-    async def _on_retry(self, error: TransientBuildError, pause: float) -> None:
+    def _on_retry(self, error: TransientBuildError, pause: float) -> None:
         abi, status, checkpoint = self._abi, self._status, self._checkpoint
         checkpoint.failures[abi] = status.attempts
         if isinstance(error, OutOfMemory):

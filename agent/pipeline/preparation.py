@@ -16,7 +16,6 @@ from agent.plan.variants import Variant
 from agent.process.environment import inherited
 from agent.process.runner import Runners
 from agent.publish.bundle import problems_for
-from agent.schedule.retry import with_retries
 from agent.source.checkout import check_out
 from agent.source.omissions import omissions
 from agent.source.project import Revision, Source
@@ -55,10 +54,10 @@ async def fetch_tree(source: Source, commit: str, variant: Variant, retry: Retry
         except SourceError as error:
             raise TransientBuildError(str(error)) from error
 
-    async def on_retry(error: TransientBuildError, pause: float) -> None:
+    def on_retry(error: TransientBuildError, pause: float) -> None:
         log.warning("fetching the source will be retried", delay=round(pause, 3), error=error)
 
-    return await with_retries(attempt, retry, 0, on_retry)
+    return await retry.backoff.retry(attempt, TransientBuildError, on_retry)
 
 
 async def make_plan(

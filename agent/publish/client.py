@@ -14,7 +14,7 @@ from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from agent import net, redact
-from agent.backoff import Backoff, retry
+from agent.backoff import Backoff
 from agent.config.publish import Target
 from agent.errors import PublishError
 from agent.logs import log
@@ -126,16 +126,13 @@ class Client:
     async def retry(self, step: Callable[[], Awaitable[T]]) -> T:
         """Repeat a step. It must read before it writes: a write may succeed and lose its reply."""
         target = self.target
-        backoff = Backoff(target.delay, _LONGEST_PAUSE, jitter=0.5)
+        backoff = Backoff(target.delay, _LONGEST_PAUSE, jitter=0.5, attempts=target.attempts)
 
-        def pause(failures: int, error: TransientError) -> float:
-            return min(max(backoff.pause(failures), error.pause), _LONGEST_PAUSE)
-
-        async def tell(error: TransientError, _seconds: float) -> None:
+        def tell(error: TransientError, _seconds: float) -> None:
             log.warning("publishing will be retried", target=target.label, error=str(error))
 
         try:
-            return await retry(step, TransientError, target.attempts, pause, tell)
+            return await backoff.retry(step, TransientError, tell)
         except TransientError as error:
             times = f" {target.attempts} times" if target.attempts > 1 else ""
             raise PublishError(

@@ -1,1 +1,1 @@
-"""Who builds when, with how many jobs, and whether again. Deciding is apart from doing."""
+"""Who builds when, and with how many jobs. Deciding is apart from doing."""

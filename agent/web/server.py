@@ -40,7 +40,7 @@ async def serving(control: Control, workers: web.Application | None = None) -> A
     app = _application(control)
     if workers is not None:
         app.add_subapp("/worker/", workers)
-    ours = {app[events.BROADCAST].on_event, app[metrics.COUNTERS].on_event}
+    ours = {app[events.BROADCAST].on_event, app[metrics.METRICS].on_event}
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, keepalive_timeout=75)
     await runner.setup()
     listeners |= ours
@@ -64,7 +64,7 @@ async def serving(control: Control, workers: web.Application | None = None) -> A
 def _application(control: Control) -> web.Application:
     app = web.Application(middlewares=[_guard])
     app[CONTROL], app[ACCESS], app[CLOSING] = control, Access(control.engine), asyncio.Event()
-    app[events.BROADCAST], app[metrics.COUNTERS] = events.Broadcast(), metrics.Counters()
+    app[events.BROADCAST], app[metrics.METRICS] = events.Broadcast(), metrics.Metrics()
     redact.register(app[ACCESS].token)  # which also makes it, before any command looks for it
     app.on_response_prepare.append(_add_headers)
     app.add_routes(ROUTES)
@@ -105,7 +105,7 @@ async def _refuse(request: web.Request, status: int, message: str) -> web.Respon
 def _limit_stalls(request: web.Request) -> None:
     """Have the kernel drop a client that takes no bytes, whichever route is writing to it."""
     connection = request.get_extra_info("socket")
-    if connection and hasattr(socket, "TCP_USER_TIMEOUT"):
+    if connection:
         with suppress(OSError):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALL_MS)
 

@@ -3,14 +3,12 @@ import os
 import random
 from collections import Counter
 from contextlib import ExitStack
-from functools import partial
 from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agent import backoff
 from agent.config.root import Retry
 from agent.errors import OutOfMemory, TransientBuildError
 from agent.plan.policy import slug, version_of
@@ -18,7 +16,6 @@ from agent.process.failures import diagnose
 from agent.schedule import policy
 from agent.schedule.machine import default_jobs
 from agent.schedule.policy import Ticket
-from agent.schedule.retry import with_retries
 from agent.schedule.slots import Slots
 from tests.support.machine import write
 
@@ -102,11 +99,11 @@ async def test_the_back_off_doubles_with_jitter_up_to_a_limit(
     monkeypatch, failed_before, chance, pauses
 ):
     sleep, attempt = AsyncMock(), AsyncMock(side_effect=TransientBuildError("again"))
-    monkeypatch.setattr(backoff, "AsyncRetrying", partial(backoff.AsyncRetrying, sleep=sleep))
+    monkeypatch.setattr(asyncio, "sleep", sleep)
     monkeypatch.setattr(random, "random", lambda: chance)
     policy = Retry(delay=5, attempts=failed_before + 4)
     with pytest.raises(TransientBuildError):
-        await with_retries(attempt, policy, failed_before, AsyncMock())
+        await policy.backoff.retry(attempt, TransientBuildError, failures=failed_before)
     assert [call.args[0] for call in sleep.await_args_list] == pauses
 
 

@@ -184,6 +184,6 @@ async def test_a_client_that_stalls_or_vanishes_is_dropped(site, vanishes):
     assert await site.status("GET", "/healthz") == 200
 
 
-def test_the_page_and_metrics_libraries_wait_for_their_first_use():
-    probe = "import sys, agent.daemon; print({'jinja2', 'prometheus_client'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+def test_the_template_library_waits_for_its_first_use():
+    probe = "import sys, agent.daemon.daemon; print('jinja2' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"
