@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import timedelta
 
 from pydantic import ValidationError
@@ -31,6 +31,8 @@ from agent.runs.engine import Engine
 from agent.store import notes
 from agent.tasks import all_of, cancel_and_wait, uninterrupted, wait_at_most
 
+# A restarted daemon takes up a running job again even where these have changed.
+_INCIDENTAL = {"expected_seconds": None, "limits": None}
 _RPC_TIMEOUT = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(days=30)  # so that no workflow outlives its daemon for ever
 _TRANSFERS = 3 * 3600  # what an attempt may take besides building, and waiting for its checkout
@@ -83,7 +85,7 @@ class ClusterExecutor:
         assert self._url
         address = address_for_workers(self._engine.config.server, self._url)
         needs = await asyncio.to_thread(Needs.of, request)
-        wanted = files.digest(self._id, address, asdict(replace(request, expected_seconds=0)))
+        wanted = files.digest(self._id, address, asdict(request) | _INCIDENTAL)
         key = f"{request.run_id}.{request.abi}.{request.attempt}.{wanted[:16]}"
         if earlier := await asyncio.to_thread(self._earlier_report, key):
             return earlier.outcome()
@@ -127,7 +129,7 @@ class ClusterExecutor:
             warm_queue=own_queue(config.queue, warm) if warm else None,
             warm_wait=config.warm_wait,
             worker_timeout=config.worker_timeout,
-            timeout=min(2 * request.timeout + _TRANSFERS, _LONGEST_WAIT.total_seconds()),
+            timeout=min(2 * request.limits.timeout + _TRANSFERS, _LONGEST_WAIT.total_seconds()),
         )
 
     async def _report_of(self, job: Job, dispatch: Dispatch) -> Report:
@@ -219,7 +221,7 @@ class ClusterExecutor:
 
         job.stopping = True
         if job.worker and not job.report:
-            await wait_at_most(job.reported, job.request.grace + 3)
+            await wait_at_most(job.reported, job.request.limits.grace + 3)
         self._terminations.add(task := asyncio.create_task(tidy_up()))
         task.add_done_callback(self._terminations.discard)
 

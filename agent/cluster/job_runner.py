@@ -63,7 +63,7 @@ class JobRunner:
         self._busy_since.append(since := time.time())
         try:
             async with self._cache.async_scratch() as scratch:
-                output = BuildLog(scratch / "log", order.log_size - _NOTES)
+                output = BuildLog(scratch / "log", request.limits.log_size - _NOTES)
                 report = await self._watched(link, order, Relay(link, self.name, output))
             await link.report(report, self._cache)
             return report
@@ -109,7 +109,7 @@ class JobRunner:
         if known and results.serves(known, request):
             relay.log.note("aar-agent: these inputs were built before; reusing that result")
             return Report(result=known)
-        self._state.require_space(order.min_free_disk, "lower --work-size or --cache-size")
+        self._state.require_space(request.limits.min_free_disk, "lower --work-size or --cache-size")
         workspace = self._state.workspace(request.project, request.variant, request.abi)
         workspace.mkdir(parents=True, exist_ok=True)
         workspace.touch()  # a sweep spares what was used since the oldest build began

@@ -54,8 +54,6 @@ class Answer:
 class Order(Model):
     request: AbiRequest
     tags: dict[str, str]  # the mirror's, by full ref name
-    log_size: int
-    min_free_disk: int
 
 
 class StatusUpdate(Model):

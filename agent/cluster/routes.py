@@ -1,11 +1,10 @@
 """The daemon's side of a worker's requests. Each concerns one job, and only while that is open."""
 
 import asyncio
-import hmac
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from agent.cluster import transfer
@@ -16,8 +15,8 @@ from agent.native import results
 from agent.runs.engine import Engine
 from agent.source.git import git
 from agent.source.mirror import Mirror
+from agent.web.access import Access, has_bearer_token
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _LARGEST_BODY = 32 * 1024 * 1024  # of those that are held in memory
 
 
@@ -46,17 +45,14 @@ class _Routes:
         self._engine = engine
         self._remote = remote
         self._cache = engine.cache
-        self._generated_token = "" if engine.config.server.token else engine.state.token()
+        self._access = Access(engine)
         self._packing = asyncio.Semaphore(4)  # a new fleet asks for everything at once
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        server = self._engine.config.server
-        main = server.token.get_secret_value() if server.token else self._generated_token
-        limited = server.worker_token.get_secret_value() if server.worker_token else ""
-        given = request.headers.get("Authorization", "").encode(errors="surrogateescape")
-        accepted = [f"Bearer {token.strip()}".encode() for token in (main, limited) if token]
-        if not any(hmac.compare_digest(given, header) for header in accepted):
+        limited = self._engine.config.server.worker_token
+        tokens = (self._access.token, limited.get_secret_value() if limited else "")
+        if not any(has_bearer_token(request, token.strip()) for token in tokens):
             raise web.HTTPUnauthorized(text="Give the worker token, or the main one, as Bearer.")
         try:
             return await handler(request)
@@ -79,15 +75,10 @@ class _Routes:
         return Mirror(self._engine.state.mirror(self._job(request).request.project))
 
     async def order(self, request: web.Request) -> web.Response:
-        limits, tag_list = self._engine.config.limits, self._mirror(request).tag_list
+        tag_list = self._mirror(request).tag_list
         listing = await asyncio.to_thread(lambda: tag_list.exists() and tag_list.read_bytes())
         rows = (line.decode(errors="replace").split(" ") for line in (listing or b"").splitlines())
-        order = Order(
-            request=self._job(request).request,
-            tags={ref: object_id for object_id, ref in rows},
-            log_size=limits.log_size,
-            min_free_disk=limits.min_free_disk,
-        )
+        order = Order(request=self._job(request).request, tags={ref: id_ for id_, ref in rows})
         return web.json_response(text=order.model_dump_json())
 
     async def upload_pack(self, request: web.Request) -> web.StreamResponse:

@@ -53,14 +53,14 @@ class LocalExecutor:
                 return known
             observer.started()
             try:
-                async with asyncio.timeout(request.timeout) as limit:
+                async with asyncio.timeout(request.limits.timeout) as limit:
                     result = await self._build(space, tools, setup, ticket, observer)
             except TimeoutError:
                 if not limit.expired():
                     raise
                 raise TransientBuildError(
-                    f"The build timed out after {format_duration(request.timeout)} and was "
-                    "stopped. If it needs longer, raise limits.timeout."
+                    f"The build timed out after {format_duration(request.limits.timeout)} and "
+                    "was stopped. If it needs longer, raise limits.timeout."
                 ) from None
             await asyncio.to_thread(self._remember, request, setup, result)
             return result
@@ -99,8 +99,7 @@ class LocalExecutor:
         ccache = self._state.root / "ccache"
         env = await asyncio.to_thread(compiler_cache.environment, request, space.root, ccache)
         env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
-        limits = request.silence, request.grace
-        run = Runner(space.source, env, log, *limits, failures=request.recipe.failures)
+        run = Runner(space.source, env, log, request.limits, failures=request.recipe.failures)
 
         async def run_pooled(argv: Argv) -> bool:
             join = partial(self._slots.pooled, ticket)

@@ -47,9 +47,7 @@ async def requests_for(
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
             clean=run.clean,
             release=run.clean,
-            timeout=limits.timeout,
-            silence=limits.silence,
-            grace=limits.grace,
+            limits=limits,
         )
         for build in plan.native
     ]

@@ -85,14 +85,8 @@ async def make_plan(
 
 
 def runners(recorder: Recorder, tree: Tree, env: Sequence[str], limits: Limits) -> Runners:
-    return Runners(
-        log_for=recorder.log_for,
-        checkout=partial(_private_checkout, recorder, tree),
-        env=inherited(keep=env),
-        timeout=limits.timeout,
-        silence=limits.silence,
-        grace=limits.grace,
-    )
+    checkout = partial(_private_checkout, recorder, tree)
+    return Runners(recorder.log_for, checkout, inherited(keep=env), limits)
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.config.root import Limits
 from agent.errors import BuildError
 from agent.process.failures import Signature, diagnose
 from agent.process.output import BuildLog
@@ -21,8 +22,7 @@ class Runner:
     cwd: Path
     env: Mapping[str, str]
     log: BuildLog
-    silence: float
-    grace: float
+    limits: Limits
     subject: str = "The build"  # what an error says has failed
     failures: tuple[Signature, ...] = ()  # beside the usual ones
 
@@ -44,8 +44,8 @@ class Runner:
             cwd=cwd or self.cwd,
             env={**self.env, **(env or {})},
             log=self.log,
-            silence=self.silence,
-            grace=self.grace,
+            silence=self.limits.silence,
+            grace=self.limits.grace,
         )
         if self.log.failure:
             raise self.log.failure
@@ -53,28 +53,26 @@ class Runner:
         return code, output.partition("\n")[2]  # the first line is our echo of the command
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Runners:
     """Gives each tool of a run, outside the ABIs' builds, a log of its own and a time limit."""
 
     log_for: Callable[[str], BuildLog]
     checkout: Callable[[str], AbstractAsyncContextManager[Path]]
     env: Mapping[str, str]
-    timeout: float
-    silence: float
-    grace: float
+    limits: Limits
 
     @asynccontextmanager
     async def open(
         self, name: str, cwd: Path | None = None, timeout: float | None = None
     ) -> AsyncIterator[Runner]:
         """Without `cwd`, the commands run in a private checkout of the commit."""
-        seconds = timeout or self.timeout
+        seconds = timeout or self.limits.timeout
         async with nullcontext(cwd) if cwd else self.checkout(name) as folder:
             try:
                 async with asyncio.timeout(seconds):
                     with closing(self.log_for(name)) as log:
-                        yield Runner(folder, self.env, log, self.silence, self.grace)
+                        yield Runner(folder, self.env, log, self.limits)
             except TimeoutError:
                 advice = "" if timeout else " If it needs longer, raise limits.timeout."
                 raise BuildError(

@@ -1,12 +1,13 @@
 """All that one attempt at one ABI needs to know. It can travel as JSON, and holds no secret."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
 from agent import recipes
+from agent.config.root import Limits
 from agent.model import ABIS, Blob, PinnedSource
 from agent.recipes.base import Recipe
 
@@ -60,6 +61,4 @@ class AbiRequest(NativeBuild):
     release: bool = False  # a recipe that can write the commit into the libraries has to
     oom_retries: int = 0  # each attempt that ran out of memory halves the jobs
     expected_seconds: float = 0
-    timeout: float = 6 * 3600
-    silence: float = 3600
-    grace: float = 5
+    limits: Limits = field(default_factory=Limits)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.config.pom import Pom
+from agent.config.root import Limits
 from agent.model import AbiResult, Coordinates, Toolchain
 from agent.package.export import Export
 from agent.package.formats import formats_of
@@ -50,9 +51,7 @@ class Sample:
             log_for=lambda name: BuildLog(out / f"{name}.log", 1 << 20),
             checkout=None,
             env=dict(os.environ),
-            timeout=600,
-            silence=600,
-            grace=1,
+            limits=Limits(),
         )
         assembly = Assembly(
             identity=self.identity,
