@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import IO, TypeVar
 
 from agent.errors import PackageError
@@ -35,12 +34,17 @@ async def in_thread(work: Callable[..., T], *args: object, pool: Executor | None
     context.run(_stop.set, stop)
     future = asyncio.get_running_loop().run_in_executor(pool, context.run, work, *args)
     try:
-        with file_errors():
-            return await asyncio.shield(future)
+        return await asyncio.shield(future)
     except asyncio.CancelledError:
         stop.set()
         await asyncio.gather(future, return_exceptions=True)
         raise
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise PackageError(
+            f"Packaging failed: {error.strerror or error}{where}. "
+            "Check the state folder's free space and permissions, and build again."
+        ) from error
 
 
 def chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
@@ -53,15 +57,3 @@ def chunks(file: IO[bytes], size: int) -> Iterator[bytes]:
             raise PackageError(f"{file.name} shrank while it was being packaged. Build again.")
         size -= len(chunk)
         yield chunk
-
-
-@contextmanager
-def file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        raise PackageError(
-            f"Packaging failed: {error.strerror or error}{where}. "
-            "Check the state folder's free space and permissions, and build again."
-        ) from error

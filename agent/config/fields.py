@@ -6,8 +6,9 @@ A validator's message says how to fix the value, and never repeats one that may 
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,6 +22,7 @@ from pydantic import (
 )
 
 from agent import redact
+from agent.model import NamedPath, PathKind, named
 
 
 class Model(BaseModel):
@@ -34,14 +36,24 @@ class Model(BaseModel):
     )
 
 
+Reads = tuple[tuple[str, PathKind], ...]  # keys that name paths in the source
+
+
 class KeyGroup(Model):
     """Keys that users write flat in a [[project]] table, and that one recipe or part owns."""
 
+    reads: ClassVar[Reads] = ()
+
     @classmethod
     def of(cls, project: Model) -> Self:
-        return cast(
-            Self, cls.model_construct(**{k: v for k, v in project if k in cls.model_fields})
-        )
+        keys = {key: value for key, value in project if key in cls.model_fields}
+        return cast(Self, cls.model_construct(**keys))
+
+    def paths(self) -> Iterable[NamedPath]:
+        """What the source must have before a run starts. A part gets no other files."""
+        for key, kind in self.reads:
+            value = getattr(self, key) or ()
+            yield from named(key, kind, *([value] if isinstance(value, str) else value))
 
 
 def written(default: object) -> Any:

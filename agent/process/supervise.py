@@ -35,7 +35,7 @@ async def supervise(
     words = [str(word) for word in argv]
     log.note(f"$ {shlex.join(words)}")
     reader, writer = os.pipe()
-    with suppress(AttributeError, OSError):
+    with suppress(OSError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _CHUNK)
     try:
         launch = [sys.executable, "-I", "-S", leader.__file__, str(grace), *words]

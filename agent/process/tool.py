@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import IO
 
 from agent import redact
@@ -81,20 +80,12 @@ def spawn(
     cwd: Path | None,
     env: Mapping[str, str],
     stdin: IO[bytes] | int,
-    stdout: IO[bytes] | int,
-    stderr: IO[bytes] | int,
-    pass_fds: Sequence[int] = (),
+    out: IO[bytes] | int,
+    err: IO[bytes] | int,
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=env,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            pass_fds=pass_fds,
-            start_new_session=True,
+            argv, cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err, start_new_session=True
         )
     except FileNotFoundError as error:
         if cwd is not None and not cwd.is_dir():
@@ -111,7 +102,7 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
         return child.wait()
     try:
         descriptor = os.pidfd_open(child.pid)
-    except (AttributeError, OSError):  # before Linux 5.3, or a sandbox that forbids the call
+    except OSError:  # before Linux 5.3, or a sandbox that forbids the call
         return await asyncio.to_thread(child.wait)
     loop = asyncio.get_running_loop()
     ended = asyncio.Event()
@@ -125,6 +116,4 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
 
 
 def _anonymous_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # works on a full disk too
-        return os.fdopen(os.memfd_create("output"), "w+b")
-    return TemporaryFile()
+    return os.fdopen(os.memfd_create("output"), "w+b")  # works on a full disk too

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -12,7 +12,7 @@ from agent.config.fields import KeyGroup
 from agent.config.pom import Dependency, Pom
 from agent.config.project import Project
 from agent.config.settings import Settings
-from agent.model import NamedPath, Toolchain, UnusedModules
+from agent.model import Toolchain, UnusedModules
 from agent.package.parts.base import Part
 from agent.process.failures import Signature
 from agent.process.runner import Runner
@@ -105,10 +105,6 @@ class Recipe(KeyGroup):
 
     @abstractmethod
     async def build(self, job: Job) -> Outputs: ...
-
-    def paths(self) -> Iterable[NamedPath]:
-        """What the source must have for a build to start."""
-        return ()
 
     def conventions(self, project: Project, settings: Settings, ops: str | None) -> Conventions:
         """Raises `ConfigError` for settings that cannot work. `ops` is the text of the operator

@@ -7,20 +7,16 @@ from pathlib import Path
 from agent import files
 from agent.config.fields import SourcePath
 from agent.errors import BuildError
-from agent.model import NamedPath, host_target, named
+from agent.model import ABIS, NamedPath, host_target, named
+from agent.package.linkage import read_names
 from agent.recipes import cmake_reply, toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Tools
 from agent.recipes.request import NativeBuild
-from agent.verify.elf import ElfError, read_elf
+from agent.verify.system import TARGETS
 
 _FILES = Path(__file__).with_name("cmake_files")
 _STL = "libc++_shared.so"
-_TRIPLES = {
-    "armeabi-v7a": "arm-linux-androideabi",
-    "arm64-v8a": "aarch64-linux-android",
-    "x86": "i686-linux-android",
-    "x86_64": "x86_64-linux-android",
-}
+_TRIPLES = {abi: TARGETS[abi].triple for abi in ABIS}
 # zig links for API 29 and later only. Freestanding code imports nothing, so it runs on any.
 _ZIG_TARGETS = {abi: f"{triple.replace('i686', 'x86')}.29" for abi, triple in _TRIPLES.items()} | {
     "linux-x64": "x86_64-linux-gnu.2.17",
@@ -116,16 +112,9 @@ def _collect(job: Job) -> Outputs:
     libraries = cmake_reply.shared_libraries(job.source, job.build_dir, job.request.config)
     if not libraries:
         raise BuildError("The project builds no shared library. Use add_library(NAME SHARED ...).")
-    if job.tools.ndk and any(_STL in _needed_by(path) for path in libraries.values()):
+    if job.tools.ndk and any(_STL in read_names(path).needed for path in libraries.values()):
         pattern = f"toolchains/llvm/prebuilt/*/sysroot/usr/lib/{_TRIPLES[job.request.abi]}/{_STL}"
         if not (stl := next(job.tools.ndk.glob(pattern), None)):
             raise BuildError(f"A library needs {_STL}, and the NDK has no {pattern}. Reinstall it.")
         libraries[_STL] = stl
     return Outputs(libraries)
-
-
-def _needed_by(library: Path) -> tuple[str, ...]:
-    try:
-        return read_elf(library).needed
-    except ElfError:
-        return ()  # the gate says what is wrong with it

@@ -10,14 +10,14 @@ _MEMORY_PER_JOB = 2 * 1024**3  # what a large C++ file takes at its worst
 
 
 def default_jobs(root: Path = Path("/")) -> int:
-    cpus = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    cpus = [len(os.sched_getaffinity(0))]
     memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _cgroups(root):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             if len(quota := _numbers(group, names)) == 2:
                 cpus.append(math.ceil(quota[0] / quota[1]))
         memory += _numbers(group, ["memory.max"]) + _numbers(group, ["memory.limit_in_bytes"])
-    return max(1, min(*filter(None, cpus), round(min(memory) / _MEMORY_PER_JOB)))
+    return max(1, min(*cpus, round(min(memory) / _MEMORY_PER_JOB)))
 
 
 def _cgroups(root: Path) -> Iterator[Path]:

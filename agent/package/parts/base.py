@@ -1,14 +1,14 @@
 """What a part is given, and what it gives back."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from pathlib import Path
 from typing import ClassVar, Self
 
 from agent.config.fields import KeyGroup
-from agent.model import AbiResult, Coordinates, NamedPath
+from agent.model import AbiResult, Coordinates
 from agent.package.archive import Content
 from agent.package.export import Export
 from agent.package.sources import Sources
@@ -76,10 +76,6 @@ class Part(KeyGroup):
     """One kind of content. Its fields are its keys in a [[project]] table."""
 
     stage: ClassVar[Stage] = Stage.SOURCES
-
-    def paths(self) -> Iterable[NamedPath]:
-        """All that it reads of the source. These are checked, and only these are exported."""
-        return ()
 
     def java_roots(self) -> Sequence[str]:
         """Java files below these reach a native build only through the JNI headers."""

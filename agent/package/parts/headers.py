@@ -1,8 +1,6 @@
-from collections.abc import Iterable
 from dataclasses import replace
 
 from agent.config.fields import SourcePath
-from agent.model import NamedPath, named
 from agent.package.archive import below
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.threads import in_thread
@@ -12,12 +10,10 @@ class Headers(Part):
     """The first ABI's. One that the build generated wins over one of that name in the source."""
 
     stage = Stage.LIBRARIES
+    reads = (("headers", "folder"),)
 
     headers: SourcePath | None = None
     """A folder of the source to ship as `headers/`."""
-
-    def paths(self) -> Iterable[NamedPath]:
-        return named("headers", "folder", self.headers)
 
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         written = await in_thread(assembly.source.folder, "headers", self.headers)

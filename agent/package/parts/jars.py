@@ -1,10 +1,8 @@
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from agent.config.fields import Some, SourcePath
 from agent.errors import PackageError
-from agent.model import NamedPath, named
 from agent.package.archive import below
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.sources import jar_entries
@@ -13,12 +11,10 @@ from agent.threads import in_thread
 
 class Jars(Part):
     stage = Stage.CLASSES
+    reads = (("jars", "file"),)
 
     jars: Some[SourcePath] = ()
     """Prebuilt jars in the source, to compile against and to ship."""
-
-    def paths(self) -> Iterable[NamedPath]:
-        return named("jars", "file", *self.jars)
 
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         jars: dict[str, Path] = {}

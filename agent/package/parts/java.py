@@ -1,14 +1,13 @@
 """The classes, their sources and their documentation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from agent.config.fields import LocalPath, Some, SourcePath
-from agent.model import NamedPath, named
+from agent.config.fields import LocalPath, Reads, Some, SourcePath
 from agent.package import javac, sources
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.sources import Sources
@@ -18,6 +17,7 @@ from agent.threads import in_thread
 class Java(Part):
     stage = Stage.CLASSES
     on_android: ClassVar[bool] = True
+    reads: ClassVar[Reads] = (("java", "folder"),)
 
     java: Some[SourcePath] | None = None
     """Java source roots, inside the source."""
@@ -27,9 +27,6 @@ class Java(Part):
     """The android.jar to compile against. Default: from the SDK, when the sources need one."""
     loader: bool = False
     """Whether to generate `NativeLoader` and `NativeHandles` into the namespace."""
-
-    def paths(self) -> Iterable[NamedPath]:
-        return named("java", "folder", *self.java_roots())
 
     def java_roots(self) -> Sequence[str]:
         return self.java or ()

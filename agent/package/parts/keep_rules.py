@@ -1,11 +1,10 @@
 """proguard.txt, which an app's R8 applies when it shrinks the app."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from agent import files
 from agent.config.fields import Some, SourcePath
 from agent.errors import PackageError
-from agent.model import NamedPath, named
 from agent.package.archive import Content
 from agent.package.parts.base import Assembly, Contents, Part
 from agent.package.sources import jar_entries
@@ -20,11 +19,10 @@ class KeepRules(Part):
     exceptions, builds results and reads the fields of whatever it is handed.
     """
 
+    reads = (("proguard", "file"),)
+
     proguard: Some[SourcePath] = ()
     """Files of consumer rules in the source, shipped after the generated keep rules."""
-
-    def paths(self) -> Iterable[NamedPath]:
-        return named("proguard", "file", *self.proguard)
 
     def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:
         patterns = {

@@ -1,12 +1,11 @@
 """AndroidManifest.xml: the project's own or an empty one, with the settings' API levels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from xml.dom import minidom
 from xml.parsers.expat import ExpatError
 
 from agent.config.fields import SourcePath
 from agent.errors import PackageError
-from agent.model import NamedPath, named
 from agent.package.archive import Content
 from agent.package.parts.base import Assembly, Contents, Identity, Part
 
@@ -22,11 +21,10 @@ minAndroidGradlePluginVersion=1.0.0
 
 
 class Manifest(Part):
+    reads = (("manifest", "file"),)
+
     manifest: SourcePath | None = None
     """An AndroidManifest.xml in the source, to ship in place of the generated one."""
-
-    def paths(self) -> Iterable[NamedPath]:
-        return named("manifest", "file", self.manifest)
 
     def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:
         name, empty = self.manifest, b"<manifest>\n</manifest>"

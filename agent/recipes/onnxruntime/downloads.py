@@ -6,7 +6,6 @@ what a build is sure to use, and keep for later builds whatever else it turns ou
 """
 
 import asyncio
-import hashlib
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent.files import file_digest
 from agent.logs import log
 from agent.recipes.base import Job
 from agent.recipes.onnxruntime import needs, upstream
@@ -54,7 +54,7 @@ def _keep(file: Path, archive: Archive, cache: Cache) -> None:
     if file.is_file() and not cache.get(_KIND, archive.sha1):
         with cache.scratch() as scratch:
             copy = Path(shutil.copyfile(file, scratch / "archive"))
-            if _sha1(copy) == archive.sha1:
+            if file_digest(copy, "sha1") == archive.sha1:
                 cache.put(_KIND, archive.sha1, copy)
 
 
@@ -107,7 +107,7 @@ def _downloaded_by_build(archives: Iterable[Archive], build_folder: Path) -> dic
     paths = (
         p for glob in ("*-subbuild/*/src/*", "*-tmp/*") for p in build_folder.glob(f"_deps/{glob}")
     )
-    by_hash = {_sha1(path): path for path in paths if path.is_file()}
+    by_hash = {file_digest(path, "sha1"): path for path in paths if path.is_file()}
     return {archive: by_hash[archive.sha1] for archive in archives if archive.sha1 in by_hash}
 
 
@@ -161,10 +161,5 @@ async def _download(archive: Archive, target: Path) -> str | None:
                         return "it is too large"
     except (aiohttp.ClientError, OSError, ValueError) as error:
         return net.describe(error)
-    actual = await asyncio.to_thread(_sha1, target)
+    actual = await asyncio.to_thread(file_digest, target, "sha1")
     return None if actual == archive.sha1 else f"its SHA-1 is {actual}, not {archive.sha1}"
-
-
-def _sha1(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha1").hexdigest()

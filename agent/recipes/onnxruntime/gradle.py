@@ -4,13 +4,13 @@ import mmap
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from agent.errors import PackageError
-from agent.model import Blob, NamedPath, named
+from agent.model import Blob
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.parts.java import Java
 from agent.recipes import toolchain
@@ -51,8 +51,7 @@ def _has_telemetry(params: Params, holds: Callable[[str], bool]) -> bool:
 class JniHeaders(Java):
     """Java that Gradle compiles may be anywhere and need anything, so ours is allowed to fail."""
 
-    def paths(self) -> Iterable[NamedPath]:
-        return named("java", "optional", *self.java or ())
+    reads = (("java", "optional"),)
 
     def java_roots(self) -> Sequence[str]:
         return ()

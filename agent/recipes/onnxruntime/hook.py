@@ -15,18 +15,11 @@ _JAVA_CMAKE = "cmake/onnxruntime_java.cmake"
 _JNI_SOURCES = "java/src/main/native"
 
 
-def obstacle(source: Path, params: Params, headers: Collection[str] | None = None) -> str | None:
-    """A warning, if the JNI library can only be built in upstream's way.
+def obstacle(source: Path, params: Params, headers: Collection[str] | None) -> str | None:
+    """Why the JNI library can only be built in upstream's way, with Gradle.
 
     `headers` are the names of those that our javac made, once it has run.
     """
-    reason = _why_gradle_is_needed(source, params, headers)
-    return reason and f"Each ABI's build runs Gradle, in upstream's way, because {reason}."
-
-
-def _why_gradle_is_needed(
-    source: Path, params: Params, headers: Collection[str] | None
-) -> str | None:
     if not can_be_included(source):
         return "cmake/CMakeLists.txt declares no project `onnxruntime` for aar-agent to hook into"
     if needs.runs_tests(params):

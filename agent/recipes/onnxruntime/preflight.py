@@ -68,14 +68,12 @@ def sdk_problem(configured: Path | None, params: Params) -> str | None:
 
 def _gradle_use(source: Path, params: Params, choices: Choices) -> GradleUse:
     """With the reason, and what Gradle seems to lack: a build starts it only near its end."""
-    obstacle = (
-        None if choices.upstream_build else hook.obstacle(source, params, choices.jni_headers)
-    )
-    in_build = choices.upstream_build or bool(obstacle)
+    why = None if choices.upstream_build else hook.obstacle(source, params, choices.jni_headers)
+    in_build = choices.upstream_build or bool(why)
     packages = choices.packager != "builtin" and gradle.is_needed(
         choices.packager, params, lambda path: (source / path).exists()
     )
-    warnings = [obstacle]
+    warnings = [why and f"Each ABI's build runs Gradle, in upstream's way, because {why}."]
     if in_build and choices.android:
         warnings.append(sdk_problem(choices.sdk, params))
     if in_build or packages:
