@@ -28,7 +28,6 @@ from agent.native.results import is_whole
 from agent.recipes.executor import Observer
 from agent.recipes.request import AbiRequest
 from agent.runs.engine import Engine
-from agent.store import notes
 from agent.tasks import all_of, cancel_and_wait, uninterrupted, wait_at_most
 
 # A restarted daemon takes up a running job again even where these have changed.
@@ -123,7 +122,7 @@ class ClusterExecutor:
         config, warm = self._config, None
         if config.warm_wait and not request.clean:
             await self._engine.journal.flush()
-            warm = await self._engine.database.call(notes.get, "warm", _checkout_of(request))
+            warm = await self._engine.journal.recall("warm", _checkout_of(request))
         return Dispatch(
             call,
             warm_queue=own_queue(config.queue, warm) if warm else None,

@@ -16,7 +16,6 @@ from agent.logs import log
 from agent.model import AbiResult, AbiStatus, Run, State
 from agent.native.results import is_whole
 from agent.package.compress import precompress
-from agent.pipeline.branch import Branch
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.plan.variants import Variant
@@ -55,7 +54,6 @@ async def requests_for(
 
 async def build(
     recorder: Recorder,
-    branch: Branch,
     executor: Executor,
     cache: Cache,
     retry: Retry,
@@ -66,13 +64,15 @@ async def build(
     if jni_headers is not None:
         blobs = {path.name: await asyncio.to_thread(cache.add_blob, path) for path in jni_headers}
         requests = [replace(request, jni_headers=blobs) for request in requests]
-    history = await branch.build_times()
+    variant = f"{recorder.run.project}/{recorder.run.variant}"  # its branches share their times
+    history = await recorder.journal.recall("durations", variant) or {}
     timed = [replace(r, expected_seconds=history.get(r.abi, 0)) for r in requests]
     timed.sort(key=lambda request: -request.expected_seconds)
     await all_of(*(_AbiBuild(recorder, executor, r).complete(cache, retry) for r in timed))
 
     statuses, results = recorder.run.abis, recorder.record.checkpoint.results
-    branch.set_build_times(history | {abi: s.seconds for abi, s in statuses.items() if s.seconds})
+    history |= {abi: status.seconds for abi, status in statuses.items() if status.seconds}
+    recorder.journal.note("durations", variant, history)
     if failed := [abi for abi, status in statuses.items() if status.state is State.FAILED]:
         raise BuildError(f"{', '.join(failed)} failed. {failed[0]}: {statuses[failed[0]].error}")
     android = [results[request.abi] for request in requests if request.is_android]

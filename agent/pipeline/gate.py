@@ -9,16 +9,13 @@ from typing import Any
 from agent import verify
 from agent.errors import AgentError, GateError
 from agent.logs import log
-from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.process.runner import Runners
 
 
-async def inspect(
-    recorder: Recorder, branch: Branch, plan: Plan, drafts: Sequence[Draft], runners: Runners
-) -> Any:
+async def inspect(recorder: Recorder, plan: Plan, drafts: Sequence[Draft], runners: Runners) -> Any:
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
     policy = replace(plan.gate, unpacked=drafts[0].contents.unpacked)
@@ -28,7 +25,7 @@ async def inspect(
     recorder.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
         log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)
-    if previous := await branch.baseline(plan.policy.baseline):
+    if previous := await recorder.journal.recall("inventory", plan.policy.baseline):
         run.change = await asyncio.to_thread(verify.compare, previous, report.inventory)
     try:
         if not report.ok:

@@ -9,7 +9,6 @@ from agent.config.publish import Target
 from agent.errors import AgentError, PublishError, explain
 from agent.logs import log
 from agent.model import Artifact, Run, State, TargetStatus
-from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.record import Journal, Record, Stopped
 from agent.pipeline.recorder import Recorder
@@ -21,13 +20,14 @@ from agent.tasks import all_of, uninterrupted
 
 async def publish(
     recorder: Recorder,
-    branch: Branch,
     repository: FolderRepository,
     policy: RunPolicy,
     drafts: Sequence[Draft],
     inventory: Any,
 ) -> None:
-    if policy.supersedable and await branch.has_newer_artifact():
+    run, journal = recorder.run, recorder.journal
+    recent = await journal.listing(project=run.project, variant=run.variant, ref=run.ref, limit=20)
+    if policy.supersedable and any(other.id > run.id and other.artifact for other in recent):
         raise Stopped(State.SUPERSEDED)
     # The stamps are stored first, so that after a crash this run completes the same files.
     stamps, stamped = recorder.record.checkpoint.stamps, []
@@ -37,18 +37,18 @@ async def publish(
             stamps[name] = await repository.next_stamp(coordinates)
         stamped.append(Publication(coordinates, draft.files, stamps[name]))
     recorder.save()
-    await recorder.journal.flush()
+    await journal.flush()
 
     async def locally() -> list[Publication]:
         # The AAR goes last: whoever sees it finds the others too.
         placed = [await repository.publish(publication) for publication in stamped[::-1]][::-1]
-        recorder.run.artifacts = [await asyncio.to_thread(_artifact, each) for each in placed]
-        branch.set_baseline(policy.baseline, inventory)
+        run.artifacts = [await asyncio.to_thread(_artifact, each) for each in placed]
+        journal.note("inventory", policy.baseline, inventory)
         recorder.save()
         return placed
 
     placed = await uninterrupted(locally())
-    await distribute(recorder.journal, recorder.record, policy.targets, placed)
+    await distribute(journal, recorder.record, policy.targets, placed)
 
 
 def _artifact(publication: Publication) -> Artifact:

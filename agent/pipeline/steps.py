@@ -10,7 +10,6 @@ from agent.config.root import Config
 from agent.model import AbiResult
 from agent.package.parts.base import Stage
 from agent.pipeline import abis, drafts, gate, preparation, publishing
-from agent.pipeline.branch import Branch
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.variants import Variant
@@ -28,7 +27,6 @@ async def execute(
     variant: Variant,
     *,
     config: Config,
-    branch: Branch,
     source: Source,
     cache: Cache,
     executor: Executor,
@@ -45,18 +43,17 @@ async def execute(
         runners = preparation.runners(recorder, tree, variant.project.env, config.limits)
         begin = partial(drafts.begin, recorder, plan, tree, cache, runners, compilers)
         requests = await abis.requests_for(recorder.run, plan, variant, source, tree, config.limits)
-        build = partial(abis.build, recorder, branch, executor, cache, config.retry, requests)
+        build = partial(abis.build, recorder, executor, cache, config.retry, requests)
         compiled, results = await _compile(recorder, begin, build, variant.jni_headers)
         with recorder.step("package"):
             finished = await all_of(*(draft.finish(results) for draft in compiled))
         recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
         with recorder.step("verify"):
-            inventory = await gate.inspect(recorder, branch, plan, finished, runners)
+            inventory = await gate.inspect(recorder, plan, finished, runners)
         with recorder.step("publish"):
-            await publishing.publish(recorder, branch, repository, plan.policy, finished, inventory)
+            await publishing.publish(recorder, repository, plan.policy, finished, inventory)
     finally:
         await uninterrupted(asyncio.to_thread(files.remove, recorder.folder / drafts.FOLDER))
-    recorder.run.recovered = await branch.was_failing()
 
 
 async def _compile(

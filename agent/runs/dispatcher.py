@@ -139,6 +139,7 @@ class Dispatcher:
         log.info("run started", ref=run.ref, commit=run.commit[:10], subject=run.subject)
         await self._journal.flush()
         await work()
+        run.recovered = await self._journal.last_outcome(run) is State.FAILED
 
     def _conclude(self, record: Record, task: asyncio.Task[None]) -> None:
         del self._tasks[record.run.id]

@@ -21,7 +21,6 @@ from agent.model import Coordinates, Run, State
 from agent.native.local import LocalExecutor
 from agent.notify.outbox import Outbox
 from agent.pipeline import steps
-from agent.pipeline.branch import Branch
 from agent.pipeline.publishing import distribute
 from agent.pipeline.record import Record, Stopped
 from agent.pipeline.recorder import Recorder
@@ -203,7 +202,6 @@ class Engine:
             Recorder(record, self.journal, self.state, self.config.limits.log_size),
             variant,
             config=self.config,
-            branch=Branch(run, self.journal, self.database),
             source=self.sources[run.project],
             cache=self.cache,
             executor=self.executor,

@@ -10,7 +10,7 @@ from typing import Any
 
 from agent.errors import AgentError
 from agent.logs import log
-from agent.model import Event, Run
+from agent.model import Event, Run, State
 from agent.notify.outbox import Outbox
 from agent.pipeline.record import Checkpoint, Record
 from agent.store import notes, runs
@@ -61,6 +61,12 @@ class Journal:
         """Store a note together with the changes made since the last `await`."""
         self._writes.append(lambda db: notes.put(db, kind, key, document))
         self._write_soon()
+
+    async def recall(self, kind: str, key: str) -> Any:
+        return await self._database.call(notes.get, kind, key)
+
+    async def last_outcome(self, run: Run) -> State | None:
+        return await self._database.call(runs.last_outcome, run)
 
     def _tell(self, event: Event) -> None:
         for listener in list(self.listeners):

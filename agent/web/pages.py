@@ -11,7 +11,7 @@ from aiohttp import web
 
 from agent.model import Run, State
 from agent.publish.layout import CHECKSUMS
-from agent.store import notes, outbox
+from agent.store import outbox
 from agent.store.folder import StateFolder
 from agent.web import progress
 from agent.web.access import ACCESS
@@ -75,7 +75,7 @@ async def history(request: web.Request) -> web.Response:
 async def one_run(request: web.Request) -> web.Response:
     engine, run = engine_of(request), await run_of(request)
     logs = logs_of(engine.state, run)
-    expected = await engine.database.call(notes.get, "durations", f"{run.project}/{run.variant}")
+    expected = await engine.journal.recall("durations", f"{run.project}/{run.variant}")
     return await page(
         request,
         "run",
