@@ -1,18 +1,15 @@
 """Which of a target's libraries need which others, read from ELF, Mach-O and PE files."""
 
-import mmap
+import os
 import re
-import struct
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from agent.model import AbiResult
 from agent.store.cache import Cache
 from agent.verify.elf import ElfError, read_elf
-
-_LC_ID_DYLIB = 0xD
-_LC_LOADS = {0xC, 0x8000_0018, 0x8000_001F}  # plain, weak and re-exported
 
 
 @dataclass(frozen=True)
@@ -78,57 +75,27 @@ def read_linkage(result: AbiResult, cache: Cache) -> Linkage:
 
 def read_names(path: Path) -> Names:
     """A file that is no library needs nothing. Judging it is for the gate and the smoke test."""
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data[:2] == b"MZ":
-                return _pe(data)
-            if data[:4] == b"\xca\xfe\xba\xbe":  # universal: its slices link alike
-                return _mach_o(data, struct.unpack_from(">L", data, 16)[0])
-            if data[:4] == b"\xcf\xfa\xed\xfe":
-                return _mach_o(data, 0)
+    with suppress(ElfError):
         elf = read_elf(path)
-        return Names(elf.soname, tuple(elf.needed))
-    except (ElfError, struct.error, ValueError):
-        return Names()
+        return Names(elf.soname, elf.needed)
+    for read in (_mach_o, _pe):
+        with suppress(Exception):  # neither library says what it raises for a damaged file
+            return read(path)
+    return Names()
 
 
-def _mach_o(data: mmap.mmap, start: int) -> Names:
-    own, needed = None, []
-    offset = start + 32
-    for _ in range(struct.unpack_from("<L", data, start + 16)[0]):
-        command, size, name_at = struct.unpack_from("<3L", data, offset)
-        if size < 8:
-            raise ValueError("a load command of no size")
-        if command == _LC_ID_DYLIB:
-            own = _string(data, offset + name_at)
-        elif command in _LC_LOADS:
-            needed.append(_string(data, offset + name_at))
-        offset += size
-    return Names(own, tuple(needed))
+def _mach_o(path: Path) -> Names:
+    from macholib.MachO import MachO
+
+    header = MachO(str(path)).headers[0]  # the slices of a universal file link alike
+    own = header.id_cmd is not None and header.commands[header.id_cmd][2].rstrip(b"\0")
+    needed = tuple(name for _, _, name in header.walkRelocatables())
+    return Names(os.fsdecode(own) if own else None, needed)
 
 
-def _pe(data: mmap.mmap) -> Names:
-    (header,) = struct.unpack_from("<L", data, 0x3C)
-    count, optional_size, magic = struct.unpack_from("<6xH12xH2xH", data, header)
-    optional = header + 24
-    sections = [
-        struct.unpack_from("<12x3L", data, optional + optional_size + 40 * index)
-        for index in range(count)
-    ]
+def _pe(path: Path) -> Names:
+    import pefile
 
-    def in_file(address: int) -> int:
-        for base, size, offset in sections:
-            if base <= address < base + size:
-                return int(address - base + offset)
-        raise ValueError("an address outside every section")
-
-    (imports,) = struct.unpack_from("<L", data, optional + (120 if magic == 0x20B else 104))
-    needed: list[str] = []
-    while imports and (name := struct.unpack_from("<12xL", data, in_file(imports))[0]):
-        needed.append(_string(data, in_file(name)))
-        imports += 20
-    return Names(None, tuple(needed))
-
-
-def _string(data: mmap.mmap, offset: int) -> str:
-    return data[offset : offset + 1024].partition(b"\0")[0].decode(errors="replace")
+    with pefile.PE(path, fast_load=True) as file:
+        file.parse_data_directories(pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"])
+        return Names(None, tuple(os.fsdecode(entry.dll) for entry in file.DIRECTORY_ENTRY_IMPORT))
