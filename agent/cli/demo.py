@@ -46,7 +46,7 @@ async def _once(path: Path) -> None:
 
 
 async def _watch(path: Path) -> None:
-    def on_ready(daemon: Daemon) -> None:
+    async def on_ready(daemon: Daemon) -> None:
         source = daemon.engine.config.projects[0].source
         invitation = f"\nWatching {source}: commit a change there. The page is at {daemon.url}/"
 
@@ -60,15 +60,11 @@ async def _watch(path: Path) -> None:
             if event.run and event.type in ("run.succeeded", "run.failed"):
                 show(event.run)
 
-        async def show_earlier_run() -> None:
-            for run in await daemon.engine.journal.listing(limit=1):
-                if run.state.final:
-                    show(run)
-
         daemon.engine.journal.listeners.add(on_event)
-        background.append(asyncio.create_task(show_earlier_run()))
+        for run in await daemon.engine.journal.listing(limit=1):
+            if run.state.final:
+                show(run)
 
-    background: list[asyncio.Task[None]] = []
     logs.configure()
     async with receiving(click.echo) as subscribe:
         await serve(path, lambda path: subscribe(load_config(path)), on_ready)

@@ -3,13 +3,14 @@
 import asyncio
 import io
 import logging
+import math
 import signal
 import sys
 from typing import TextIO, cast
 
 from agent import logs
 from agent.cli.live import Block
-from agent.cli.report import progress_lines
+from agent.cli.report import describe, progress_lines
 from agent.logs import log
 from agent.model import Run
 from agent.runs.engine import Engine
@@ -23,7 +24,9 @@ _DELIVERY_PATIENCE = 5
 class Foreground(io.TextIOBase):
     """Standard error, with the log scrolling above a block of progress lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, heartbeat: float = math.inf) -> None:
+        """Without a terminal, the log says every `heartbeat` seconds how far the ABIs are."""
+        self._heartbeat = heartbeat
         self._block = Block(sys.stderr)
         logs.configure(cast(TextIO, self), logging.WARNING if self.isatty() else logging.INFO)
 
@@ -38,6 +41,9 @@ class Foreground(io.TextIOBase):
         while self.isatty():
             self._block.draw([line for run in runs for line in progress_lines(run)])
             await asyncio.sleep(0.1)
+        while True:
+            await asyncio.sleep(self._heartbeat)
+            log.info("building", **{abi: describe(s) for abi, s in runs[0].abis.items()})
 
     async def see_through(self, engine: Engine, runs: list[Run]) -> None:
         def interrupt() -> None:

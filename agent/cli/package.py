@@ -14,14 +14,13 @@ from pydantic import ValidationError
 
 from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
-from agent.cli.report import describe, plain, print_runs
+from agent.cli.report import plain, print_runs
 from agent.cli.verify import parse_allowance
 from agent.config.problems import read_text
 from agent.config.project import Project
 from agent.config.root import Config, Limits
 from agent.config.settings import Settings, load_settings
 from agent.errors import AgentError, ConfigError, UsageError
-from agent.logs import log
 from agent.model import Run, State
 from agent.plan import configuration
 from agent.plan.catalog import Variants
@@ -36,7 +35,6 @@ from agent.recipes.onnxruntime.upstream import BUILD_PY
 from agent.runs.engine import Engine, Wiring, local_executor
 from agent.source.origin import Origin
 from agent.store.folder import StateFolder
-from agent.tasks import cancel_and_wait
 
 F = TypeVar("F", bound=Callable[..., Any])
 CONFIGS: tuple[str, ...] = get_args(Settings.model_fields["config"].annotation)
@@ -176,12 +174,12 @@ async def _build(
         history=False,
         outputs=script.outputs(Path(project.source), build_dir),
     )
-    watched = _Watched()
+    foreground = Foreground(_HEARTBEAT)
     async with Engine.open(config, "package", wiring) as engine:
         commit = await engine.sources[project.name].resolve(None)
         await asyncio.to_thread(downloads.adopt, Path(project.source), engine.cache)
         run = engine.dispatcher.submit(variant, commit, clean=clean)
-        await watched.see_through(engine, [run])
+        await foreground.see_through(engine, [run])
         await asyncio.to_thread(lay_out, intermediates, variant.name, run)
         return run
 
@@ -223,22 +221,6 @@ def _project(flags: dict[str, Any], settings: Settings) -> Project:
     project: Project = configuration.AllKeys.model_validate(keys)
     folders = {"sdk": "android_sdk_path", "ndk": "android_ndk_path", "qnn": "qnn_path"}
     return project.model_copy(update={key: flags[flag] for key, flag in folders.items()})
-
-
-class _Watched(Foreground):
-    """The builds' output goes to their logs, so without a terminal say now and then how far."""
-
-    async def see_through(self, engine: Engine, runs: list[Run]) -> None:
-        async def beat() -> None:
-            while True:
-                await asyncio.sleep(_HEARTBEAT)
-                log.info("building", **{abi: describe(s) for abi, s in runs[0].abis.items()})
-
-        heartbeat = asyncio.create_task(beat())
-        try:
-            await super().see_through(engine, runs)
-        finally:
-            await cancel_and_wait([heartbeat])
 
 
 def _print_failed_log(state: StateFolder, run: Run) -> None:

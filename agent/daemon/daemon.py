@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import signal
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -27,11 +27,10 @@ if TYPE_CHECKING:
     from agent.cluster.executor import ClusterExecutor
 
 Loader = Callable[[Path], Config]
+Greeter = Callable[["Daemon"], Awaitable[None]]
 
 
-async def serve(
-    path: Path, load: Loader = load_config, on_ready: Callable[["Daemon"], None] | None = None
-) -> None:
+async def serve(path: Path, load: Loader = load_config, on_ready: Greeter | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
     stop, hangup = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()
@@ -43,7 +42,7 @@ async def serve(
         daemon = Daemon(engine, path.absolute(), load, hangup)
         await daemon.start(stack)
         if on_ready:
-            on_ready(daemon)
+            await on_ready(daemon)
         systemd.notify("READY=1")
         log.info("ready", url=daemon.url, projects=", ".join(engine.sources))
         await stop.wait()
