@@ -78,6 +78,7 @@ class ClusterExecutor:
             await cancel_and_wait(self._terminations)
 
     def detach(self) -> None:
+        """The daemon is stopping: the cancellations that follow need not stop remote builds."""
         self._detached = True
 
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:

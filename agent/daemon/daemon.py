@@ -73,6 +73,8 @@ class Daemon:
     async def start(self, stack: AsyncExitStack) -> None:
         engine = self.engine
         cluster = cast("ClusterExecutor", engine.executor) if engine.config.cluster else None
+        if cluster:
+            stack.callback(cluster.detach)
         unfinished = await engine.journal.unfinished()
         trackers = await self._new_trackers()
         server = serving(self, cluster.routes if cluster else None)

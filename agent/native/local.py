@@ -32,9 +32,6 @@ class LocalExecutor:
         self._cache = Cache(state.cache)
         self._looking = asyncio.Lock()
 
-    def detach(self) -> None:
-        """Local builds end with the daemon; their build folders keep what was done."""
-
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
         root = self._state.workspace(request.project, request.variant, request.abi)
         space = Workspace(root, request)

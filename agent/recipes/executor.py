@@ -10,8 +10,7 @@ from agent.recipes.request import AbiRequest
 class Observer(Protocol):
     """Follows one attempt. A cache hit neither waits nor starts."""
 
-    @property
-    def log(self) -> BuildLog: ...
+    log: BuildLog
 
     def waiting(self, reason: str) -> None:
         """`reason` continues "waiting for"."""
@@ -28,6 +27,3 @@ class Executor(Protocol):
         Raises `TransientBuildError` when another attempt may succeed. After a restart, an
         attempt that was under way is asked for again, under the same number.
         """
-
-    def detach(self) -> None:
-        """The daemon is stopping: the cancellations that follow need not stop remote builds."""

@@ -6,7 +6,7 @@ import secrets
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -102,20 +102,15 @@ class Engine:
     ) -> AsyncIterator[Self]:
         """`command` is what others are told when they find the state folder in use."""
         state = StateFolder(config.state_dir)
-        async with occupy(state, command):
+        async with occupy(state, command), AsyncExitStack() as closing:
             database = await Database.open(state.database)
-            try:
-                ids = await database.call(_identity), await database.call(runs.next_id)
-                engine = cls(config, wiring or Wiring(), database, *ids)
-                await engine.configure(config)
-                try:
-                    yield engine
-                finally:
-                    engine.executor.detach()
-                    await engine.dispatcher.stop()
-                    await engine.journal.close()
-            finally:
-                await database.close()
+            closing.push_async_callback(database.close)
+            ids = await database.call(_identity), await database.call(runs.next_id)
+            engine = cls(config, wiring or Wiring(), database, *ids)
+            await engine.configure(config)
+            closing.push_async_callback(engine.journal.close)
+            closing.push_async_callback(engine.dispatcher.stop)
+            yield engine
 
     async def configure(self, config: Config) -> None:
         """Runs under way keep the configuration that they started with."""

@@ -32,9 +32,6 @@ class IntoFolders:
     is_tagged: Callable[[str], Awaitable[bool]]  # of a commit
     inner: Executor
 
-    def detach(self) -> None:
-        self.inner.detach()
-
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
         folder = self.intermediates / request.abi / request.config
         release = request.release or await self.is_tagged(request.pinned.commit)
