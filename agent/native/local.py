@@ -6,13 +6,12 @@ from functools import partial
 
 from agent.errors import SomethingMissing, TransientBuildError
 from agent.model import AbiResult
-from agent.native import compiler_cache, pool, results
+from agent.native import compiler_cache, pool, results, workspace
 from agent.native.fingerprint import Setup, fingerprint, setup_of
-from agent.native.workspace import Workspace
 from agent.process.environment import inherited
 from agent.process.runner import Runner
 from agent.process.tool import Argv
-from agent.recipes.base import Job, Tools
+from agent.recipes.base import Job, Tools, Workspace
 from agent.recipes.executor import Observer
 from agent.recipes.request import AbiRequest
 from agent.schedule.policy import Ticket
@@ -34,7 +33,7 @@ class LocalExecutor:
 
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
         root = self._state.workspace(request.project, request.variant, request.abi)
-        space = Workspace(root, request)
+        space = Workspace(request, root)
         who = (request.project, request.variant, request.run_id)
         ticket = Ticket(*who, str(space.source), request.expected_seconds)
         # In line before the lookup, so that the order does not depend on whose ends first.
@@ -84,7 +83,8 @@ class LocalExecutor:
         self, space: Workspace, tools: Tools, setup: Setup, ticket: Ticket, observer: Observer
     ) -> AbiResult:
         request, log = space.request, observer.log
-        await space.prepare(Mirror(self._state.mirror(request.project)), self._cache, setup, log)
+        mirror = Mirror(self._state.mirror(request.project))
+        await workspace.prepare(space, mirror, self._cache, setup, log)
         warnings: list[str] = []
 
         def warn(warning: str) -> None:
@@ -104,13 +104,8 @@ class LocalExecutor:
             return not fixed_share and await pool.run_pooled(run, argv, space.build_dir, join)
 
         job = Job(
-            request=request,
+            **vars(space),
             tools=tools,
-            source=space.source,
-            build_dir=space.build_dir,
-            workspace=space.root,
-            out=space.out,
-            jni_headers=space.jni_headers,
             jobs=self._slots.claim_jobs(ticket, request.oom_retries),
             cache=self._cache,
             warn=warn,

@@ -33,7 +33,7 @@ async def requests_for(
 ) -> list[AbiRequest]:
     roots = [root for part in plan.parts for root in part.java_roots()]
     ignore = (*variant.conventions.ignore, *variant.project.ignore)
-    inputs = await asyncio.to_thread(tree.inputs, ignore, roots, source.is_settings_file)
+    content, names = await asyncio.to_thread(tree.inputs, ignore, roots, source.is_settings_file)
     return [
         AbiRequest(
             **vars(build),
@@ -41,8 +41,8 @@ async def requests_for(
             project=run.project,
             variant=run.variant,
             pinned=tree.pinned,
-            inputs=inputs.content,
-            input_names=inputs.names,
+            inputs=content,
+            input_names=names,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
             clean=run.clean,
             release=run.clean,

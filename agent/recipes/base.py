@@ -58,15 +58,35 @@ class Tools:
     inputs: Mapping[str, object] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job:
+@dataclass(frozen=True)
+class Workspace:
+    """One ABI's private folders, which last from build to build."""
+
     request: AbiRequest
+    root: Path  # also for a recipe's own files
+
+    @property
+    def source(self) -> Path:
+        """A checkout that nobody else uses meanwhile."""
+        return self.request.in_place or self.root / "source"
+
+    @property
+    def build_dir(self) -> Path:
+        return self.request.build_dir or self.root / "build"
+
+    @property
+    def out(self) -> Path:
+        """Empty at the start of each build."""
+        return self.root / "out"
+
+    @property
+    def jni_headers(self) -> Path | None:
+        return None if self.request.jni_headers is None else self.root / "jni-headers"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Workspace):
     tools: Tools
-    source: Path  # a checkout that nobody else uses meanwhile
-    build_dir: Path  # kept from build to build
-    workspace: Path  # this ABI's own, for files beside those two
-    out: Path  # empty at the start
-    jni_headers: Path | None
     jobs: int
     cache: Cache
     warn: Callable[[str], None]  # shown at once, and again whenever the result is reused

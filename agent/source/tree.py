@@ -38,14 +38,6 @@ def is_under(path: str, root: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Hashes over the files that a native build may read."""
-
-    content: str
-    names: str
-
-
-@dataclass(frozen=True)
 class Listing:
     """The paths of a commit, or of a folder."""
 
@@ -73,8 +65,8 @@ class Tree(Listing):
 
     def inputs(
         self, ignore: Sequence[str], java_roots: Sequence[str], left_out: Callable[[str], bool]
-    ) -> Inputs:
-        """Blocks."""
+    ) -> tuple[str, str]:
+        """Hashes of the files that a native build may read, and of their names alone. Blocks."""
         ignored: Callable[[str], bool] | None = None
         if ignore:
             from pathspec import GitIgnoreSpec
@@ -87,7 +79,7 @@ class Tree(Listing):
             if not (skipped or entry.startswith(GITLINK)):
                 names.update(name := os.fsencode(f"{path}\0"))
                 content.update(entry.encode() + name)
-        return Inputs(content.hexdigest(), names.hexdigest())
+        return content.hexdigest(), names.hexdigest()
 
     async def read(self, path: str, cache: Cache) -> bytes | None:
         """A small file, as a checkout would have it."""

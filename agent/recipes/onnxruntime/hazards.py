@@ -19,7 +19,7 @@ _GRADLE_SETTINGS = ("gradle.properties", "init.gradle", "init.gradle.kts", "init
 
 async def run_safely(job: Job, params: Params, argv: list[str], env: Mapping[str, str]) -> None:
     """Run build.py, alone for as long as it uses something that other builds use too."""
-    gradle_home = job.workspace / "gradle-home"
+    gradle_home = job.root / "gradle-home"
     if gradle_home.is_dir():
         env = {**env, "GRADLE_USER_HOME": str(gradle_home)}
     try:

@@ -70,7 +70,7 @@ def build_environment(job: Job, params: Params, caller: Caller | None) -> dict[s
     request = job.request
     sdk = toolchain.find_sdk(request.sdk)
     if request.is_android and not sdk:  # build.py insists on one, though only Gradle reads it
-        (sdk := job.workspace / "no-sdk").mkdir(exist_ok=True)
+        (sdk := job.root / "no-sdk").mkdir(exist_ok=True)
     env = environment(sdk, job.tools.ndk, caller)
     # For one job build.py passes no -j at all, and Ninja would then take every core.
     return env | {"CMAKE_BUILD_PARALLEL_LEVEL": str(_jobs_for(job, params))}

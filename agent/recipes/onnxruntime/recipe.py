@@ -187,5 +187,5 @@ def _ops_config(job: Job, theirs: Path | None) -> Path | None:
     # build.py could not read a byte order mark.
     if theirs and _holds(theirs, text) and theirs.read_bytes()[:1].isascii():
         return theirs
-    files.write_atomically(ours := job.workspace / "operators.config", text.encode())
+    files.write_atomically(ours := job.root / "operators.config", text.encode())
     return ours
