@@ -55,8 +55,7 @@ class Link:
     session: aiohttp.ClientSession
     daemon: str
     job: str
-    token: str
-    ca_file: Path | None = None
+    access: Access
 
     @property
     def url(self) -> str:
@@ -103,7 +102,7 @@ class Link:
     def git_environment(self) -> dict[str, str]:
         """Keeps the token out of command lines."""
         settings = {
-            "http.extraHeader": f"Authorization: Bearer {self.token}",
+            "http.extraHeader": f"Authorization: Bearer {self.access.token}",
             "http.followRedirects": "false",
             "http.lowSpeedLimit": "1",
             "http.lowSpeedTime": "1800",  # the daemon packs before it sends
@@ -112,7 +111,7 @@ class Link:
         env = {"GIT_CONFIG_COUNT": str(len(settings))}
         for index, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        return env | ({"GIT_SSL_CAINFO": str(self.ca_file)} if self.ca_file else {})
+        return env | ({"GIT_SSL_CAINFO": str(ca)} if (ca := self.access.ca_file) else {})
 
     async def _retry(self, request: Callable[[], Awaitable[T]], *, first: bool = False) -> T:
         deadline = None
@@ -130,7 +129,7 @@ class Link:
             await asyncio.sleep(0.5)
 
     async def _request(self, method: str, path: str, read: Reader[T], **options: Any) -> T:
-        headers = {"Authorization": f"Bearer {self.token}"}
+        headers = {"Authorization": f"Bearer {self.access.token}"}
         options |= {"headers": headers, "timeout": _TIMEOUT, "allow_redirects": False}
         async with self.session.request(method, self.url + path, **options) as response:
             status = response.status

@@ -11,6 +11,7 @@ from agent.cluster import transfer
 from agent.cluster.messages import SHA256, Order, Report, StatusUpdate
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.errors import SourceError, explain
+from agent.files import write_atomically
 from agent.native import results
 from agent.runs.engine import Engine
 from agent.source.git import git
@@ -154,9 +155,7 @@ class _Routes:
         """The worker is about to let go, and we may die before the run records the outcome."""
         if report.result and report.fingerprint:
             results.remember(self._cache, report.fingerprint, report.result)
-        with self._cache.scratch() as scratch:
-            (scratch / "report").write_text(report.model_dump_json())
-            self._cache.put("reports", job.key, scratch / "report")
+        write_atomically(self._cache.root / "reports" / job.key, report.model_dump_json().encode())
 
 
 async def _body_of(request: web.Request) -> bytes:

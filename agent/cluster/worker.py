@@ -137,9 +137,7 @@ class Worker:
         if not await self._slots.take(call.patience):
             return Answer(declined=True)
         access, name, at_fault = self._access, self._job_runner.name, False
-        link = Link(
-            self._session, access.url or call.daemon, call.job, access.token, access.ca_file
-        )
+        link = Link(self._session, access.url or call.daemon, call.job, access)
         log.info("job taken", job=call.job)
         try:
             report = await self._job_runner.run(link, self.offers[call.queue])

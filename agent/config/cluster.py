@@ -2,13 +2,13 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from agent.config.fields import Duration, LocalPath, Model, Name, Secret, written
+from agent.config.fields import Duration, LocalPath, Model, Name, Secret, address, written
 
 
 class Cluster(Model):
-    temporal: str
+    temporal: Annotated[str, address("temporal.example.org:7233", lowest_port=1)]
     """The Temporal server, as HOST:PORT."""
     namespace: Name = "default"
     """The Temporal namespace."""
@@ -30,14 +30,6 @@ class Cluster(Model):
     """How long an ABI waits for the worker that built it last, before any worker may take it."""
     worker_timeout: Annotated[Duration, Field(ge=2)] = written("20s")
     """A worker that Temporal has not heard from for this long is lost, and the attempt fails."""
-
-    @field_validator("temporal")
-    @classmethod
-    def _has_host_and_port(cls, value: str) -> str:
-        host, _, port = value.rpartition(":")
-        if not (host and not set(host) & set("/@ ") and port.isdecimal() and 0 < int(port) < 65536):
-            raise ValueError('write HOST:PORT, such as "temporal.example.org:7233"')
-        return value
 
     @model_validator(mode="after")
     def _tls_is_consistent(self) -> Self:

@@ -151,6 +151,16 @@ def http_url(value: str) -> str:
     return value
 
 
+def address(example: str, lowest_port: int) -> AfterValidator:
+    def check(value: str) -> str:
+        found = re.fullmatch(r"[^/@ ]+:(\d+)", value)
+        if not (found and lowest_port <= int(found[1]) < 65536):
+            raise ValueError(f'write HOST:PORT, such as "{example}"')
+        return value
+
+    return AfterValidator(check)
+
+
 T = TypeVar("T")
 # A lone string where a list is expected is a list of one.
 Some = Annotated[tuple[T, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]

@@ -8,14 +8,14 @@ from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from agent.backoff import Backoff
 from agent.config.cluster import Cluster
-from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size, written
+from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Size, address, written
 from agent.config.project import Project
 
 Timeout = Annotated[Duration, Field(gt=0)]
 
 
 class Server(Model):
-    listen: str = "127.0.0.1:8642"
+    listen: Annotated[str, address("127.0.0.1:8642", lowest_port=0)] = "127.0.0.1:8642"
     """The address of the page, the API and the embedded repository. Port 0 picks a free one."""
     token: Secret | None = None
     """The API token. Default: generated into `<state_dir>/token`."""
@@ -25,14 +25,6 @@ class Server(Model):
     """Where others reach the daemon, through a proxy. Links in notifications use it."""
     public: bool = False
     """Whether reading needs no token."""
-
-    @field_validator("listen")
-    @classmethod
-    def _has_host_and_port(cls, value: str) -> str:
-        host, _, port = value.rpartition(":")
-        if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):
-            raise ValueError('write HOST:PORT, such as "127.0.0.1:8642"')
-        return value
 
     @property
     def host(self) -> str:

@@ -170,15 +170,12 @@ class Outbox:
 
     async def _persist(self, call: Callable[[sqlite3.Connection], T]) -> T:
         """Retry while the disk is full. A delivery that was not recorded would be sent again."""
-        complained = False
-        while True:
-            try:
-                return await self._database.call(call)
-            except sqlite3.Error as error:
-                if not complained:
-                    log.error("notifications wait for the database", error=str(error))
-                complained = True
-                await asyncio.sleep(_DATABASE_PAUSE)
+
+        def complain(error: sqlite3.Error, pause: float) -> None:
+            log.error("notifications wait for the database", error=str(error), seconds=pause)
+
+        backoff = Backoff(_DATABASE_PAUSE, 60)
+        return await backoff.retry(lambda: self._database.call(call), sqlite3.Error, complain)
 
     def _route(self, entry: OutboxEntry) -> Route | None:
         found = [r for r in self._routes.get(entry.project, ()) if r.endpoint == entry.endpoint]

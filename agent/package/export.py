@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import PackageError
+from agent.model import PathKind
 
 _LITTER = {".git", ".gitattributes", ".gitignore", ".gitkeep", ".DS_Store"}
 
@@ -15,27 +16,22 @@ class Export:
 
     def file(self, key: str, name: str) -> Path:
         """The file that the setting `key` names."""
-        path = self._existing(key, name)
-        if not path.is_file():
-            raise PackageError(f"`{key}` names {name}, which is a folder. Name a file.")
-        return path
+        return self._existing(key, name, "file")
 
     def folder(self, key: str, name: str | None, suffix: str = "") -> dict[str, Path]:
         """The files below the folder that the setting `key` names, by relative path."""
         if name is None:
             return {}
-        root = self._existing(key, name)
-        if not root.is_dir():
-            raise PackageError(f"`{key}` names {name}, which is a file. Name a folder.")
+        root = self._existing(key, name, "folder")
         paths = self._walk(root, suffix, (root.resolve(),))
         return {path.relative_to(root).as_posix(): path for path in paths}
 
-    def _existing(self, key: str, name: str) -> Path:
+    def _existing(self, key: str, name: str, kind: PathKind) -> Path:
+        """The plan has checked the same, except behind links."""
         path = self.tree.absolute() / name
-        if not path.exists():
-            raise PackageError(
-                f"`{key}` names {name}, which is not in the source. Commit it, or correct the path."
-            )
+        if not (path.is_dir() if kind == "folder" else path.is_file()):
+            lack = f"no {kind}" if path.exists() else "not in the source"
+            raise PackageError(f"`{key}` names {name}, which is {lack}. Correct the path.")
         self._require_inside(path, name)
         return path
 

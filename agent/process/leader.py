@@ -54,8 +54,7 @@ def _become_subreaper() -> None:
     class Function(_ctypes.CFuncPtr):  # what `ctypes.CDLL` would define
         _flags_ = _ctypes.FUNCFLAG_CDECL
 
-    if sys.platform == "linux":
-        Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # type: ignore
+    Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # type: ignore
 
 
 def _reap(command: int, codes: dict[int, int]) -> bool:
@@ -89,7 +88,7 @@ def _end_descendants(grace: float, command: int, codes: dict[int, int]) -> None:
 def descendants(root: int) -> set[int]:
     """The processes below `root`, less a compiler cache server, which other builds share."""
     children: dict[int, list[int]] = {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in pids():
         if fields := proc_file(pid, "stat").rpartition(b")")[2].split():
             children.setdefault(int(fields[1]), []).append(pid)
     found, parents = set(), [root]
@@ -99,6 +98,10 @@ def descendants(root: int) -> set[int]:
                 found.add(pid)
                 parents.append(pid)
     return found
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
 def proc_file(pid: int, name: str) -> bytes:

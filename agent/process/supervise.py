@@ -96,12 +96,8 @@ class _Pump:
             self._loop.call_soon_threadsafe(self._done.set)
 
 
-def _pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
-
-
 def _kill_session(session: int) -> None:
-    for pid in _pids():
+    for pid in leader.pids():
         with suppress(OSError):
             if os.getsid(pid) == session:
                 os.kill(pid, signal.SIGKILL)
@@ -117,7 +113,7 @@ def kill_survivors(owner: str, patience: float = 30) -> int:
     killed: set[int] = set()
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
-        environments = {pid: leader.proc_file(pid, "environ").split(b"\0") for pid in _pids()}
+        environments = {pid: leader.proc_file(pid, "environ").split(b"\0") for pid in leader.pids()}
         marked = {pid for pid, variables in environments.items() if mark in variables}
         marked -= {os.getpid(), os.getppid()}
         if not marked:

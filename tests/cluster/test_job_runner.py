@@ -12,7 +12,7 @@ from aiohttp import web
 from agent import files, net
 from agent.cluster import routes
 from agent.cluster.job_runner import JobRunner, RetentionLimits
-from agent.cluster.link import JobWithdrawn, Link, LinkError
+from agent.cluster.link import Access, JobWithdrawn, Link, LinkError
 from agent.cluster.messages import Report
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.cluster.routing import Equipment, Needs
@@ -59,7 +59,7 @@ class Bench(AsyncExitStack):
         self.session = await self.enter_async_context(net.session(timeout=60))
 
     def link(self, key, token=TOKEN):
-        return Link(self.session, self.url, key, token)
+        return Link(self.session, self.url, key, Access(token))
 
     async def build(self, request, observer):
         key = f"{request.run_id}.{request.abi}.{request.attempt}.0"

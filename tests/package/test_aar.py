@@ -98,8 +98,8 @@ async def test_the_projects_manifest_keeps_what_it_says(tmp_path, cache):
     [
         ({"java": ("gone",)}, "`java` names gone, which is not in the source"),
         ({"headers": "gone"}, "`headers` names gone, which is not in the source"),
-        ({"assets": "a/x.jar"}, "`assets` names a/x.jar, which is a file"),
-        ({"proguard": ("a",)}, "`proguard` names a, which is a folder"),
+        ({"assets": "a/x.jar"}, "`assets` names a/x.jar, which is no folder"),
+        ({"proguard": ("a",)}, "`proguard` names a, which is no file"),
         ({"proguard": ("latin.pro",)}, "latin.pro is not UTF-8"),
         ({"manifest": "latin.pro"}, "latin.pro is not well-formed XML: .*line 1"),
         ({"manifest": "layout.xml"}, "layout.xml is no Android manifest"),
