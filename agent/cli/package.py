@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
-from pydantic import ValidationError
 
 from agent.cli.foreground import Foreground
 from agent.cli.options import json_option
 from agent.cli.report import plain, print_runs
 from agent.cli.verify import parse_allowance
-from agent.config.problems import read_text
+from agent.config.problems import from_flags, read_text
 from agent.config.project import Project
 from agent.config.root import Config, Limits
 from agent.config.settings import Settings, load_settings
@@ -117,7 +116,7 @@ def package(as_json: bool, **flags: Any) -> None:
     version.
     """
     settings, warnings = _settings(flags)
-    project, limits = _project(flags, settings), _limits(flags)
+    project, limits = _project(flags, settings), from_flags(Limits, flags)
     build_dir = flags["build_dir"] or Path(project.source, script.DEFAULT_BUILD_DIR)
     config = Config(state_dir=build_dir.resolve() / ".aar-agent", limits=limits, project=(project,))
     recipe = ScriptRecipe.of(project).model_copy(
@@ -188,15 +187,6 @@ def _settings(flags: dict[str, Any]) -> tuple[Settings, list[str]]:
     settings, warnings = load_settings(flags["settings_file"].absolute())
     given = {key: flags[key] for key in ("config", "include_ops_by_config") if flags[key]}
     return settings.model_copy(update=given), warnings
-
-
-def _limits(flags: dict[str, Any]) -> Limits:
-    given = {key: flags[key] for key in ("builds", "jobs", "timeout", "silence") if flags[key]}
-    try:
-        return Limits.model_validate(given)
-    except ValidationError as error:
-        flag = error.errors()[0]["loc"][0]
-        raise UsageError(f"--{flag}: write a time above zero, such as 90m or 8h.") from None
 
 
 def _project(flags: dict[str, Any], settings: Settings) -> Project:

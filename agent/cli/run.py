@@ -7,13 +7,12 @@ import click
 
 from agent import logs
 from agent.cli.options import config_option
+from agent.daemon.daemon import serve
 
 
 @click.command()
 @config_option
 def run(config_path: Path) -> None:
     """Run the daemon: watch, build, verify, publish and notify."""
-    from agent.daemon.daemon import serve
-
     logs.configure()
     asyncio.run(serve(config_path))

@@ -4,10 +4,9 @@ import asyncio
 import os
 import socket
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-from pydantic import BaseModel, ValidationError
 
 from agent import cluster, files, logs, redact
 from agent.cluster.job_runner import JobRunner, RetentionLimits
@@ -15,6 +14,7 @@ from agent.cluster.link import Access
 from agent.cluster.routing import Equipment
 from agent.config.cluster import Cluster
 from agent.config.fields import NAME_ADVICE, http_url, is_name
+from agent.config.problems import from_flags
 from agent.daemon import systemd
 from agent.daemon.services import Services
 from agent.errors import UsageError
@@ -22,7 +22,6 @@ from agent.runs.engine import occupy
 from agent.schedule.slots import Slots
 from agent.store.folder import StateFolder
 
-M = TypeVar("M", bound=BaseModel)
 _FOLDER = click.Path(path_type=Path, file_okay=False, resolve_path=True)
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False, resolve_path=True)
 _COUNT = click.IntRange(min=1)
@@ -54,8 +53,8 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
     Reads the daemon's token from AAR_AGENT_TOKEN, and Temporal's API key from TEMPORAL_API_KEY.
     """
     cluster.require_sdk()
-    config = _parsed(Cluster, flags | {"api_key": os.environ.get("TEMPORAL_API_KEY") or None})
-    limits = _parsed(RetentionLimits, flags)
+    config = from_flags(Cluster, flags | {"api_key": os.environ.get("TEMPORAL_API_KEY") or None})
+    limits = from_flags(RetentionLimits, flags)
     name = name or f"{socket.gethostname()[:80]}-{files.digest(state_dir)[:4]}"
     if not is_name(name):
         raise UsageError(f"--name: {name!r} will not do; {NAME_ADVICE}.")
@@ -64,16 +63,6 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
     runner = JobRunner(name, state, Slots(builds, jobs), equipment)
     logs.configure()
     asyncio.run(_serve(config, state, runner, limits, access))
-
-
-def _parsed(model: type[M], flags: dict[str, Any]) -> M:
-    given = {key: flags[key] for key in model.model_fields if flags.get(key) is not None}
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        mistake = error.errors()[0]
-        flag = "".join(f"--{key}: ".replace("_", "-") for key in mistake["loc"][:1])
-        raise UsageError(f"{flag}{mistake['msg'].removeprefix('Value error, ')}.") from None
 
 
 def _access(url: str | None, ca_file: Path | None) -> Access:

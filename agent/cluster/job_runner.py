@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from structlog.contextvars import bind_contextvars
 
@@ -48,7 +47,6 @@ class JobRunner:
         self._state = state
         self._cache = Cache(state.cache)
         self._executor = LocalExecutor(state, slots)
-        self._mirrors: dict[Path, Mirror] = {}
         self._busy_since: list[float] = []
         self._sweep_due = asyncio.Event()
 
@@ -114,7 +112,7 @@ class JobRunner:
         workspace.mkdir(parents=True, exist_ok=True)
         workspace.touch()  # a sweep spares what was used since the oldest build began
         relay.waiting("the source to arrive")
-        mirror = self._mirror(self._state.mirror(request.project))
+        mirror = Mirror(self._state.mirror(request.project))
         await inputs.fetch(link, order, mirror, self._cache)
         result = await self._executor.build(request, relay)
         # The executor remembers a result only if nothing that it depends on changed meanwhile.
@@ -122,9 +120,6 @@ class JobRunner:
         return Report(
             result=result, fingerprint=key if kept == replace(result, cached=True) else None
         )
-
-    def _mirror(self, path: Path) -> Mirror:
-        return self._mirrors.setdefault(path, Mirror(path))
 
     async def keep_within(self, limits: RetentionLimits) -> None:
         """After builds, and hourly. Sweeping takes at most a fiftieth of the time."""
@@ -146,7 +141,7 @@ class JobRunner:
         await asyncio.to_thread(retention.trim, checkouts, limits.work_size, age, needed_since)
         for path in list(state.mirrors.glob("*")):
             if path.suffix == ".git" and any((state.work / path.stem).glob("*/*")):
-                await self._mirror(path).collect(_PINS, age, needed_since)
+                await Mirror(path).collect(_PINS, age, needed_since)
             else:
                 with suppress(FileNotFoundError):
                     await asyncio.to_thread(files.remove, retention.set_aside(path))

@@ -92,8 +92,8 @@ class Link:
             for sha256 in (missing := (await tell())["missing"]):
                 if not cache.has_blob(blobs[sha256]):
                     raise LinkError(f"no longer has {sha256}, which the daemon lacks too.")
-                content = transfer.chunks_of(cache.blob_path(blobs[sha256]))
-                await self._request("PUT", f"/blobs/{sha256}", _json, data=content)
+                with cache.blob_path(blobs[sha256]).open("rb") as content:
+                    await self._request("PUT", f"/blobs/{sha256}", _json, data=content)
             if missing and (await tell())["missing"]:
                 raise _NotReady("it loses the files that it is sent")
 

@@ -86,7 +86,7 @@ class _Routes:
         """Git's own protocol, read-only, so that git works out what the worker lacks."""
         mirror, first = self._mirror(request), request.method == "GET"
         wishes = await _body_of(request)
-        kind = "advertisement" if first else "result"
+        kind = f"application/x-git-upload-pack-{'advertisement' if first else 'result'}"
         async with self._cache.async_scratch() as scratch:
             async with self._packing:
                 await git(
@@ -97,12 +97,8 @@ class _Routes:
                     stdin=wishes,
                     stdout=scratch / "answer",
                 )
-            response = web.StreamResponse()
-            response.content_type = f"application/x-git-upload-pack-{kind}"
-            await response.prepare(request)
-            async for chunk in transfer.chunks_of(scratch / "answer"):
-                await response.write(chunk)
-        return response
+            # The open file outlives its folder, and the response closes it.
+            return web.Response(body=(scratch / "answer").open("rb"), content_type=kind)
 
     async def lfs_content(self, request: web.Request) -> web.FileResponse:
         return _file(transfer.lfs_path(self._mirror(request), request.match_info["sha256"]))

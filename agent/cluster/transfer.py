@@ -1,8 +1,7 @@
-"""Files of any size to and from HTTP bodies, with the disk and the hashing off the loop."""
+"""Files of any size from HTTP bodies, with the disk and the hashing off the loop."""
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
 from pathlib import Path
 
 from aiohttp import StreamReader
@@ -11,12 +10,6 @@ from agent.model import Blob
 from agent.source.mirror import Mirror
 
 _CHUNK = 1024 * 1024
-
-
-async def chunks_of(path: Path) -> AsyncIterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := await asyncio.to_thread(file.read, _CHUNK):
-            yield chunk
 
 
 async def receive(body: StreamReader, path: Path, expected: Blob) -> bool:

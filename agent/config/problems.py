@@ -4,13 +4,14 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from agent import files, redact
-from agent.errors import ConfigError
+from agent.errors import ConfigError, UsageError
 
+M = TypeVar("M", bound=BaseModel)
 _ADVICE = {
     "tuple_type": "write a list, in square brackets",
     "string_type": "write a string, in quotes",
@@ -72,6 +73,17 @@ def explain(error: ValidationError, root: type[BaseModel], path: Path) -> list[s
         advice = advice.replace("Input should be", "should be")
         lines.append(redact.mask(f"{path}: {key_name(location)}: {advice}"))
     return lines
+
+
+def from_flags(model: type[M], flags: dict[str, Any]) -> M:
+    """A table of the configuration, from the flags that are named like its keys."""
+    given = {key: flags[key] for key in model.model_fields if flags.get(key) is not None}
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        flag = "".join(f"--{key}: ".replace("_", "-") for key in mistake["loc"][:1])
+        raise UsageError(f"{flag}{mistake['msg'].removeprefix('Value error, ')}.") from None
 
 
 def models_in(annotation: Any) -> Iterator[type[BaseModel]]:

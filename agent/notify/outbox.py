@@ -174,7 +174,7 @@ class Outbox:
         def complain(error: sqlite3.Error, pause: float) -> None:
             log.error("notifications wait for the database", error=str(error), seconds=pause)
 
-        backoff = Backoff(_DATABASE_PAUSE, 60)
+        backoff = Backoff(_DATABASE_PAUSE, 30)
         return await backoff.retry(lambda: self._database.call(call), sqlite3.Error, complain)
 
     def _route(self, entry: OutboxEntry) -> Route | None:

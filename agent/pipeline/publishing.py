@@ -10,8 +10,7 @@ from agent.errors import AgentError, PublishError, explain
 from agent.logs import log
 from agent.model import Artifact, Run, State, TargetStatus
 from agent.pipeline.drafts import Draft
-from agent.pipeline.record import Journal, Record, Stopped
-from agent.pipeline.recorder import Recorder
+from agent.pipeline.recorder import Journal, Record, Recorder, Stopped
 from agent.plan.policy import RunPolicy
 from agent.publish.folder import FolderRepository
 from agent.publish.layout import Publication

@@ -10,7 +10,7 @@ from agent import redact
 from agent.errors import AgentError, explain
 from agent.logs import log
 from agent.model import AbiStatus, Run, State, now
-from agent.pipeline.record import Checkpoint, Record, Stopped
+from agent.pipeline.recorder import Checkpoint, Record, Stopped
 from agent.plan.variants import Variant
 from agent.runs.journal import Journal
 from agent.runs.queued_refs import revision_key
@@ -47,14 +47,8 @@ class Dispatcher:
 
     def submit(self, variant: Variant, commit: Commit, *, clean: bool = False) -> Run:
         revision = commit.revision
-        run = Run(
-            self._next_id,
-            variant.project.name,
-            variant.name,
-            revision.ref,
-            commit.id,
-            commit.subject,
-        )
+        project = variant.project.name
+        run = Run(self._next_id, project, variant.name, revision.ref, commit.id, commit.subject)
         self._next_id += 1
         run.abis = {abi: AbiStatus() for abi in variant.settings.build_abis}
         run.uncommitted, run.clean = revision.uncommitted, clean or run.is_tag

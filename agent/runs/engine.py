@@ -22,8 +22,7 @@ from agent.native.local import LocalExecutor
 from agent.notify.outbox import Outbox
 from agent.pipeline import steps
 from agent.pipeline.publishing import distribute
-from agent.pipeline.record import Record, Stopped
-from agent.pipeline.recorder import Recorder
+from agent.pipeline.recorder import Record, Recorder, Stopped
 from agent.plan.catalog import Catalog, Variants
 from agent.plan.policy import policy_for
 from agent.process.environment import OWNER

@@ -12,7 +12,7 @@ from agent.errors import AgentError
 from agent.logs import log
 from agent.model import Event, Run, State
 from agent.notify.outbox import Outbox
-from agent.pipeline.record import Checkpoint, Record
+from agent.pipeline.recorder import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
 from agent.store.documents import adapter

@@ -5,7 +5,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from agent.model import State
-from agent.pipeline.record import Record
+from agent.pipeline.recorder import Record
 from agent.plan.variants import Variant
 from agent.runs.journal import Journal
 from agent.source.origin import HEADS, TAGS
@@ -15,11 +15,8 @@ from agent.store import notes
 
 def revision_key(variant_key: str, revision: Revision) -> str:
     """What a run builds. New settings rebuild a branch, but never a release."""
-    return (
-        revision.id
-        if revision.ref.startswith(TAGS)
-        else f"{revision.id} {variant_key} {revision.main}"
-    )
+    is_tag = revision.ref.startswith(TAGS)
+    return revision.id if is_tag else f"{revision.id} {variant_key} {revision.main}"
 
 
 class QueuedRefs:

@@ -16,7 +16,7 @@ from agent import files
 from agent.errors import SourceError
 from agent.logs import log
 from agent.source.git import common_dir_of, git, init
-from agent.tasks import uninterrupted
+from agent.tasks import lock_for, uninterrupted
 
 T = TypeVar("T")
 _FETCH = (
@@ -31,7 +31,7 @@ class Mirror:
     def __init__(self, path: Path, *, history: bool = True) -> None:
         """Without `history`, only the wanted commits are copied, and no tags."""
         self.path = path
-        self.lock = asyncio.Lock()  # held by whoever writes
+        self.lock = lock_for(path)  # held by whoever writes
         self._history = history
         self._pins = path / "refs" / "pins"
         self.tag_list = path / "tag-list"  # in the form of packed-refs, for the checkouts

@@ -7,21 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agent.errors import AgentError
+from agent.verify import elf_format as fmt
 from agent.verify import relocations
-from agent.verify.elf_format import (
-    PT_DYNAMIC,
-    PT_LOAD,
-    PT_NOTE,
-    SHN_ABS,
-    SHT_DYNSYM,
-    STB_LOCAL,
-    STB_WEAK,
-    Elf,
-    Import,
-    Section,
-    Segment,
-    Tag,
-)
+from agent.verify.elf_format import Elf, Import, Section, Segment, Tag
 
 __all__ = ["Elf", "ElfError", "LfsPointerError", "check_magic", "parse_elf", "read_elf"]
 
@@ -75,7 +63,7 @@ class _Reader:
         self.wide = data[4] == 2
         self.name_bytes = self.records = 0
         self.elf = self._headers()
-        self.loads = self.elf.segments_of(PT_LOAD)
+        self.loads = self.elf.segments_of(fmt.PT_LOAD)
 
     def read(self) -> Elf:
         elf = self.elf
@@ -154,7 +142,7 @@ class _Reader:
         )
 
     def _dynamic(self) -> Iterator[tuple[int, int]]:
-        for segment in self.elf.segments_of(PT_DYNAMIC)[:1]:
+        for segment in self.elf.segments_of(fmt.PT_DYNAMIC)[:1]:
             end = segment.offset + segment.file_size
             for offset in range(segment.offset, end, 16 if self.wide else 8):
                 tag, value = self._record("NN", offset)
@@ -163,7 +151,7 @@ class _Reader:
                 yield tag, value
 
     def _android_api(self) -> int | None:
-        for segment in self.elf.segments_of(PT_NOTE):
+        for segment in self.elf.segments_of(fmt.PT_NOTE):
             offset, end = segment.offset, min(segment.offset + segment.file_size, len(self.data))
             while offset + 24 <= end:
                 name_size, size, kind = self._record("III", offset)
@@ -175,7 +163,7 @@ class _Reader:
     def _symbol_count(self) -> int:
         tags = self.elf.tags
         for section in self.elf.sections:
-            if section.type == SHT_DYNSYM and section.address == tags[Tag.SYMTAB]:
+            if section.type == fmt.SHT_DYNSYM and section.address == tags[Tag.SYMTAB]:
                 return section.size // (24 if self.wide else 16)
         if Tag.HASH in tags:
             return self._unpack("II", self._at(Tag.HASH))[1]
@@ -255,13 +243,13 @@ class _Reader:
         table = self._slice(self._at(Tag.SYMTAB), count * layout.size)
         imports, tls_names = [], set()
         for index, (name_at, info, section) in enumerate(layout.iter_unpack(table)):
-            name = self._name(name_at) if info >> 4 != STB_LOCAL else ""
+            name = self._name(name_at) if info >> 4 != fmt.STB_LOCAL else ""
             if index in initial_exec:
                 tls_names.add("" if section else name)
             version = versions.get(version_of[index] & 0x7FFF)
             if name and not section:
-                imports.append(Import(name, version, info >> 4 == STB_WEAK, index in relocated))
-            elif name and not (section == SHN_ABS and name == version):
+                imports.append(Import(name, version, info >> 4 == fmt.STB_WEAK, index in relocated))
+            elif name and not (section == fmt.SHN_ABS and name == version):
                 known = elf.exports.get(name, ())
                 if version not in known:
                     elf.exports[name] = (*known, version)

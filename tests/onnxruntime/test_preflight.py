@@ -50,7 +50,7 @@ def test_missing_folders(ort, refusal):
 
 def test_bad_flags(refusal):
     assert "put it in build_params" in refusal(AS_ROOT)
-    assert "--timeout: write a time" in refusal("--timeout=soon")
+    assert "--timeout: write seconds, or a string such as" in refusal("--timeout=soon")
     assert "did you mean PAGE-ALIGN" in refusal("--allow", "PAGE-ALING")
     assert "RELEASE_VERSION_SUFFIX gives" in refusal(RELEASE_VERSION_SUFFIX="/../x")
     assert "nowhere.config: No such file" in refusal("--include_ops_by_config=nowhere.config")

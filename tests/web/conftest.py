@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from agent.model import AbiStatus, Run, State
-from agent.pipeline.record import Checkpoint, Record
+from agent.pipeline.recorder import Checkpoint, Record
 from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
 from agent.runs.engine import Engine

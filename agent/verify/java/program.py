@@ -4,21 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent.verify.java import bytecode
-from agent.verify.java.classfile import (
-    ACC_FINAL,
-    ACC_PRIVATE,
-    ACC_STATIC,
-    MALFORMED,
-    ClassFile,
-    JavaClass,
-    Ref,
-)
+from agent.verify.java import bytecode, classfile
+from agent.verify.java.classfile import MALFORMED, ClassFile, JavaClass, Ref
 from agent.verify.java.interpreter import UNKNOWN, Argument, Interpreter, MethodEffects, Value
 
 MAX_STEPS = 1_000_000  # whatever is not reached by then stays unknown
 MAX_DEPTH = 8  # of calls evaluated for their result
-_NOT_OVERRIDDEN = ACC_STATIC | ACC_FINAL | ACC_PRIVATE
+_NOT_OVERRIDDEN = classfile.ACC_STATIC | classfile.ACC_FINAL | classfile.ACC_PRIVATE
 _STRING = "Ljava/lang/String;"
 _PLATFORM_LOADERS = ("java/lang/System", "java/lang/Runtime")
 _OTHER_LOADERS = ("com/facebook/soloader/", "com/getkeepsafe/relinker/")
@@ -108,7 +100,7 @@ class Program:
             return UNKNOWN
         file = self._file(ref.owner)
         field = file.fields.get(ref)
-        if field is None or not field.flags & ACC_FINAL:
+        if field is None or not field.flags & classfile.ACC_FINAL:
             return UNKNOWN
         if (constant := file.initial_value(field)) is not None:
             return frozenset({constant})
