@@ -13,6 +13,7 @@ from typing import IO
 from agent import redact
 from agent.errors import ToolError
 from agent.process.environment import inherited
+from agent.tasks import uninterrupted
 
 Argv = Sequence[str | Path]
 _ERROR_BYTES = 64 * 1024
@@ -65,7 +66,7 @@ async def run(
             if child.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
-                await exit_of(child)
+                await uninterrupted(exit_of(child))
         out.seek(0)
         err.seek(0)
         message = redact.mask(err.read(_ERROR_BYTES).decode(errors="replace").strip())

@@ -14,7 +14,7 @@ CONTRADICTIONS = {
     '"save" needs a folder': f'{NAMED}{KEYS}source = "https://127.0.0.1/r"\ntrigger = "save"',
     "hook_secret: is empty": PROJECT + 'hook_secret = " "',
     "'a..b' will not do": PROJECT + 'artifact = "a..b"',
-    "must not pass for the official ONNX Runtime": (
+    "would pass for the official": (
         f'{NAMED}source = "src"\nrecipe = "onnxruntime"\n'
         '[[project.publish]]\nurl = "https://127.0.0.1/maven"'
     ),

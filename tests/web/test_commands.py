@@ -65,7 +65,7 @@ def test_trigger_status_and_logs(project):
         assert "x86    | x86.c:1:1: error: no\n" in say(project, "logs")
         assert "\nx86_64.c:1:1: error: no\n" in say(project, "logs", 4, "x86_64")
 
-        assert "Choose from: tiny/default, tiny/two" in say(project, "trigger", "three", code=2)
+        assert "Choose from: default, two" in say(project, "trigger", "three", code=2)
         assert "no branch or tag 'nope'" in say(project, "trigger", "--ref", "nope", code=2)
         assert "Choose from: x86, x86_64" in say(project, "logs", "a b", code=2)
         assert "There is no run 99" in say(project, "cancel", 99, code=2)
