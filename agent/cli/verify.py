@@ -10,9 +10,12 @@ from pathlib import Path
 
 import click
 
-from agent import verify as gate
 from agent.errors import UsageError
 from agent.model import Finding
+from agent.verify import gate
+from agent.verify.policy import Allowance, Policy
+from agent.verify.report import Report
+from agent.verify.rules import rule_ids
 from agent.verify.system import has_stubs
 
 _AAR = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -54,7 +57,7 @@ def verify(
     ndk: Path | None,
 ) -> None:
     """Check that an AAR would load on every device that it claims to support."""
-    policy = gate.Policy(
+    policy = Policy(
         strict=strict,
         others=others,
         allow=tuple(map(parse_allowance, allow)),
@@ -68,14 +71,14 @@ def verify(
     sys.exit(0 if report.ok else 1)
 
 
-def parse_allowance(text: str) -> gate.Allowance:
+def parse_allowance(text: str) -> Allowance:
     rule, path, symbol = [*text.split(":", 2), "", ""][:3]
-    rule, known = rule.upper(), gate.rule_ids()
+    rule, known = rule.upper(), rule_ids()
     if not fnmatch.filter(known, rule):
         close = difflib.get_close_matches(rule, known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the rules are {', '.join(known)}"
         raise UsageError(f"--allow: there is no rule {rule!r}; {hint}")
-    return gate.Allowance(rule, path or None, symbol or None)
+    return Allowance(rule, path or None, symbol or None)
 
 
 def _find_ndk(given: Path | None) -> Path | None:
@@ -92,7 +95,7 @@ def _label(finding: Finding) -> str:
     return "allowed" if finding.allowed else finding.severity
 
 
-def _print(aar: Path, report: gate.Report) -> None:
+def _print(aar: Path, report: Report) -> None:
     # Libraries that share a fault word for word share a paragraph.
     paragraphs: dict[tuple[str, str, str, str], list[str]] = {}
     for finding in report.findings:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from structlog.contextvars import bind_contextvars
 
-from agent import verify
 from agent.config.root import Limits, Retry
 from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
 from agent.logs import log
@@ -26,6 +25,7 @@ from agent.source.project import Source
 from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache
 from agent.tasks import all_of
+from agent.verify.aar import preload
 
 
 async def requests_for(
@@ -143,7 +143,7 @@ class _AbiBuild:
             self._succeed(result)
         await precompress(result, cache)
         for blob in result.libraries.values() if self._request.is_android else ():
-            await asyncio.to_thread(verify.preload, cache.blob_path(blob))
+            await asyncio.to_thread(preload, cache.blob_path(blob))
 
     def _succeed(self, result: AbiResult) -> None:
         status = self._status

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from agent import verify
 from agent.config.pom import Dependency, Pom
 from agent.errors import PackageError
 from agent.model import Coordinates, NamedPath, named
@@ -16,6 +15,7 @@ from agent.recipes.request import NativeBuild
 from agent.recipes.toolchain import find_ndk, find_sdk, is_in_source
 from agent.source.project import Revision
 from agent.source.tree import Listing
+from agent.verify.policy import Allowance, Policy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class PublicationPlan:
 class Plan:
     policy: RunPolicy
     publications: tuple[PublicationPlan, ...]  # the AAR first
-    gate: verify.Policy
+    gate: Policy
     check_command: tuple[str, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]  # any of these fails a run; `check` shows them all
@@ -104,13 +104,13 @@ def plan(variant: Variant, revision: Revision, files: Listing, version_text: byt
     )
 
 
-def _gate_policy(variant: Variant) -> verify.Policy:
+def _gate_policy(variant: Variant) -> Policy:
     project = variant.project
     ndk = find_ndk(project.ndk, project.sdk)
-    return verify.Policy(
+    return Policy(
         strict=True,
         own=True,
-        allow=tuple(verify.Allowance(a.rule, a.path, a.symbol) for a in project.allow),
+        allow=tuple(Allowance(a.rule, a.path, a.symbol) for a in project.allow),
         has_dependencies=bool(variant.dependencies),
         ndk=ndk if ndk and ndk.is_dir() else None,
         size_budget=project.size_budget,

@@ -19,7 +19,7 @@ from agent.publish.bundle import problems_for
 from agent.publish.targets import check_target
 from agent.setup import machine, source, tools
 from agent.setup.results import Note, Result, Status
-from agent.verify import rule_ids
+from agent.verify.rules import rule_ids
 
 _PATIENCE = 30
 Check = Iterator[Note] | AsyncIterator[Note]  # the first kind blocks

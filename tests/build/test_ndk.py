@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from agent.recipes.toolchain import NDK_TOOLCHAIN_FILE, find_cmake
-from agent.verify import Policy, verify
 from agent.verify.elf import parse_elf, read_elf
 from agent.verify.elf_format import PT_LOAD
+from agent.verify.gate import verify
+from agent.verify.policy import Policy
 from tests.support.machine import sh, write
 from tests.support.ndk import hosted_ndk, ndk_project
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agent.verify import Policy, verify
+from agent.verify.gate import verify
+from agent.verify.policy import Policy
 from tests.package.samples import (
     TRIPLES,
     aar,

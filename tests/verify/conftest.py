@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from agent.verify import Policy, verify
+from agent.verify.gate import verify
+from agent.verify.policy import Policy
 from tests.support.elf import make_aar, zipped
 from tests.support.machine import need, sh, write
 from tests.verify.sources import SOURCES

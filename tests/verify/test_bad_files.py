@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.verify import Policy, aar, archive, verify
+from agent.verify import aar, archive
 from agent.verify.elf import ElfError, parse_elf
+from agent.verify.gate import verify
 from agent.verify.manifest import Manifest, parse_manifest
+from agent.verify.policy import Policy
 from tests.support.elf import LFS, calling, defining, library, manifest, patched, zipped
 
 X = "jni/x86_64/libx.so"

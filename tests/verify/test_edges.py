@@ -1,6 +1,8 @@
 import pytest
 
-from agent.verify import Policy, compare, verify
+from agent.verify.gate import verify
+from agent.verify.inventory import compare
+from agent.verify.policy import Policy
 from tests.support.elf import defining, library, make_aar, patched
 
 X = "jni/x86_64/libx.so"

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from agent.verify import Policy, verify
+from agent.verify.gate import verify
+from agent.verify.policy import Policy
 from tests.support.elf import zipped
 from tests.support.machine import need, real_aar, reference, sh, write
 

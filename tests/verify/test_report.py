@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from agent.model import ABIS
-from agent.verify import Allowance, compare, preload
+from agent.verify.aar import preload
+from agent.verify.inventory import compare
+from agent.verify.policy import Allowance
 from tests.support.elf import PLAIN, calling, defining, library, make_aar
 from tests.support.machine import agent, sh
 

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-from agent.verify import rule_ids
 from agent.verify.elf import parse_elf
 from agent.verify.elf_format import SHT_DYNAMIC, Tag
+from agent.verify.rules import rule_ids
 from tests.support.elf import (
     LFS,
     PLAIN,
