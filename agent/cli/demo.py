@@ -8,7 +8,7 @@ import click
 
 from agent import logs
 from agent.cli.build import build_once
-from agent.cli.report import gradle_lines, print_runs
+from agent.cli.report import print_runs
 from agent.daemon.daemon import Daemon, serve
 from agent.demo.jvm import call_library
 from agent.demo.project import write_sample
@@ -71,4 +71,8 @@ async def _watch(path: Path) -> None:
 
 
 def _print_usage(run: Run, repository: str) -> None:
-    click.echo(f"\nUse it in build.gradle.kts:\n{gradle_lines(run, repository)}")
+    assert run.artifact
+    insecure = "; isAllowInsecureProtocol = true" if repository.startswith("http:") else ""
+    click.echo("\nUse it in build.gradle.kts:")
+    click.echo(f'  repositories {{ maven {{ url = uri("{repository}"){insecure} }} }}')
+    click.echo(f'  dependencies {{ implementation("{run.artifact.coordinates}") }}')

@@ -58,12 +58,3 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
             )
         if run.error:
             click.echo(f"  {plain(run.error)}")
-
-
-def gradle_lines(run: Run, repository: str) -> str:
-    assert run.artifact
-    insecure = "; isAllowInsecureProtocol = true" if repository.startswith("http:") else ""
-    return (
-        f'  repositories {{ maven {{ url = uri("{repository}"){insecure} }} }}\n'
-        f'  dependencies {{ implementation("{run.artifact.coordinates}") }}'
-    )

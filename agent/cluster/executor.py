@@ -25,8 +25,7 @@ from agent.config.root import Server
 from agent.errors import TransientBuildError
 from agent.model import AbiResult
 from agent.native.results import is_whole
-from agent.recipes.executor import Observer
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import AbiRequest, Observer
 from agent.runs.engine import Engine
 from agent.tasks import all_of, cancel_and_wait, uninterrupted, wait_at_most
 

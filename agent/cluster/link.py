@@ -1,7 +1,6 @@
 """A worker's requests to the daemon about one job. They outlast a restart of the daemon."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ T = TypeVar("T")
 Reader = Callable[[aiohttp.ClientResponse], Awaitable[T]]
 _FIRST_PATIENCE = 30  # an address that never answered is more likely wrong than down
 _PATIENCE = 3600
+_JSON = aiohttp.ClientResponse.json
 _TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=10, sock_read=60)
 
 
@@ -80,20 +80,20 @@ class Link:
     async def progress(self, progress: StatusUpdate, piece: bytes) -> bool:
         """Says whether the daemon wants the build stopped."""
         query = {key: str(value) for key, value in progress}
-        tell = partial(self._request, "POST", "/progress", _json, params=query, data=piece)
+        tell = partial(self._request, "POST", "/progress", _JSON, params=query, data=piece)
         return bool((await self._retry(tell))["stop"])
 
     async def report(self, report: Report, cache: Cache) -> None:
         """Send the report, and those files of its result that the daemon lacks."""
         blobs = {blob.sha256: blob for blob in report.result.blobs()} if report.result else {}
-        tell = partial(self._request, "POST", "/report", _json, data=report.model_dump_json())
+        tell = partial(self._request, "POST", "/report", _JSON, data=report.model_dump_json())
 
         async def deliver() -> None:
             for sha256 in (missing := (await tell())["missing"]):
                 if not cache.has_blob(blobs[sha256]):
                     raise LinkError(f"no longer has {sha256}, which the daemon lacks too.")
                 with cache.blob_path(blobs[sha256]).open("rb") as content:
-                    await self._request("PUT", f"/blobs/{sha256}", _json, data=content)
+                    await self._request("PUT", f"/blobs/{sha256}", _JSON, data=content)
             if missing and (await tell())["missing"]:
                 raise _NotReady("it loses the files that it is sent")
 
@@ -150,7 +150,3 @@ class Link:
                 f"got {status} from {self.daemon}: "
                 + (said or "check server.public_url, and the proxy's limit on request bodies.")
             )
-
-
-async def _json(response: aiohttp.ClientResponse) -> Any:
-    return json.loads(await response.read())

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from agent.cluster.messages import Report, StatusUpdate
 from agent.model import Blob
-from agent.recipes.executor import Observer
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import AbiRequest, Observer
 
 
 @dataclass

@@ -12,8 +12,7 @@ from agent.process.environment import inherited
 from agent.process.runner import Runner
 from agent.process.tool import Argv
 from agent.recipes.base import Job, Tools, Workspace
-from agent.recipes.executor import Observer
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import AbiRequest, Observer
 from agent.schedule.policy import Ticket
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror

@@ -88,7 +88,8 @@ class Outbox:
             endpoints = []
             for entry in outbox.failed(db, delivery_id):
                 # The usual fix is a new URL, which changes the endpoint but not the label.
-                if route := self._route(entry) or self._route_by_label(entry):
+                alike = (r for r in self._routes.get(entry.project, ()) if r.label == entry.label)
+                if route := self._route(entry) or next(alike, None):
                     outbox.requeue(db, entry, route.endpoint)
                     endpoints.append(route.endpoint)
             return endpoints
@@ -180,10 +181,6 @@ class Outbox:
     def _route(self, entry: OutboxEntry) -> Route | None:
         found = [r for r in self._routes.get(entry.project, ()) if r.endpoint == entry.endpoint]
         return min(found, key=lambda route: route.label != entry.label, default=None)
-
-    def _route_by_label(self, entry: OutboxEntry) -> Route | None:
-        found = (r for r in self._routes.get(entry.project, ()) if r.label == entry.label)
-        return next(found, None)
 
     def _reset_backoff(self, endpoint: str) -> None:
         self._not_before.pop(endpoint, None)

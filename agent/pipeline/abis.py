@@ -19,8 +19,7 @@ from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.plan.variants import Variant
 from agent.process.output import BuildLog
-from agent.recipes.executor import Executor
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import AbiRequest, Executor
 from agent.source.project import Source
 from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache

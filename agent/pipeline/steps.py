@@ -14,7 +14,7 @@ from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.variants import Variant
 from agent.publish.folder import FolderRepository
-from agent.recipes.executor import Executor
+from agent.recipes.request import Executor
 from agent.source.project import Source
 from agent.store.cache import Cache
 from agent.tasks import all_of, uninterrupted

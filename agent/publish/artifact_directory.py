@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -38,16 +38,12 @@ class ArtifactDirectory:
     def locked(self) -> Iterator[Self]:
         """The lock is on the folder itself, so it leaves no file, and ends with its process."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
+        with ExitStack() as afterwards:
+            afterwards.callback(os.close, descriptor := os.open(self.folder, os.O_RDONLY))
             self._wait_for(descriptor)
             remove(self._staging)
-            try:
-                yield self
-            finally:
-                remove(self._staging)
-        finally:
-            os.close(descriptor)
+            afterwards.callback(remove, self._staging)
+            yield self
 
     def _wait_for(self, descriptor: int) -> None:
         deadline = time.monotonic() + _LOCK_SECONDS

@@ -1,14 +1,15 @@
-"""All that one attempt at one ABI needs to know. It can travel as JSON, and holds no secret."""
+"""What a run asks of whoever builds an ABI. A request travels as JSON, and holds no secret."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import PlainSerializer, PlainValidator
 
 from agent import recipes
 from agent.config.root import Limits
-from agent.model import ABIS, Blob, PinnedSource
+from agent.model import ABIS, AbiResult, Blob, PinnedSource
+from agent.process.output import BuildLog
 from agent.recipes.base import Recipe
 
 
@@ -62,3 +63,27 @@ class AbiRequest(NativeBuild):
     oom_retries: int = 0  # each attempt that ran out of memory halves the jobs
     expected_seconds: float = 0
     limits: Limits = field(default_factory=Limits)
+
+
+class Observer(Protocol):
+    """Follows one attempt. A cache hit neither waits nor starts."""
+
+    log: BuildLog
+
+    def waiting(self, reason: str) -> None:
+        """`reason` continues "waiting for"."""
+
+    def started(self, worker: str | None = None) -> None: ...
+
+    def warn(self, warning: str) -> None: ...
+
+
+class Executor(Protocol):
+    """This machine, or a cluster."""
+
+    async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
+        """One attempt, whose files end up in this machine's cache. Cancelling stops the build.
+
+        Raises `TransientBuildError` when another attempt may succeed. After a restart, an
+        attempt that was under way is asked for again, under the same number.
+        """

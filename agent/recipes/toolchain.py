@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import shutil
+import sysconfig
 from functools import cache
 from pathlib import Path
 
@@ -87,8 +88,6 @@ def find_cmake() -> Path | None:
 
 
 def find_ninja() -> Path | None:
-    import sysconfig
-
     beside_python = Path(sysconfig.get_path("scripts"), "ninja")
     return beside_python if beside_python.is_file() else on_path("ninja")
 

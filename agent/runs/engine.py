@@ -28,7 +28,7 @@ from agent.plan.policy import policy_for
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish.folder import FolderRepository
-from agent.recipes.executor import Executor
+from agent.recipes.request import Executor
 from agent.runs.dispatcher import Dispatcher, Work
 from agent.runs.journal import Journal
 from agent.schedule.slots import Slots

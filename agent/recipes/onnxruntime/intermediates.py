@@ -11,9 +11,8 @@ from pathlib import Path
 
 from agent import files
 from agent.model import AbiResult, Run, State
-from agent.recipes.executor import Executor, Observer
 from agent.recipes.onnxruntime import upstream
-from agent.recipes.request import AbiRequest
+from agent.recipes.request import AbiRequest, Executor, Observer
 from agent.recipes.toolchain import signature
 
 _RECORD = "aar-agent-result.json"

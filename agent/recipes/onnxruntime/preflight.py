@@ -36,15 +36,15 @@ def check_settings(settings: Settings, ops_config: str | None, folder: Path | No
     return list(dict.fromkeys(warnings))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Choices:
     """What the checks need to know beside the tree and build.py's parameters."""
 
-    packager: str = "auto"
-    upstream_build: bool = False
-    sdk: Path | None = None
+    packager: str
+    upstream_build: bool
+    sdk: Path | None
+    reduced: bool  # there is an operator configuration
     android: bool = True
-    reduced: bool = False  # there is an operator configuration
     jni_headers: Collection[str] | None = None  # the names of ours, once javac has run
 
 

@@ -73,9 +73,7 @@ class OnnxRuntimeRecipe(Recipe):
         return None
 
     def choices(self, sdk: Path | None, *, reduced: bool) -> preflight.Choices:
-        return preflight.Choices(
-            packager=self.packager, upstream_build=self.upstream_build, sdk=sdk, reduced=reduced
-        )
+        return preflight.Choices(self.packager, self.upstream_build, sdk, reduced)
 
     def paths(self) -> Iterable[NamedPath]:
         return named("source", "file", upstream.BUILD_PY)
