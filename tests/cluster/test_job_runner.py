@@ -4,13 +4,14 @@ import hashlib
 import os
 import time
 from contextlib import AsyncExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from unittest.mock import Mock
 
 import pytest
 from aiohttp import web
 
 from agent import files, net
-from agent.cluster import routes
+from agent.cluster import routes, transfer
 from agent.cluster.job_runner import JobRunner, RetentionLimits
 from agent.cluster.link import Access, JobWithdrawn, Link, LinkError
 from agent.cluster.messages import Report
@@ -70,9 +71,6 @@ class Bench(AsyncExitStack):
             self.remote.jobs.pop(key, None)
         return job.report.outcome()
 
-    def detach(self):
-        """Nothing outlives a test."""
-
     async def trigger(self, **options):
         if not hasattr(self, "engine"):
             await self.start()
@@ -91,6 +89,12 @@ class Bench(AsyncExitStack):
         run = await self.trigger()
         await until(lambda: "\nholding" in self.log(run))
         return run
+
+    async def send(self, method, path, data=None):
+        """The status of a request about the newest job."""
+        url, headers = self.link(self.job.key).url + path, {"Authorization": f"Bearer {TOKEN}"}
+        async with self.session.request(method, url, data=data, headers=headers) as response:
+            return response.status
 
     def log(self, run):
         path = self.engine.state.log(run.id, "x86_64", 1)
@@ -195,11 +199,7 @@ async def test_a_file_is_taken_only_if_reported_and_whole(bench):
     await bench.held()
     blob = Blob(hashlib.sha256(b"library").hexdigest(), 7)
     report = Report(result=AbiResult("x86_64", Toolchain("", ""), {"libx.so": blob}))
-
-    async def send(method, path, data):
-        url, headers = bench.link(bench.job.key).url + path, {"Authorization": f"Bearer {TOKEN}"}
-        async with bench.session.request(method, url, data=data, headers=headers) as response:
-            return response.status
+    send = bench.send
 
     assert await send("PUT", f"/blobs/{blob.sha256}", b"library") == 409
     assert await send("POST", "/report", "{") == 400
@@ -210,6 +210,34 @@ async def test_a_file_is_taken_only_if_reported_and_whole(bench):
     assert await send("PUT", f"/blobs/{blob.sha256}", b"library") == 200
     assert await send("POST", "/report", report.model_dump_json()) == 200
     assert bench.job.report == report
+
+
+async def test_a_report_of_another_abi_is_refused(bench):
+    bench.open()
+    await bench.held()
+    report = Report(result=AbiResult("x86", Toolchain("", ""), {}))
+    assert await bench.send("POST", "/report", report.model_dump_json()) == 400
+    assert bench.job.report is None
+
+
+async def test_a_worker_gets_only_the_files_that_its_job_names(bench):
+    bench.open()
+    await bench.held()
+    folder = write(bench.root, {"ours.h": "ours", "other.h": "other"})
+    ours, other = (bench.engine.cache.add_blob(folder / name) for name in ("ours.h", "other.h"))
+    bench.job.request = replace(bench.job.request, jni_headers={"ours.h": ours})
+    assert await bench.send("GET", f"/blobs/{ours.sha256}") == 200
+    assert await bench.send("GET", f"/blobs/{other.sha256}") == 404
+
+
+async def test_no_more_of_a_file_is_written_than_was_reported(tmp_path):
+    async def chunks(_size):
+        for _ in range(10):
+            yield b"four"
+
+    body = Mock(iter_chunked=chunks)
+    assert not await transfer.receive(body, tmp_path / "file", Blob("0" * 64, 10))
+    assert (tmp_path / "file").read_bytes() == b"fourfour"
 
 
 async def test_a_sweep_spares_a_build_under_way_and_takes_the_rest(bench):
