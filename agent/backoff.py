@@ -33,7 +33,8 @@ class Backoff:
     ) -> T:
         """Repeat `attempt` while it raises `transient`. The last attempt's error is passed on.
 
-        `failures` counts those before a restart. An error may ask for a longer `pause`.
+        `failures` counts those before a restart. An error with a `pause` attribute, such as one
+        for a `Retry-After` header, may ask for a longer wait.
         """
         while True:
             try:

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import logging
-import math
 import signal
 import sys
 from typing import TextIO, cast
@@ -24,7 +23,7 @@ _DELIVERY_PATIENCE = 5
 class Foreground(io.TextIOBase):
     """Standard error, with the log scrolling above a block of progress lines."""
 
-    def __init__(self, heartbeat: float = math.inf) -> None:
+    def __init__(self, heartbeat: float | None = None) -> None:
         """Without a terminal, the log says every `heartbeat` seconds how far the ABIs are."""
         self._heartbeat = heartbeat
         self._block = Block(sys.stderr)
@@ -41,7 +40,7 @@ class Foreground(io.TextIOBase):
         while self.isatty():
             self._block.draw([line for run in runs for line in progress_lines(run)])
             await asyncio.sleep(0.1)
-        while True:
+        while self._heartbeat:
             await asyncio.sleep(self._heartbeat)
             log.info("building", **{abi: describe(s) for abi, s in runs[0].abis.items()})
 

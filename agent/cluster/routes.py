@@ -11,7 +11,6 @@ from agent.cluster import transfer
 from agent.cluster.messages import SHA256, Order, Report, StatusUpdate
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.errors import SourceError, explain
-from agent.files import write_atomically
 from agent.native import results
 from agent.runs.engine import Engine
 from agent.source.git import git
@@ -151,7 +150,7 @@ class _Routes:
         """The worker is about to let go, and we may die before the run records the outcome."""
         if report.result and report.fingerprint:
             results.remember(self._cache, report.fingerprint, report.result)
-        write_atomically(self._cache.root / "reports" / job.key, report.model_dump_json().encode())
+        self._cache.write("reports", job.key, report.model_dump_json().encode())
 
 
 async def _body_of(request: web.Request) -> bytes:

@@ -77,7 +77,7 @@ def explain(error: ValidationError, root: type[BaseModel], path: Path) -> list[s
 
 def from_flags(model: type[M], flags: dict[str, Any]) -> M:
     """A table of the configuration, from the flags that are named like its keys."""
-    given = {key: flags[key] for key in model.model_fields if flags.get(key) is not None}
+    given = {key: flags[key] for key in model.model_fields if flags.get(key) not in (None, "")}
     try:
         return model.model_validate(given)
     except ValidationError as error:

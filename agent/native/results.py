@@ -39,7 +39,7 @@ def is_whole(cache: Cache, result: AbiResult) -> bool:
 
 
 def remember(cache: Cache, key: str, result: AbiResult) -> None:
-    files.write_atomically(cache.root / "results" / key, adapter(AbiResult).dump_json(result))
+    cache.write("results", key, adapter(AbiResult).dump_json(result))
 
 
 async def collect(

@@ -86,7 +86,7 @@ def _store_classes(sources: Sources, scratch: Path, cache: Cache, key: str) -> P
     if (old := cache.get("classes", name)) and _folder_digest(old) != name:
         files.remove(old)
     folder = cache.put("classes", name, made)
-    files.write_atomically(cache.root / "javac" / key, name.encode())
+    cache.write("javac", key, name.encode())
     return folder
 
 

@@ -87,7 +87,8 @@ def read_names(path: Path) -> Names:
 def _mach_o(path: Path) -> Names:
     from macholib.MachO import MachO
 
-    header = MachO(str(path)).headers[0]  # the slices of a universal file link alike
+    # The slices of a universal file link alike.
+    header = MachO(str(path), allow_unknown_load_commands=True).headers[0]
     own = header.id_cmd is not None and header.commands[header.id_cmd][2].rstrip(b"\0")
     needed = tuple(name for _, _, name in header.walkRelocatables())
     return Names(os.fsdecode(own) if own else None, needed)
@@ -98,4 +99,6 @@ def _pe(path: Path) -> Names:
 
     with pefile.PE(path, fast_load=True) as file:
         file.parse_data_directories(pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"])
-        return Names(None, tuple(os.fsdecode(entry.dll) for entry in file.DIRECTORY_ENTRY_IMPORT))
+        # Not `entry.dll`, which hides a name that has a space or is not ASCII.
+        names = (file.get_string_at_rva(e.struct.Name) for e in file.DIRECTORY_ENTRY_IMPORT)
+        return Names(None, tuple(map(os.fsdecode, names)))

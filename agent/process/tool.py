@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from agent import redact
@@ -103,7 +104,7 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
         return child.wait()
     try:
         descriptor = os.pidfd_open(child.pid)
-    except OSError:  # before Linux 5.3, or a sandbox that forbids the call
+    except (AttributeError, OSError):  # conda's Python, Linux before 5.3, or a strict sandbox
         return await asyncio.to_thread(child.wait)
     loop = asyncio.get_running_loop()
     ended = asyncio.Event()
@@ -117,4 +118,6 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
 
 
 def _anonymous_file() -> IO[bytes]:
-    return os.fdopen(os.memfd_create("output"), "w+b")  # works on a full disk too
+    if hasattr(os, "memfd_create"):  # it works on a full disk too, but conda's Python lacks it
+        return os.fdopen(os.memfd_create("output"), "w+b")
+    return TemporaryFile()

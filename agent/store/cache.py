@@ -41,6 +41,9 @@ class Cache:
         os.utime(path)
         return path
 
+    def write(self, kind: str, key: str, data: bytes) -> None:
+        files.write_atomically(self.root / kind / key, data)
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """An empty folder on the cache's file system, removed afterwards. For use in threads."""

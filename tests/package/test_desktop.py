@@ -1,3 +1,5 @@
+import struct
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,6 +70,20 @@ async def test_dependencies_are_read_from_mach_o_and_pe(project, foreign, tmp_pa
     assert found[f"{INDEX}/osx-aarch64.tsv"] == b"a\tliba.dylib\tcore\ncore\tlibcore.dylib\n"
     assert found[f"{INDEX}/win-x64.tsv"] == b"core\tcore.dll\na\tliba.dll\tcore\n"
     await smoke_test(project.plan, project.cache, results)  # none is the host's
+
+
+def test_a_load_command_of_a_newer_linker_is_passed_over(foreign, tmp_path):
+    uuid, target_triple = (struct.pack("<2L", command, 24) for command in (0x1B, 0x39))
+    data = (foreign / "liba.dylib").read_bytes()
+    assert uuid in data
+    (tmp_path / "liba.dylib").write_bytes(data.replace(uuid, target_triple))
+    assert read_names(tmp_path / "liba.dylib").needed == ("@rpath/libcore.1.dylib",)
+
+
+def test_a_dll_may_have_any_name(foreign, tmp_path):
+    data = (foreign / "liba.dll").read_bytes()
+    (tmp_path / "liba.dll").write_bytes(data.replace(b"CORE.dll", "é e.dll".encode()))
+    assert "é e.dll" in read_names(tmp_path / "liba.dll").needed
 
 
 @given(st.sampled_from(["liba.dylib", "liba.dll"]), st.data())

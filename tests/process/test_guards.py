@@ -1,6 +1,7 @@
 """What a child process must not see, show or leave behind."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -47,3 +48,9 @@ async def test_an_error_past_the_cap_of_the_log_is_still_read(project):
     project.configure(limits='log_size = "100kB"')
     project.hook('seq 100000; echo "a.c:1:1: error: at the very end"; exit 1')
     assert "at the very end" in (await project.run()).error
+
+
+async def test_helpers_run_on_a_python_without_the_newer_system_calls(monkeypatch):
+    for name in ("memfd_create", "pidfd_open"):
+        monkeypatch.delattr(os, name, raising=False)
+    assert (await tool.run(["cat"], stdin=b"text")).text == "text"
