@@ -3,7 +3,13 @@
 import ast
 import re
 import sys
+from collections import Counter
 
+import pytest
+
+from agent import recipes
+from agent.config.project import Project
+from agent.package.formats import PARTS_WITH_KEYS
 from tests.conftest import ROOT
 from tests.support.machine import sh
 
@@ -38,6 +44,22 @@ def test_only_one_part_spawns_and_only_one_talks_to_the_terminal():
         return {part for part, name in imports() if name.split(".")[0] == module}
 
     assert (users_of("subprocess"), users_of("click")) == ({"process"}, {"cli"})
+
+
+def test_no_recipe_or_part_takes_the_name_or_a_key_of_another():
+    assert len(recipes.RECIPES) == len(recipes._CLASSES)
+    owners = (Project, *recipes.RECIPES.values(), *PARTS_WITH_KEYS)
+    keys = Counter(key for owner in owners for key in owner.model_fields)
+    assert [key for key, count in keys.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("owner", [*recipes.RECIPES.values(), *PARTS_WITH_KEYS])
+def test_each_key_of_a_recipe_or_part_has_a_default_and_each_source_path_is_checked(owner):
+    fields = owner.model_fields
+    assert [key for key in fields if fields[key].is_required()] == []
+    for key in (k for k, f in fields.items() if "_inside_source" in f"{f.annotation}{f.metadata}"):
+        named = owner.model_construct(**{key: "somewhere"}).paths()
+        assert key in [path.key for path in named], "add it to `reads`"
 
 
 def test_links_in_the_docs_lead_somewhere():

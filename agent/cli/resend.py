@@ -21,7 +21,7 @@ _DELIVERY_PATIENCE = 5
 @json_option
 @click.argument("run_id", type=click.IntRange(1), metavar="RUN")
 def republish(config_path: Path, as_json: bool, run_id: int) -> None:
-    """Send a run's AAR to the targets that lack it. Needs no rebuild, and no daemon."""
+    """Send a run's AAR to the targets that have not taken it. Needs no rebuild or daemon."""
     try:
         run = as_run(Client(config_path).post(f"/api/runs/{run_id}/republish"))
     except NoDaemon:

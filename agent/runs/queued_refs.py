@@ -44,7 +44,11 @@ class QueuedRefs:
         if self._old[variant.name]["tags"].get(revision.ref) == revision.id:
             return False
         queued = self._queued.get(variant.name, {}).get(revision.ref)
-        return queued not in {revision_key(key, revision) for key in variant.equal_keys}
+        current = revision_key(variant.key, revision)
+        if queued != current and queued in {revision_key(k, revision) for k in variant.equal_keys}:
+            self.remember(variant, revision)  # in today's form, which outlasts a new `ssh_key`
+            return False
+        return queued != current
 
     def refs(self) -> set[str]:
         return {ref for keys in self._queued.values() for ref in keys}

@@ -1,5 +1,8 @@
 """A recipe or a part is one class, and the configuration takes its keys from there."""
 
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import pytest
 from pydantic import TypeAdapter
 
@@ -12,6 +15,8 @@ from agent.plan.configuration import load_config
 from agent.recipes import RECIPES
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
+from agent.runs.queued_refs import QueuedRefs
+from agent.source.project import Revision
 
 # Another value for each option, which a new option has to be given too.
 OTHER_VALUES = {
@@ -70,7 +75,14 @@ def test_the_key_that_the_first_release_stored_with_an_ssh_key_still_counts(proj
     keys = {"name": "tiny", "command": ["./build.sh"], "group": "org.example"}
     keys |= {"settings": project.root / "settings", "ssh_key": project.root / "key"}
     stored = digest(keys, {"build_params": [], "build_abis": ["x86_64"]}, None)[:16]
-    assert variant.equal_keys == {variant.key, stored}
+    revision, queued = Revision("refs/heads/main", "abc", main=True), QueuedRefs("tiny", Mock())
+    queued.note_old_tags(["default"], "", {})
+    queued.remember(SimpleNamespace(name="default", key=stored), revision)
+    assert not queued.is_new(variant, revision)
+
+    project.configure('ssh_key = "another"')
+    variant = Catalog().load(load_config(project.config).projects[0]).valid["default"]
+    assert not queued.is_new(variant, revision)
 
 
 def test_a_project_builds_although_anothers_settings_folder_is_missing(project):
