@@ -138,14 +138,21 @@ def test_the_build_names_no_file_that_we_ignore(folder):
     assert list(ignored.match_files(paths)) == []
 
 
-def test_another_commit_leaves_the_generated_files_alone(ort, configured):
+def test_another_commit_leaves_the_generated_files_and_the_commands_alone(ort, configured):
     def times():
         names = ("onnxruntime_config.h", "aar_agent_build_info.*", "op_reduction.generated/**/*.*")
         paths = (p for name in names for p in ort.build_dir.glob(f"intermediates/*/*/{name}"))
         return {path: path.stat().st_mtime_ns for path in paths}
 
-    before = times()
+    def commands():
+        folders = [ort.build_dir / "intermediates" / abi / "MinSizeRel" for abi in ABIS]
+        for folder in folders:
+            sh(NINJA, "-C", folder, "build.ninja", env=ort.env)  # as each build begins
+        return [set(commands_of(folder).splitlines()) for folder in folders]
+
+    commands_before, before = commands(), times()
     assert {"onnxruntime_config.h", "cpu_execution_provider.cc"} <= {path.name for path in before}
     commit(ort.source, {"onnxruntime/core/common/notes.txt": ""})
     configure(ort)
     assert times() == before
+    assert commands() == commands_before
