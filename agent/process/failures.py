@@ -175,7 +175,7 @@ def diagnose(
         error = SomethingMissing
     reason = f" because {signature.what}" if signature.what and code != _TEMPFAIL else ""
     message = f"{subject} failed (exit {code}){reason}: {quote or 'it printed nothing'}"
-    return error(f"{message} {signature.advice}".rstrip())
+    return error(f"{message.rstrip('.')}. {signature.advice}" if signature.advice else message)
 
 
 def _recognise(text: str, signatures: Sequence[Signature]) -> tuple[Signature, str]:

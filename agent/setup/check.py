@@ -51,11 +51,12 @@ def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[
     # What the project's own keys ask for is checked even while every settings file is broken.
     variants = list(found.valid.values()) or _stand_in(project)
     plans = list(map(source.plan_blindly, variants))
+    tree = project.folder if found.valid else None  # it may refuse a stand-in's parameters
     return [
         ("variant", _variants(found)),
         ("allow", _allowances(project)),
         ("source", source.check(project, variants)),
-        ("toolchain", tools.native(project, plans, elsewhere=bool(config.cluster))),
+        ("toolchain", tools.native(plans, tree, elsewhere=bool(config.cluster))),
         ("java", tools.java(plans)),
         *(("publish", _target(target, variants)) for target in project.publish),
     ]

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from agent.config.project import Project
 from agent.errors import AgentError, BuildError
 from agent.package.jdk import JVM_FLAGS, find_jdk
 from agent.package.parts.java import Java
@@ -21,18 +20,18 @@ async def git() -> AsyncIterator[Note]:
     yield Status.OK, (await tool.run(["git", "--version"], timeout=10)).text
 
 
-async def native(project: Project, plans: list[Plan], *, elsewhere: bool) -> AsyncIterator[Note]:
+async def native(plans: list[Plan], tree: Path | None, *, elsewhere: bool) -> AsyncIterator[Note]:
     """The ABIs that fare alike share a line."""
     abis: dict[Note, dict[str, None]] = defaultdict(dict)
     for build in (build for plan in plans for build in plan.native):
-        async for note in _toolchain(build, project.folder):
+        async for note in _toolchain(build, tree):
             abis[note][build.abi] = None
     for (status, message), names in abis.items():
         if not elsewhere or status is Status.OK:
             yield status, f"{', '.join(names)}: {message}"
         elif status is Status.FAILED:
             yield Status.OK, f"{', '.join(names)}: none here; the cluster's workers need their own"
-    toolchain.require_program("check_command", project.check_command)
+    toolchain.require_program("check_command", plans[0].check_command if plans else ())
 
 
 async def _toolchain(build: NativeBuild, folder: Path | None) -> AsyncIterator[Note]:

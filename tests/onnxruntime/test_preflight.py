@@ -11,6 +11,7 @@ from agent.cli import cli
 from agent.errors import ConfigError
 from agent.recipes.onnxruntime import preflight, upstream
 from agent.recipes.onnxruntime.params import Params
+from agent.setup.check import check_all
 from tests.onnxruntime.stand_in import AS_ROOT, PARAMS
 from tests.support.machine import write
 
@@ -75,6 +76,20 @@ def test_all_problems_are_told_at_once(ort, refusal, monkeypatch):
     expected = [AS_ROOT, QNN, "is JDK 8, and this tree's Gradle build needs JDK 17"]
     expected += ["ops.config: line 2: ", "line 3: ZipMap is in ai.onnx.ml"]
     assert all(part in line for part, line in zip(expected, lines, strict=True)), lines
+
+
+async def test_check_blames_no_parameters_of_a_variant_that_it_could_not_read(ort, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    for name, value in ort.env.items():
+        monkeypatch.setenv(name, value)
+    write(ort.root, {"settings/ops": "ai.onnx;14"})
+    ort.settings(include_ops_by_config="ops")
+    ort.configure()
+
+    results = await check_all(ort.root / "agent.toml")
+
+    (problem,) = (result.message for result in results if result.status.exit_code)
+    assert "does not have three fields" in problem
 
 
 async def test_an_older_tree_is_held_to_its_own_rules(tmp_path, monkeypatch):
