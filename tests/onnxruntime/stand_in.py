@@ -79,7 +79,8 @@ class StandIn(Checkout):
         self.hook(f"if point == 'compile': time.sleep({seconds})")
 
     def add_submodule(self, name="own"):
-        origin = repository(self.root / name, {"file.txt": "committed\n"})
+        # With equal files, two that are made in the same second would have the same commit.
+        origin = repository(self.root / name, {"file.txt": f"committed in {name}\n"})
         git(self.source, "submodule", "add", "-q", origin, f"cmake/external/{name}")
         git(self.source, "commit", "-qm", "Add a submodule")
         return self.source / "cmake/external" / name

@@ -98,7 +98,8 @@ async def test_an_older_tree_is_held_to_its_own_rules(tmp_path, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path / "jdk"))
     old = {upstream.BUILD_PY: "", "VERSION_NUMBER": "1.15.1"}
     write(tmp_path, old | {"java/build-android.gradle": "JavaVersion.VERSION_1_8"})
-    check = partial(preflight.check_tree, tmp_path, choices=preflight.Choices(upstream_build=True))
+    choices = preflight.Choices("auto", upstream_build=True, sdk=None, reduced=False)
+    check = partial(preflight.check_tree, tmp_path, choices=choices)
     await check(Params(["--use_qnn"]))
 
     write(tmp_path, {"tools/ci_build/build_args.py": '"static_lib" "--allow_running_as_root"'})

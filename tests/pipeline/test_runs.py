@@ -6,12 +6,11 @@ import shutil
 import signal
 import subprocess
 import zipfile
-from functools import partial
 from pathlib import Path
 
 import pytest
 
-from agent import backoff
+from agent.backoff import Backoff
 from agent.model import ABIS
 from tests.support.machine import AGENT, need, sh, wait_for, write
 from tests.support.project import Project, git, repository
@@ -205,8 +204,9 @@ async def test_an_ignored_file_that_the_parameters_name_is_pointed_out(project):
 
 
 async def test_a_submodule_that_is_away_for_a_moment_is_fetched_again(project, monkeypatch):
-    async def bring_back(_seconds):
+    def bring_back(_backoff, _failures):
         away.rename(library)
+        return 0
 
     library = repository(project.root / "library", {"f": ""})
     project.git("submodule", "add", library, "lib")
@@ -214,7 +214,7 @@ async def test_a_submodule_that_is_away_for_a_moment_is_fetched_again(project, m
     git(project.root, "clone", "--bare", project.source, "bare")
     project.configure(source="bare")
     away = library.rename(project.root / "away")
-    monkeypatch.setattr(backoff, "AsyncRetrying", partial(backoff.AsyncRetrying, sleep=bring_back))
+    monkeypatch.setattr(Backoff, "pause", bring_back)
     assert ((await project.run()).state, away.exists()) == ("succeeded", False)
 
 
