@@ -48,9 +48,11 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> bool:
 
 
 async def all_of(*work: Awaitable[Any]) -> list[Any]:
-    """`gather`, but the first error cancels the rest, and nothing is left running."""
+    """`gather`, but an error cancels the rest, each only once, and waits for them to clean up."""
     tasks = [asyncio.ensure_future(one) for one in work]
     try:
-        return await asyncio.gather(*tasks)
+        for ended in asyncio.as_completed(tasks):
+            await ended
+        return [task.result() for task in tasks]
     finally:
         await cancel_and_wait(tasks)

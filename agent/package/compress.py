@@ -1,6 +1,5 @@
 """Deflates each library once, and keeps the result under the hash of its content."""
 
-import asyncio
 import os
 import struct
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from agent.model import AbiResult, Blob
 from agent.package.archive import LEVEL, Deflated, Sums, deflate
 from agent.store.cache import Cache
+from agent.tasks import all_of
 from agent.threads import CPU_POOL, in_thread
 
 _TRAILER = struct.Struct("<L2Q")  # the `Sums`, after the deflate stream
@@ -24,10 +24,8 @@ async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflate
     """The compressed form of each blob, from the cache or made now."""
     # The largest go first, so that the threads end together.
     distinct = sorted(set(blobs.values()), key=lambda blob: -blob.size)
-    done = await asyncio.gather(
-        *(in_thread(_deflate_blob, blob, cache, pool=CPU_POOL) for blob in distinct)
-    )
-    by_blob = dict(zip(distinct, done, strict=True))
+    work = (in_thread(_deflate_blob, blob, cache, pool=CPU_POOL) for blob in distinct)
+    by_blob = dict(zip(distinct, await all_of(*work), strict=True))
     return {name: by_blob[blob] for name, blob in blobs.items()}
 
 
