@@ -1,4 +1,4 @@
-"""Makes CMake compile through ccache or sccache. Both functions block."""
+"""Makes CMake compile through ccache or sccache. `find` blocks."""
 
 from pathlib import Path
 
@@ -10,13 +10,12 @@ def find(request: AbiRequest) -> Path | None:
     return (on_path("ccache") or on_path("sccache")) if request.compiler_cache else None
 
 
-def environment(request: AbiRequest, workspace: Path, folder: Path) -> dict[str, str]:
-    env = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"} if request.clean else {}
-    if launcher := find(request):
+def environment(launcher: Path | None, clean: bool, base: Path, folder: Path) -> dict[str, str]:
+    env = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"} if clean else {}
+    if launcher:
         env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": str(launcher) for language in ("C", "CXX")}
         # Paths relative to the workspace are the same in every variant's, so they share hits.
-        env |= {"CCACHE_BASEDIR": str(workspace), "CCACHE_NOHASHDIR": "1"}
-        env["CCACHE_DIR"] = str(folder)
+        env |= {"CCACHE_BASEDIR": str(base), "CCACHE_NOHASHDIR": "1", "CCACHE_DIR": str(folder)}
         # Otherwise each miss runs the preprocessor as well, which adds a tenth to a cold build.
         env["CCACHE_DEPEND"] = "1"
     return env

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from dataclasses import replace
 from functools import partial
 
 from agent.errors import SomethingMissing, TransientBuildError
@@ -62,11 +63,10 @@ class LocalExecutor:
 
     async def _look_up(self, request: AbiRequest) -> tuple[Tools, Setup, AbiResult | None]:
         def look() -> tuple[Tools, Setup, AbiResult | None]:
-            tools = request.recipe.tools(request)
+            tools = replace(request.recipe.tools(request), launcher=compiler_cache.find(request))
             setup = setup_of(request, tools)
-            if request.clean or request.in_place:
-                return tools, setup, None
-            known = results.look_up(self._cache, fingerprint(request, setup))
+            reusable = not (request.clean or request.in_place)
+            known = results.look_up(self._cache, fingerprint(request, setup)) if reusable else None
             return tools, setup, known if known and results.serves(known, request) else None
 
         async with self._looking:  # side by side, they would only fight over the interpreter
@@ -93,7 +93,7 @@ class LocalExecutor:
         for warning in tools.warnings:
             warn(warning)
         ccache = self._state.root / "ccache"
-        env = await asyncio.to_thread(compiler_cache.environment, request, space.root, ccache)
+        env = compiler_cache.environment(tools.launcher, request.clean, space.root, ccache)
         env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
         run = Runner(space.source, env, log, request.limits, failures=request.recipe.failures)
 

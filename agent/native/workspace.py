@@ -33,7 +33,8 @@ async def prepare(
     if not space.request.in_place:
         await check_out(mirror, space.request.pinned, space.source, pristine=bool(reason))
     await uninterrupted(asyncio.to_thread(_reset, space, cache, bool(reason)))
-    files.write_atomically(stamp, json.dumps(setup).encode())
+    if not stamp.exists():  # one that is still there holds this same setup
+        files.write_atomically(stamp, json.dumps(setup).encode())
 
 
 def _reason_to_wipe(space: Workspace, stamp: Path, setup: Setup) -> str | None:
