@@ -18,7 +18,7 @@ from agent.config.root import Timeout
 from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
 from agent.logs import log
 from agent.native import results
-from agent.native.fingerprint import fingerprint, setup_of
+from agent.native.fingerprint import fingerprint, setup_of, tools_of
 from agent.native.local import LocalExecutor
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
@@ -148,4 +148,4 @@ class JobRunner:
 
 
 def _fingerprint_of(request: AbiRequest) -> str:
-    return fingerprint(request, setup_of(request, request.recipe.tools(request)))
+    return fingerprint(request, setup_of(request, tools_of(request)))

@@ -1,13 +1,6 @@
-"""Makes CMake compile through ccache or sccache. `find` blocks."""
+"""Makes CMake compile through ccache or sccache."""
 
 from pathlib import Path
-
-from agent.recipes.request import AbiRequest
-from agent.recipes.toolchain import on_path
-
-
-def find(request: AbiRequest) -> Path | None:
-    return (on_path("ccache") or on_path("sccache")) if request.compiler_cache else None
 
 
 def environment(launcher: Path | None, clean: bool, base: Path, folder: Path) -> dict[str, str]:

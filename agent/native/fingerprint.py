@@ -2,13 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from agent import __version__, files
-from agent.native import compiler_cache
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
+from agent.recipes.toolchain import on_path
 
 VARIABLES = (
     *("CC", "CXX", "AR", "LD", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "ASFLAGS", "ASMFLAGS", "LDFLAGS"),
@@ -18,6 +19,12 @@ VARIABLES = (
     *("VCPKG_INSTALLATION_ROOT", "RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
 )
 Setup = dict[str, str]  # a hash of each input, by the name that a log gives it
+
+
+def tools_of(request: AbiRequest) -> Tools:
+    """The recipe's own tools, and the compiler cache that every recipe shares. Blocks."""
+    launcher = (on_path("ccache") or on_path("sccache")) if request.compiler_cache else None
+    return replace(request.recipe.tools(request), launcher=launcher)
 
 
 def setup_of(request: AbiRequest, tools: Tools) -> Setup:
@@ -38,7 +45,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> Setup:
         "the version file": request.version_id,
         "a .gitattributes file": request.pinned.attributes,
         "the toolchain": tools.toolchain.identity,
-        "the compiler cache": compiler_cache.find(request),
+        "the compiler cache": tools.launcher,
         **tools.inputs,
         **{f"the variable {name}": os.environ.get(name) for name in (*VARIABLES, *request.env)},
         **{f"the file {path}": _content_of(path) for word in words for path in _paths_in(word)},

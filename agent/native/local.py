@@ -2,13 +2,12 @@
 
 import asyncio
 import os
-from dataclasses import replace
 from functools import partial
 
 from agent.errors import SomethingMissing, TransientBuildError
 from agent.model import AbiResult
 from agent.native import compiler_cache, pool, results, workspace
-from agent.native.fingerprint import Setup, fingerprint, setup_of
+from agent.native.fingerprint import Setup, fingerprint, setup_of, tools_of
 from agent.process.environment import inherited
 from agent.process.runner import Runner
 from agent.process.tool import Argv
@@ -63,10 +62,11 @@ class LocalExecutor:
 
     async def _look_up(self, request: AbiRequest) -> tuple[Tools, Setup, AbiResult | None]:
         def look() -> tuple[Tools, Setup, AbiResult | None]:
-            tools = replace(request.recipe.tools(request), launcher=compiler_cache.find(request))
+            tools = tools_of(request)
             setup = setup_of(request, tools)
-            reusable = not (request.clean or request.in_place)
-            known = results.look_up(self._cache, fingerprint(request, setup)) if reusable else None
+            if request.clean or request.in_place:
+                return tools, setup, None
+            known = results.look_up(self._cache, fingerprint(request, setup))
             return tools, setup, known if known and results.serves(known, request) else None
 
         async with self._looking:  # side by side, they would only fight over the interpreter
@@ -74,7 +74,7 @@ class LocalExecutor:
 
     def _remember(self, request: AbiRequest, setup: Setup, result: AbiResult) -> None:
         # An outside file that changed during the build may or may not be in the result.
-        steady = setup == setup_of(request, request.recipe.tools(request))
+        steady = setup == setup_of(request, tools_of(request))
         if steady and not request.in_place:
             results.remember(self._cache, fingerprint(request, setup), result)
 

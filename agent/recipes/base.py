@@ -56,7 +56,7 @@ class Tools:
     warnings: tuple[str, ...] = ()
     # What else of this machine the build depends on, by the names that a log gives them.
     inputs: Mapping[str, object] = field(default_factory=dict)
-    launcher: Path | None = None  # the compiler cache, which the executor fills in
+    launcher: Path | None = None  # the compiler cache; a recipe leaves this to `tools_of`
 
 
 @dataclass(frozen=True)
