@@ -42,6 +42,10 @@ class UnusableSource(SourceError):
     """Asking for the source again would not help."""
 
 
+class DamagedState(AgentError):
+    """Something in the state folder was damaged. Starting the run over makes it anew."""
+
+
 class BuildError(AgentError):
     """A build failed in a way that trying again will not change."""
 

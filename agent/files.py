@@ -30,12 +30,20 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 def remembered_digest(path: Path) -> str:
     """For a large file that is asked about in every run, and seldom changes."""
-    status = path.stat()
-    return _digest_of(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _digest_of(path, version_of(path))
 
 
-@lru_cache(maxsize=256)
-def _digest_of(path: Path, *_version: int) -> str:
+def version_of(path: Path | str) -> str | None:
+    """Changes with every write to a file, even one that restores its size and time."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+@lru_cache(maxsize=2048)
+def _digest_of(path: Path, _version: str | None) -> str:
     return file_digest(path)
 
 

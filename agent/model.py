@@ -101,6 +101,15 @@ def named(key: str, kind: PathKind, *paths: str | None) -> list[NamedPath]:
 
 
 @dataclass(frozen=True)
+class NoInputs:
+    """The files of a commit that a native build is taken not to read."""
+
+    ignore: tuple[str, ...] = ()
+    java_roots: tuple[str, ...] = ()
+    settings: str | None = None  # that folder's prefix, where it is in the source
+
+
+@dataclass(frozen=True)
 class UnusedModules:
     """Submodules that a checkout may leave empty, in a tree that has a certain file."""
 

@@ -1,9 +1,10 @@
 """A few things that asyncio leaves to its users."""
 
 import asyncio
-from collections.abc import Awaitable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
@@ -56,3 +57,23 @@ async def all_of(*work: Awaitable[Any]) -> list[Any]:
         return [task.result() for task in tasks]
     finally:
         await cancel_and_wait(tasks)
+
+
+class Shared(Generic[T]):
+    """Work that callers with the same key do once. It ends when the last of them is cancelled."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, asyncio.Future[T]] = {}
+        self._callers: Counter[Hashable] = Counter()
+
+    async def result(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.ensure_future(work())
+        self._callers[key] += 1
+        try:
+            return await asyncio.shield(self._tasks[key])
+        finally:
+            self._callers[key] -= 1
+            if not self._callers[key]:
+                del self._callers[key]
+                await cancel_and_wait([self._tasks.pop(key)])

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -12,18 +13,21 @@ from agent.cli.foreground import Foreground
 from agent.cli.options import config_option, json_option
 from agent.cli.report import print_runs
 from agent.config.root import Config
-from agent.errors import ConfigError, SourceError, UsageError
+from agent.errors import AgentError, ConfigError, SourceError, UsageError
 from agent.model import Run, State
-from agent.plan.catalog import WHOLE_FOLDER, Variants
+from agent.plan.catalog import WHOLE_FOLDER, Order, Variants
 from agent.plan.configuration import load_config
 from agent.plan.variants import Variant
 from agent.runs.engine import Engine
+from agent.source.project import Commit
 
 
 @click.command()
 @config_option
 @json_option
-@click.option("--ref", help="A branch, tag or commit. Default: the main branch.")
+@click.option(
+    "--ref", help="A branch, tag or commit. Default: the main branch, or a detached HEAD."
+)
 @click.option("--clean", is_flag=True, help="Build from nothing, and from no cache.")
 @click.argument("variants", nargs=-1, metavar="[[PROJECT/]VARIANT]...")
 def build(
@@ -40,18 +44,34 @@ async def build_once(
 ) -> list[Run]:
     foreground = Foreground()
     async with Engine.open(config, "build") as engine:
-        chosen = _choose(engine.catalog.projects, names)
-        projects = dict.fromkeys(variant.project.name for variant in chosen)
-        try:
-            commits = {name: await engine.sources[name].resolve(ref) for name in projects}
-        except SourceError as error:
-            folders = (engine.project(name).folder for name in projects)
-            if any(folder and not folder.is_dir() for folder in folders):
-                raise UsageError(str(error)) from error
-            raise
-        runs = [engine.dispatcher.submit(v, commits[v.project.name], clean=clean) for v in chosen]
+        commits, variants = {}, dict(engine.catalog.projects)
+        # Where a commit may have its own settings, only it can say which variants there are.
+        for name in (name for name in variants if engine.settings[name].are_possible):
+            if not names or any(each.rpartition("/")[0] in ("", name) for each in names):
+                with suppress(AgentError):  # it is asked again below, if that project is chosen
+                    commits[name] = await _resolve(engine, name, ref)
+            if commit := commits.get(name):
+                variants[name] = await engine.settings[name].variants_for(commit, variants[name])
+        orders = [
+            Order.of(variant, own_settings=variants[variant.project.name].are_committed)
+            for variant in _choose(variants, names)
+        ]
+        for name in dict.fromkeys(order.project for order in orders):
+            commits[name] = commits.get(name) or await _resolve(engine, name, ref)
+        runs = [
+            engine.dispatcher.submit(each, commits[each.project], clean=clean) for each in orders
+        ]
         await foreground.see_through(engine, runs)
         return runs
+
+
+async def _resolve(engine: Engine, project: str, ref: str | None) -> Commit:
+    try:
+        return await engine.sources[project].resolve(ref, prefer_head=True)
+    except SourceError as error:
+        if (folder := engine.project(project).folder) and not folder.is_dir():
+            raise UsageError(str(error)) from error
+        raise
 
 
 def _choose(projects: dict[str, Variants], names: Sequence[str]) -> list[Variant]:

@@ -14,7 +14,6 @@ from agent.logs import log
 from agent.model import Run
 from agent.runs.engine import Engine
 from agent.runs.housekeeping import Housekeeper
-from agent.runs.queued_refs import mark_built
 from agent.tasks import cancel_and_wait
 
 _DELIVERY_PATIENCE = 5
@@ -63,7 +62,7 @@ class Foreground(io.TextIOBase):
         await engine.journal.flush()
         for run in runs:
             if record := await engine.journal.record(run.id):
-                await engine.database.call(mark_built, record)
+                engine.queued.note_outcome(record)
         if pending := await engine.outbox.flush(_DELIVERY_PATIENCE):
             log.warning("notifications wait for the next `build` or `run`", count=pending)
         await Housekeeper(engine).sweep()

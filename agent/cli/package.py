@@ -22,7 +22,7 @@ from agent.config.settings import Settings, load_settings
 from agent.errors import AgentError, ConfigError, UsageError
 from agent.model import Run, State
 from agent.plan import configuration
-from agent.plan.catalog import Variants
+from agent.plan.catalog import Order, Variants
 from agent.plan.policy import checked
 from agent.plan.variants import Variant, make_variant
 from agent.publish.folder import FolderRepository
@@ -177,7 +177,7 @@ async def _build(
     async with Engine.open(config, "package", wiring) as engine:
         commit = await engine.sources[project.name].resolve(None)
         await asyncio.to_thread(downloads.adopt, Path(project.source), engine.cache)
-        run = engine.dispatcher.submit(variant, commit, clean=clean)
+        run = engine.dispatcher.submit(Order.of(variant), commit, clean=clean)
         await foreground.see_through(engine, [run])
         await asyncio.to_thread(lay_out, intermediates, variant.name, run)
         return run

@@ -36,11 +36,12 @@ def republish(config_path: Path, as_json: bool, run_id: int) -> None:
 async def _republish_here(config_path: Path, run_id: int) -> Run:
     from agent import logs
     from agent.plan.configuration import load_config
+    from agent.runs import republishing
     from agent.runs.engine import Engine
 
     logs.configure()
     async with Engine.open(load_config(config_path), "republish") as engine:
-        run = await engine.republish(run_id)
+        run = await republishing.republish(engine, run_id)
         await engine.journal.flush()
         await engine.outbox.flush(_DELIVERY_PATIENCE)
         return run

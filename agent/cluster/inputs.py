@@ -2,17 +2,16 @@
 
 import asyncio
 import json
-import os
 import shutil
 from functools import partial
 
 from agent.backoff import Backoff
-from agent.cluster import transfer
 from agent.cluster.link import Link
 from agent.cluster.messages import Order
 from agent.errors import SourceError
 from agent.model import Blob
-from agent.source.git import git
+from agent.source import lfs
+from agent.source.git import ALL_OF_LFS, git
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 
@@ -25,7 +24,7 @@ async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
     for commit in commits if pinned.lfs else ():
         await _fetch_lfs(link, commit, mirror)
     for blob in (order.request.jni_headers or {}).values():
-        if not cache.has_blob(blob):
+        if not await asyncio.to_thread(cache.has_blob, blob):
             await link.download("blobs", blob, cache.blob_path(blob))
 
 
@@ -43,10 +42,9 @@ async def _fetch_objects(link: Link, commits: list[str], order: Order, mirror: M
 async def _fetch_lfs(link: Link, commit: str, mirror: Mirror) -> None:
     if not await asyncio.to_thread(shutil.which, "git-lfs"):
         raise SourceError("The source uses Git LFS, and git-lfs is not installed. Install it.")
-    listing = await git(mirror.path, "lfs", "ls-files", "--json", commit)
+    lacking = await lfs.lacking(mirror, commit)
+    listing = await git(mirror.path, *ALL_OF_LFS, "lfs", "ls-files", "--json", commit)
     for entry in json.loads(listing.stdout)["files"] or ():
-        path = transfer.lfs_path(mirror, entry["oid"])
-        try:
-            os.utime(path)  # retention goes by this
-        except FileNotFoundError:
+        path = lfs.path_of(mirror, entry["oid"])
+        if entry["oid"] in lacking:
             await link.download("lfs", Blob(entry["oid"], entry["size"]), path)

@@ -90,7 +90,7 @@ class Link:
 
         async def deliver() -> None:
             for sha256 in (missing := (await tell())["missing"]):
-                if not cache.has_blob(blobs[sha256]):
+                if not await asyncio.to_thread(cache.has_blob, blobs[sha256]):
                     raise LinkError(f"no longer has {sha256}, which the daemon lacks too.")
                 with cache.blob_path(blobs[sha256]).open("rb") as content:
                     await self._request("PUT", f"/blobs/{sha256}", _JSON, data=content)

@@ -13,6 +13,7 @@ from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.errors import SourceError, explain
 from agent.native import results
 from agent.runs.engine import Engine
+from agent.source import lfs
 from agent.source.git import git
 from agent.source.mirror import Mirror
 from agent.web.access import Access, has_bearer_token
@@ -100,7 +101,7 @@ class _Routes:
             return web.Response(body=(scratch / "answer").open("rb"), content_type=kind)
 
     async def lfs_content(self, request: web.Request) -> web.FileResponse:
-        return _file(transfer.lfs_path(self._mirror(request), request.match_info["sha256"]))
+        return _file(lfs.path_of(self._mirror(request), request.match_info["sha256"]))
 
     async def cached_result(self, request: web.Request) -> web.Response:
         self._job(request)
@@ -119,7 +120,7 @@ class _Routes:
         async with self._cache.async_scratch() as scratch:
             if not await transfer.receive(request.content, scratch / "blob", blob):
                 raise web.HTTPBadRequest(text="The file does not match its hash.")
-            self._cache.put("blobs", blob.sha256, scratch / "blob")
+            self._cache.keep("blobs", blob.sha256, scratch / "blob")
         return web.json_response({})
 
     async def progress(self, request: web.Request) -> web.Response:

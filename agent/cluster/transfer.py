@@ -7,7 +7,6 @@ from pathlib import Path
 from aiohttp import StreamReader
 
 from agent.model import Blob
-from agent.source.mirror import Mirror
 
 _CHUNK = 1024 * 1024
 
@@ -26,7 +25,3 @@ async def receive(body: StreamReader, path: Path, expected: Blob) -> bool:
                 return False
             await asyncio.to_thread(take, chunk)
     return (digest.hexdigest(), size) == (expected.sha256, expected.size)
-
-
-def lfs_path(mirror: Mirror, sha256: str) -> Path:
-    return mirror.path / "lfs" / "objects" / sha256[:2] / sha256[2:4] / sha256

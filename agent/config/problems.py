@@ -1,7 +1,7 @@
 """Reading a file that a person typed, and telling them what is wrong with it."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -25,9 +25,13 @@ _ADVICE = {
 }
 
 
-def read_text(path: Path) -> str:
+Reader = Callable[[Path], str]
+
+
+def read_text(path: Path, copy: Path | None = None) -> str:
+    """Errors name `path`, also where a `copy` of it is read."""
     try:
-        return files.decode(path.read_bytes())
+        return files.decode((copy or path).read_bytes())
     except OSError as error:
         raise ConfigError([f"{path}: {error.strerror}; check the path and its rights"]) from None
     except UnicodeDecodeError as error:

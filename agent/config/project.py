@@ -61,7 +61,9 @@ class Project(Model):
     branches: Annotated[Some[str] | None, NOT_BUILT] = None
     """Globs. Default: a remote's HEAD; in a folder main, else master, else the current one."""
     tags: Annotated[Some[str], NOT_BUILT] = ()
-    """Globs of the tags that publish releases. Tags that exist at first start are not built."""
+    """Globs of the tags that publish releases. Tags made before they were watched are not built."""
+    tag_prefix: Annotated[str | None, NOT_BUILT] = None
+    """What a tag loses to become a version, such as `bar-`. Default: a `v` before a digit."""
     poll: Annotated[Duration, Field(gt=0), NOT_BUILT] = 60
     """How often to ask git what changed when nothing has woken the daemon."""
     hook_secret: Annotated[Secret | None, NOT_BUILT] = None

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from agent.config.fields import LocalPath, Model, Name
-from agent.config.problems import explain, nearest, read_text, syntax_advice
+from agent.config.problems import Reader, explain, nearest, read_text, syntax_advice
 from agent.errors import ConfigError
 from agent.model import ABIS
 
@@ -77,9 +77,9 @@ class Settings(Model):
         return level
 
 
-def load_settings(path: Path) -> tuple[Settings, list[str]]:
+def load_settings(path: Path, read: Reader = read_text) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each key that nothing reads."""
-    text = read_text(path)
+    text = read(path)
     warnings: list[str] = []
 
     def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -112,8 +112,8 @@ def load_settings(path: Path) -> tuple[Settings, list[str]]:
 
 def settings_files(folder: Path) -> list[Path]:
     """The variants in a folder: no hidden file, and nothing that an editor left."""
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix == ".json" and path.name[0] not in ".#~" and not path.is_dir()
-    )
+    return sorted(path for path in folder.iterdir() if is_variant(path) and not path.is_dir())
+
+
+def is_variant(path: Path) -> bool:
+    return path.suffix == ".json" and path.name[0] not in ".#~"

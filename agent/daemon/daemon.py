@@ -69,6 +69,7 @@ class Daemon:
         self._hangup = hangup
         self._services = Services()
         self._trackers: dict[str, Tracker] = {}
+        engine.wake = self.wake
 
     async def start(self, stack: AsyncExitStack) -> None:
         engine = self.engine
@@ -107,8 +108,12 @@ class Daemon:
         return f"paused; {counts}" if dispatcher.paused else counts
 
     async def _new_trackers(self) -> dict[str, Tracker]:
-        names = [name for name in self.engine.sources if name not in self._trackers]
-        return {name: await Tracker(self.engine, name).load() for name in names}
+        engine = self.engine
+        new = {name: Tracker(engine, name) for name in engine.sources if name not in self._trackers}
+        engine.old_tags.keep_only(engine.sources)
+        for tracker in (self._trackers | new).values():
+            await tracker.note_tags()
+        return new
 
     def _follow(self, new: dict[str, Tracker]) -> None:
         for tracker in self._trackers.values():
@@ -118,8 +123,10 @@ class Daemon:
             self._services.start(f"watcher of {name}", tracker.run)
 
     async def _drop_trackers(self) -> None:
+        """Also that of a project with a new `source`: it may be waiting for the old one."""
         engine = self.engine
-        for name in self._trackers.keys() - engine.sources.keys():
+        urls = {name: source.origin.url for name, source in engine.sources.items()}
+        for name in [name for name, each in self._trackers.items() if urls.get(name) != each.url]:
             del self._trackers[name]
             await self._services.stop(f"watcher of {name}")
             engine.problems = {k: v for k, v in engine.problems.items() if k[1:2] != (name,)}

@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+from agent.recipes.base import Workspace
 
-def environment(launcher: Path | None, clean: bool, base: Path, folder: Path) -> dict[str, str]:
-    env = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"} if clean else {}
+
+def environment(launcher: Path | None, space: Workspace, folder: Path) -> dict[str, str]:
+    request = space.request
+    env = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"} if request.clean else {}
     if launcher:
         env |= {f"CMAKE_{language}_COMPILER_LAUNCHER": str(launcher) for language in ("C", "CXX")}
         # Paths relative to the workspace are the same in every variant's, so they share hits.
-        env |= {"CCACHE_BASEDIR": str(base), "CCACHE_NOHASHDIR": "1", "CCACHE_DIR": str(folder)}
+        env |= {"CCACHE_BASEDIR": str(space.root), "CCACHE_NOHASHDIR": "1"}
         # Otherwise each miss runs the preprocessor as well, which adds a tenth to a cold build.
-        env["CCACHE_DEPEND"] = "1"
-    return env
+        env |= {"CCACHE_DEPEND": "1", "CCACHE_DIR": str(folder)}
+    # Like the build tool, a compiler cache sees only the files that a compiler reports reading.
+    (surroundings := space.root / "surroundings").write_text(request.surroundings)
+    env["CCACHE_EXTRAFILES"] = str(surroundings)
+    return env | {"SCCACHE_C_CUSTOM_CACHE_BUSTER": request.surroundings}

@@ -47,9 +47,13 @@ class LocalExecutor:
                 observer.log.note("aar-agent: these inputs were built before; reusing that result")
                 return known
             observer.started()
+            mirror = Mirror(self._state.mirror(request.project))
             try:
-                async with asyncio.timeout(request.limits.timeout) as limit:
-                    result = await self._build(space, tools, setup, ticket, observer)
+                async with (
+                    asyncio.timeout(request.limits.timeout) as limit,
+                    workspace.prepared(space, mirror, self._cache, setup, observer.log),
+                ):
+                    result = await self._build(space, tools, ticket, observer)
             except TimeoutError:
                 if not limit.expired():
                     raise
@@ -79,11 +83,9 @@ class LocalExecutor:
             results.remember(self._cache, fingerprint(request, setup), result)
 
     async def _build(
-        self, space: Workspace, tools: Tools, setup: Setup, ticket: Ticket, observer: Observer
+        self, space: Workspace, tools: Tools, ticket: Ticket, observer: Observer
     ) -> AbiResult:
         request, log = space.request, observer.log
-        mirror = Mirror(self._state.mirror(request.project))
-        await workspace.prepare(space, mirror, self._cache, setup, log)
         warnings: list[str] = []
 
         def warn(warning: str) -> None:
@@ -93,7 +95,7 @@ class LocalExecutor:
         for warning in tools.warnings:
             warn(warning)
         ccache = self._state.root / "ccache"
-        env = compiler_cache.environment(tools.launcher, request.clean, space.root, ccache)
+        env = compiler_cache.environment(tools.launcher, space, ccache)
         env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
         run = Runner(space.source, env, log, request.limits, failures=request.recipe.failures)
 
@@ -116,4 +118,6 @@ class LocalExecutor:
         except SomethingMissing as error:  # a makeshift toolchain may be why
             error.args = (" ".join([str(error), *tools.warnings]),)
             raise
-        return await results.collect(self._cache, request.abi, outputs, tools, warnings)
+        return await results.collect(
+            self._cache, request.abi, outputs, tools, warnings, request.clean
+        )

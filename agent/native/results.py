@@ -43,7 +43,7 @@ def remember(cache: Cache, key: str, result: AbiResult) -> None:
 
 
 async def collect(
-    cache: Cache, abi: str, outputs: Outputs, tools: Tools, warnings: list[str]
+    cache: Cache, abi: str, outputs: Outputs, tools: Tools, warnings: list[str], fresh: bool
 ) -> AbiResult:
     """`warnings` are those of the build, to which stripping may add."""
 
@@ -52,7 +52,7 @@ async def collect(
 
     result = AbiResult(abi, tools.toolchain, {}, commit=outputs.commit)
     for name, path in sorted(outputs.libraries.items()):
-        stripped = await _strip(cache, path, tools, warnings)
+        stripped = await _strip(cache, path, tools, warnings, fresh)
         result.libraries[name] = stripped.libraries["file"]
         if debug := stripped.debug.get("file"):
             result.debug[f"{name}.debug"] = debug
@@ -64,7 +64,9 @@ async def collect(
     )
 
 
-async def _strip(cache: Cache, library: Path, tools: Tools, warnings: list[str]) -> AbiResult:
+async def _strip(
+    cache: Cache, library: Path, tools: Tools, warnings: list[str], fresh: bool
+) -> AbiResult:
     """One library and its debug file, cached as a result of their own: most do not change."""
 
     async def made(stripped: Path, debug: Path | None = None) -> AbiResult:
@@ -81,7 +83,7 @@ async def _strip(cache: Cache, library: Path, tools: Tools, warnings: list[str])
         )
         return await made(library)
     key = files.digest(await asyncio.to_thread(files.file_digest, library), signature(objcopy))
-    if known := await asyncio.to_thread(look_up, cache, key):
+    if not fresh and (known := await asyncio.to_thread(look_up, cache, key)):
         return known
     async with cache.async_scratch() as scratch:
         for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped")):
@@ -90,7 +92,7 @@ async def _strip(cache: Cache, library: Path, tools: Tools, warnings: list[str])
                 warnings.append(f"{library.name} is not stripped: {done.stderr[:300]}")
                 return await made(library)
         result = await made(scratch / "stripped", scratch / "debug")
-    remember(cache, key, result)
+    await asyncio.to_thread(remember, cache, key, result)
     return result
 
 

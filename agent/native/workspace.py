@@ -4,51 +4,125 @@ import asyncio
 import json
 import os
 import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from agent import files
+from agent.errors import AgentError, SourceError
 from agent.logs import log
-from agent.model import Blob
+from agent.model import Blob, PinnedSource
+from agent.native import staleness
+from agent.native.build_graph import BuildGraph, graph_in
 from agent.native.fingerprint import Setup
+from agent.native.seal import Seal
 from agent.process.output import BuildLog
 from agent.recipes.base import Workspace
-from agent.source.checkout import check_out
+from agent.source.checkout import check_out, ignored_files
+from agent.source.inputs import matcher
 from agent.source.mirror import Mirror
+from agent.source.tree import differences
 from agent.store.cache import Cache
 from agent.tasks import uninterrupted
 
+_BUILT = "the commit"  # in the stamp, beside the setup
 
-async def prepare(
+
+@asynccontextmanager
+async def prepared(
     space: Workspace, mirror: Mirror, cache: Cache, setup: Setup, output: BuildLog
-) -> None:
-    """CMake remembers old values, so a new `setup` starts from nothing."""
-    stamp = space.root / "setup"
+) -> AsyncIterator[None]:
+    """Whatever a clean build would not have made in the same way is gone before the build."""
+    request, stamp, seal = space.request, space.root / "setup", Seal(space.root / "seal")
     setup = setup | {"the place of its folders": files.digest(space.source, space.build_dir)}
-    reason = _reason_to_wipe(space, stamp, setup)
-    if reason:
-        if space.build_dir.exists():
-            output.note(f"aar-agent: emptying the build folder, because {reason}")
-            log.info("emptying the build folder", because=reason)
-        files.remove(stamp)
-    if not space.request.in_place:
-        await check_out(mirror, space.request.pinned, space.source, pristine=bool(reason))
-    await uninterrupted(asyncio.to_thread(_reset, space, cache, bool(reason)))
-    if not stamp.exists():  # one that is still there holds this same setup
-        files.write_atomically(stamp, json.dumps(setup).encode())
+    reason, built = await asyncio.to_thread(_reason_to_wipe, space, stamp, setup, seal)
+    seal.open()
+    try:
+        if not (reason or request.in_place):
+            await check_out(mirror, request.pinned, space.source, pristine=False)
+            reason = await _remove_stale(space, mirror, seal, built)
+        if reason:
+            if space.build_dir.exists():
+                output.note(f"aar-agent: emptying the build folder, because {reason}")
+                log.info("emptying the build folder", because=reason)
+            files.remove(stamp)
+            if not request.in_place:
+                await check_out(mirror, request.pinned, space.source, pristine=True)
+        await uninterrupted(asyncio.to_thread(_reset, space, cache, bool(reason)))
+        stamp.write_text(json.dumps(setup | {_BUILT: asdict(request.pinned)}))
+        yield
+    finally:
+        await uninterrupted(_close(seal, space))
 
 
-def _reason_to_wipe(space: Workspace, stamp: Path, setup: Setup) -> str | None:
+def _reason_to_wipe(
+    space: Workspace, stamp: Path, setup: Setup, seal: Seal
+) -> tuple[str | None, PinnedSource | None]:
+    """And what was last built. CMake remembers old values, so a new `setup` starts afresh."""
+    space.root.mkdir(parents=True, exist_ok=True)
     if space.request.clean:
-        return "this is a clean build"
+        return "this is a clean build", None
     try:
         known = dict(json.loads(stamp.read_bytes()))
+        built = PinnedSource(**known.pop(_BUILT))
     except FileNotFoundError:
         # In place, a folder that upstream's script left is as good as one of ours.
-        return None if space.request.in_place else "there is no record of how it was set up"
-    except (TypeError, ValueError):
-        return "another version of aar-agent set it up"
-    changed = [name for name in setup | known if setup.get(name) != known.get(name)]
-    return f"{' and '.join(changed)} changed" if changed else None
+        return None if space.request.in_place else "there is no record of how it was set up", None
+    except (TypeError, ValueError, KeyError):
+        return "another version of aar-agent set it up", None
+    if changed := [name for name in setup | known if setup.get(name) != known.get(name)]:
+        return f"{' and '.join(changed)} changed", None
+    return seal.why_broken(), built
+
+
+async def _remove_stale(
+    space: Workspace, mirror: Mirror, seal: Seal, built: PinnedSource | None
+) -> str | None:
+    """Returns the reason, if all of the build folder has to go."""
+    request = space.request
+    graphs = await asyncio.to_thread(_graphs_of, space, seal) if built != request.pinned else []
+    if not (built and graphs):
+        return None
+    if built.modules.keys() != request.pinned.modules.keys():
+        return "a submodule was added or removed"
+    try:
+        changes = await differences(mirror, built, request.pinned)
+    except SourceError:
+        return "the commit that it was built from is gone"
+
+    def act() -> str | None:
+        is_no_input = matcher(request.no_inputs)
+        inputs = [change for change in changes if not is_no_input(change.path)]
+        for graph in graphs:
+            verdict = staleness.judge(graph, space.source, inputs, request.recipe.steps)
+            if verdict.wipe_because:
+                return verdict.wipe_because
+            for path in verdict.remove:
+                files.remove(path)
+        return None
+
+    return await uninterrupted(asyncio.to_thread(act))
+
+
+def _graphs_of(space: Workspace, seal: Seal) -> list[BuildGraph]:
+    """A script may have chosen a subfolder, or an ignored folder in the checkout."""
+    folders = {space.build_dir, *space.build_dir.glob("*/")}
+    folders |= {Path(p).parent for p in seal.paths if p.endswith(("/build.ninja", "/Makefile"))}
+    found: list[BuildGraph] = []
+    for folder in sorted(folders):  # one inside another belongs to a dependency
+        if not any(folder.is_relative_to(graph.folder) for graph in found):
+            found += filter(None, [graph_in(folder)])
+    return found
+
+
+async def _close(seal: Seal, space: Workspace) -> None:
+    """The folders of `package` are the user's, whose own tools may work in them."""
+    with suppress(AgentError, OSError):  # an open seal is no worse than after a kill
+        roots = [] if space.request.build_dir else [space.build_dir]
+        if not space.request.in_place:
+            roots += await ignored_files(space.request.pinned, space.source)
+        await asyncio.to_thread(seal.close, roots)
 
 
 def _reset(space: Workspace, cache: Cache, wipe: bool) -> None:

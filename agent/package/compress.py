@@ -4,7 +4,6 @@ import os
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from pathlib import Path
 
 from agent.model import AbiResult, Blob
 from agent.package.archive import LEVEL, Deflated, Sums, deflate
@@ -15,16 +14,18 @@ from agent.threads import CPU_POOL, in_thread
 _TRAILER = struct.Struct("<L2Q")  # the `Sums`, after the deflate stream
 
 
-async def precompress(result: AbiResult, cache: Cache) -> None:
+async def precompress(result: AbiResult, cache: Cache, *, fresh: bool = False) -> None:
     """Do an ABI's share of the packaging now, while its siblings still build."""
-    await deflated(result.libraries | debug_files([result]), cache)
+    await deflated(result.libraries | debug_files([result]), cache, fresh=fresh)
 
 
-async def deflated(blobs: Mapping[str, Blob], cache: Cache) -> dict[str, Deflated]:
+async def deflated(
+    blobs: Mapping[str, Blob], cache: Cache, *, fresh: bool = False
+) -> dict[str, Deflated]:
     """The compressed form of each blob, from the cache or made now."""
     # The largest go first, so that the threads end together.
     distinct = sorted(set(blobs.values()), key=lambda blob: -blob.size)
-    work = (in_thread(_deflate_blob, blob, cache, pool=CPU_POOL) for blob in distinct)
+    work = (in_thread(_deflate_blob, blob, cache, fresh, pool=CPU_POOL) for blob in distinct)
     by_blob = dict(zip(distinct, await all_of(*work), strict=True))
     return {name: by_blob[blob] for name, blob in blobs.items()}
 
@@ -33,24 +34,16 @@ def debug_files(results: Sequence[AbiResult]) -> dict[str, Blob]:
     return {f"{each.abi}/{name}": blob for each in results for name, blob in each.debug.items()}
 
 
-def _deflate_blob(blob: Blob, cache: Cache) -> Deflated:
+def _deflate_blob(blob: Blob, cache: Cache, fresh: bool) -> Deflated:
     key = f"{blob.sha256}-isal{LEVEL}"
-    if (path := cache.get("deflated", key)) and (sums := _read_sums(path, blob)):
-        return Deflated(path, sums)
+    if not fresh and (path := cache.get("deflated", key)):
+        with path.open("rb") as file:
+            file.seek(-_TRAILER.size, os.SEEK_END)
+            return Deflated(path, Sums(*_TRAILER.unpack(file.read())))
+    cache.require([cache.blob_path(blob)])
     with cache.scratch() as scratch:
         made = scratch / key
         with cache.blob_path(blob).open("rb") as source, made.open("wb") as out:
             sums = deflate(source, blob.size, out)
             out.write(_TRAILER.pack(*astuple(sums)))
         return Deflated(cache.put("deflated", key, made), sums)
-
-
-def _read_sums(path: Path, blob: Blob) -> Sums | None:
-    """None for an entry that a power cut left torn."""
-    with path.open("rb") as file:
-        length = file.seek(0, os.SEEK_END) - _TRAILER.size
-        if length < 0:
-            return None
-        file.seek(length)
-        sums = Sums(*_TRAILER.unpack(file.read()))
-    return sums if (sums.size, sums.deflated_size) == (blob.size, length) and length else None

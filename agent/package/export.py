@@ -1,5 +1,6 @@
 """A folder with those of a commit's files that are packaged. Reading it blocks."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from agent.errors import PackageError
 from agent.model import PathKind
 
 _LITTER = {".git", ".gitattributes", ".gitignore", ".gitkeep", ".DS_Store"}
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+(ext-.*\n)*oid sha256:[0-9a-f]{64}\s")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class Export:
             lack = f"no {kind}" if path.exists() else "not in the source"
             raise PackageError(f"`{key}` names {name}, which is {lack}. Correct the path.")
         self._require_inside(path, name)
+        return self._real(path) if kind == "file" else path
+
+    def _real(self, path: Path) -> Path:
+        if path.stat().st_size < 1024 and _LFS_POINTER.match(path.read_bytes()):
+            raise PackageError(
+                f"{path.relative_to(self.tree.absolute())} is a Git LFS pointer, and not the file "
+                "itself. Mark it `filter=lfs` in .gitattributes, or commit the real file."
+            )
         return path
 
     def _require_inside(self, path: Path, name: object) -> None:
@@ -49,6 +59,6 @@ class Export:
             if path.is_symlink():
                 self._require_inside(path, f"The link {path.relative_to(self.tree.absolute())}")
             if path.is_file():
-                yield path
+                yield self._real(path)
             elif path.is_dir() and path.resolve() not in above:
                 yield from self._walk(path, suffix, (*above, path.resolve()))

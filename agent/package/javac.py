@@ -27,7 +27,7 @@ async def compile_java(sources: Sources, assembly: Assembly) -> Path:
     cache, key = assembly.cache, await in_thread(sources.key, _JAVAC_FLAGS)
     # Variants usually share their Java, so the second one waits for the first one's javac.
     async with lock_for(cache.root, key):
-        if not assembly.fresh and (folder := await in_thread(_cached_classes, cache, key)):
+        if not assembly.fresh and (folder := await in_thread(cache.get, "javac", key)):
             return folder
         async with cache.async_scratch() as scratch:
             for name in ("classes", "made/headers"):
@@ -41,7 +41,7 @@ async def compile_java(sources: Sources, assembly: Assembly) -> Path:
 async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
     """Where javadoc fails, the jar only holds a note: repositories ask for one all the same."""
     cache, key = assembly.cache, await in_thread(sources.key, _JAVADOC_FLAGS)
-    if jar := cache.get("javadoc", key):
+    if not assembly.fresh and (jar := await in_thread(cache.get, "javadoc", key)):
         return jar
     async with cache.async_scratch() as scratch:
         flags = [*_JAVADOC_FLAGS, "-d", f"{scratch}/pages"]
@@ -53,7 +53,7 @@ async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
             log.warning("javadoc failed, so its jar holds no pages", reason=_quote_errors(failure))
         pages = {} if failure else await in_thread(files.files_under, scratch / "pages")
         await in_thread(write_zip, scratch / "jar", pages or {"README.txt": _NO_JAVADOC})
-        return cache.put("javadoc", key if pages else "none", scratch / "jar")
+        return await in_thread(cache.put, "javadoc", key if pages else "none", scratch / "jar")
 
 
 async def _run(
@@ -69,30 +69,12 @@ async def _run(
     return (output.strip() or f"exit {code}, with no output") if code else None
 
 
-def _cached_classes(cache: Cache, key: str) -> Path | None:
-    """The entry is a pointer to a folder named by its content, which a fresh compile can move."""
-    pointer = cache.get("javac", key)
-    name = pointer.read_bytes().decode(errors="replace") if pointer else ""
-    folder = cache.get("classes", name) if name.isalnum() else None
-    return folder if folder and _folder_digest(folder) == name else None
-
-
 def _store_classes(sources: Sources, scratch: Path, cache: Cache, key: str) -> Path:
     made = scratch / "made"
     texts: dict[str, Content] = {**sources.written, **sources.generated}
     write_zip(made / "classes.jar", files.files_under(scratch / "classes"))
     write_zip(made / "sources.jar", texts)
-    name = _folder_digest(made)
-    if (old := cache.get("classes", name)) and _folder_digest(old) != name:
-        files.remove(old)
-    folder = cache.put("classes", name, made)
-    cache.write("javac", key, name.encode())
-    return folder
-
-
-def _folder_digest(folder: Path) -> str:
-    contents = files.files_under(folder)
-    return files.digest({name: files.file_digest(path) for name, path in contents.items()})
+    return cache.put("javac", key, made)
 
 
 def _explain(output: str, sources: Sources, scratch: Path) -> str:

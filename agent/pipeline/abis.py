@@ -10,9 +10,16 @@ from pathlib import Path
 from structlog.contextvars import bind_contextvars
 
 from agent.config.root import Limits, Retry
-from agent.errors import AgentError, BuildError, OutOfMemory, TransientBuildError, explain
+from agent.errors import (
+    AgentError,
+    BuildError,
+    DamagedState,
+    OutOfMemory,
+    TransientBuildError,
+    explain,
+)
 from agent.logs import log
-from agent.model import AbiResult, AbiStatus, Run, State
+from agent.model import AbiResult, AbiStatus, NoInputs, Run, State
 from agent.native.results import is_whole
 from agent.package.compress import precompress
 from agent.pipeline.recorder import Recorder
@@ -20,19 +27,22 @@ from agent.plan.plan import Plan
 from agent.plan.variants import Variant
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest, Executor
+from agent.source.inputs import hashes_of
 from agent.source.project import Source
 from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache
 from agent.tasks import all_of
-from agent.verify.aar import preload
 
 
 async def requests_for(
     run: Run, plan: Plan, variant: Variant, source: Source, tree: Tree, limits: Limits
 ) -> list[AbiRequest]:
-    roots = [root for part in plan.parts for root in part.java_roots()]
-    ignore = (*variant.conventions.ignore, *variant.project.ignore)
-    content, names = await asyncio.to_thread(tree.inputs, ignore, roots, source.is_settings_file)
+    no_inputs = NoInputs(
+        ignore=(*variant.conventions.ignore, *variant.project.ignore),
+        java_roots=tuple(root for part in plan.parts for root in part.java_roots()),
+        settings=source.settings_prefix,
+    )
+    hashes = await asyncio.to_thread(hashes_of, tree.entries, no_inputs)
     return [
         AbiRequest(
             **vars(build),
@@ -40,8 +50,9 @@ async def requests_for(
             project=run.project,
             variant=run.variant,
             pinned=tree.pinned,
-            inputs=content,
-            input_names=names,
+            inputs=hashes.content,
+            surroundings=hashes.surroundings,
+            no_inputs=no_inputs,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
             clean=run.clean,
             release=run.clean,
@@ -134,15 +145,15 @@ class _AbiBuild:
             retry, failed = policy.backoff.retry, self._checkpoint.failures.get(abi, 0)
             try:
                 result = await retry(self._attempt, TransientBuildError, self._on_retry, failed)
+            except DamagedState:
+                raise
             except (AgentError, OSError) as error:
                 status.state, status.error, status.waiting_for = State.FAILED, explain(error), None
                 recorder.save()
                 log.error("ABI failed", attempts=status.attempts, error=status.error)
                 return
             self._succeed(result)
-        await precompress(result, cache)
-        for blob in result.libraries.values() if self._request.is_android else ():
-            await asyncio.to_thread(preload, cache.blob_path(blob))
+        await precompress(result, cache, fresh=self._request.clean)
 
     def _succeed(self, result: AbiResult) -> None:
         status = self._status

@@ -1,7 +1,7 @@
 """Makes the files of each publication out of its parts."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -53,12 +53,18 @@ class Draft:
         attached = draft.contents.attachments.items()
         beside = (File(path, Path(name).suffix[1:], Path(name).stem) for name, path in attached)
         made = (File(archive, plan.extension), *beside, File(out / "pom", "pom"))
-        return replace(draft, contents=replace(draft.contents, archive=archive), files=made)
+        hashed = await in_thread(_hashed, made)
+        await in_thread(assembly.cache.require, draft.contents.paths())
+        return replace(draft, contents=replace(draft.contents, archive=archive), files=hashed)
 
     def jni_headers(self) -> list[Path]:
         """Blocks."""
         folder = self.contents.jni_headers
         return list(files.files_under(folder).values()) if folder else []
+
+
+def _hashed(made: Iterable[File]) -> tuple[File, ...]:
+    return tuple(replace(file, sha256=files.file_digest(file.path)) for file in made)
 
 
 async def begin(
@@ -69,7 +75,8 @@ async def begin(
     runners: Runners,
     compilers: asyncio.Semaphore,
 ) -> list[Draft]:
-    exported = await tree.export((p.path for part in plan.parts for p in part.paths()), cache)
+    roots = (each.path for part in plan.parts for each in part.paths())
+    exported = await tree.export(roots, cache, fresh=recorder.run.clean)
     drafts = []
     for publication in plan.publications:
         out = recorder.folder / FOLDER / publication.extension

@@ -4,30 +4,36 @@ import asyncio
 import fnmatch
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from agent.errors import AgentError, GateError
+from agent import files
+from agent.errors import AgentError, DamagedState, GateError
 from agent.logs import log
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.process.runner import Runners
-from agent.verify.gate import verify
-from agent.verify.inventory import compare
+from agent.publish.folder import FolderRepository
+from agent.verify.gate import inventory_of, verify
+from agent.verify.inventory import Inventory, compare
 from agent.verify.rules import rule_ids
 
 
-async def inspect(recorder: Recorder, plan: Plan, drafts: Sequence[Draft], runners: Runners) -> Any:
+async def inspect(
+    recorder: Recorder,
+    plan: Plan,
+    drafts: Sequence[Draft],
+    runners: Runners,
+    repository: FolderRepository,
+) -> Inventory:
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
-    policy = replace(plan.gate, unpacked=drafts[0].contents.unpacked)
-    report = await asyncio.to_thread(verify, aar, policy)
+    report = await asyncio.to_thread(verify, aar, plan.gate)
     run.findings = report.findings
-    unknown = (a.rule for a in policy.allow if not fnmatch.filter(rule_ids(), a.rule))
+    unknown = (a.rule for a in plan.gate.allow if not fnmatch.filter(rule_ids(), a.rule))
     recorder.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
         log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)
-    if previous := await recorder.journal.recall("inventory", plan.policy.baseline):
+    if previous := await _baseline(recorder, plan, repository):
         run.change = await asyncio.to_thread(compare, previous, report.inventory)
     try:
         if not report.ok:
@@ -42,7 +48,33 @@ async def inspect(recorder: Recorder, plan: Plan, drafts: Sequence[Draft], runne
             }
             async with runners.open("check") as runner:
                 await replace(runner, subject="check_command")([*plan.check_command, aar], env=env)
+            await asyncio.to_thread(_require_unchanged, drafts)
+    except DamagedState:
+        raise
     except AgentError as error:
+        if not aar.is_file():
+            raise
         run.refused = str(aar.replace(recorder.folder / "refused.aar"))
         raise GateError(f"{error} The refused AAR is kept at {run.refused}") from error
     return report.inventory
+
+
+async def _baseline(
+    recorder: Recorder, plan: Plan, repository: FolderRepository
+) -> Inventory | None:
+    for name in plan.policy.baselines:
+        if known := await recorder.journal.recall("inventory", name):
+            return dict(known)
+    coordinates = plan.publications[0].identity.coordinates
+    before = None if plan.policy.baselines else await repository.release_before(coordinates)
+    aars = [file.path for file in before.files if file.extension == "aar"] if before else []
+    return await asyncio.to_thread(inventory_of, aars[0]) if aars else None
+
+
+def _require_unchanged(drafts: Sequence[Draft]) -> None:
+    for file in (file for draft in drafts for file in draft.files):
+        if not file.path.is_file() or files.file_digest(file.path) != file.sha256:
+            raise GateError(
+                f"check_command changed {file.path.name}, after the gate had read it. "
+                "Have the command work on a copy."
+            )

@@ -66,7 +66,7 @@ async def make_plan(
     """Raises for all that would stop the run later, when the compilers' time is spent."""
     run, recipe, folder = recorder.run, variant.recipe, variant.project.folder
     revision = Revision(run.ref, run.commit, recorder.record.checkpoint.main, run.uncommitted)
-    text = await tree.read(variant.version_file, cache) if variant.version_file else None
+    text = await tree.read(name, cache, fresh=run.clean) if (name := variant.version_file) else None
     made = await asyncio.to_thread(plan, variant, revision, tree, text)
     recorder.warn(made.warnings)
     params = variant.settings.build_params

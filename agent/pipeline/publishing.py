@@ -1,48 +1,51 @@
 """Publishes to the embedded repository, and from there to the project's other targets."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from agent import files
 from agent.config.publish import Target
 from agent.errors import AgentError, PublishError, explain
 from agent.logs import log
-from agent.model import Artifact, Run, State, TargetStatus
+from agent.model import Artifact, Coordinates, Run, State, TargetStatus
 from agent.pipeline.drafts import Draft
-from agent.pipeline.recorder import Journal, Record, Recorder, Stopped
+from agent.pipeline.recorder import Journal, Record, Recorder
 from agent.plan.policy import RunPolicy
 from agent.publish.folder import FolderRepository
-from agent.publish.layout import Publication
+from agent.publish.layout import Publication, PublishResult
 from agent.tasks import all_of, uninterrupted
+
+# Raises `Stopped` for a run that must not publish. Runs with the same coordinates take turns in it.
+Admission = Callable[[Coordinates], AbstractAsyncContextManager[None]]
 
 
 async def publish(
     recorder: Recorder,
     repository: FolderRepository,
+    admission: Admission,
     policy: RunPolicy,
     drafts: Sequence[Draft],
     inventory: Any,
 ) -> None:
-    run, journal = recorder.run, recorder.journal
-    recent = await journal.listing(project=run.project, variant=run.variant, ref=run.ref, limit=20)
-    if policy.supersedable and any(other.id > run.id and other.artifact for other in recent):
-        raise Stopped(State.SUPERSEDED)
-    # The stamps are stored first, so that after a crash this run completes the same files.
-    stamps, stamped = recorder.record.checkpoint.stamps, []
-    for draft in drafts:
-        coordinates = draft.plan.identity.coordinates
-        if (name := str(coordinates)) not in stamps:
-            stamps[name] = await repository.next_stamp(coordinates)
-        stamped.append(Publication(coordinates, draft.files, stamps[name]))
-    recorder.save()
-    await journal.flush()
+    run, journal, checkpoint = recorder.run, recorder.journal, recorder.record.checkpoint
+    stamped = []
+    async with admission(drafts[0].plan.identity.coordinates):
+        # The stamps are stored first, so that after a crash this run completes the same files.
+        for draft in drafts:
+            coordinates = draft.plan.identity.coordinates
+            if (name := str(coordinates)) not in checkpoint.stamps:
+                checkpoint.stamps[name] = await repository.next_stamp(coordinates)
+            stamped.append(Publication(coordinates, draft.files, checkpoint.stamps[name]))
+        recorder.save()
+        await journal.flush()
 
     async def locally() -> list[Publication]:
         # The AAR goes last: whoever sees it finds the others too.
         placed = [await repository.publish(publication) for publication in stamped[::-1]][::-1]
-        run.artifacts = [await asyncio.to_thread(_artifact, each) for each in placed]
-        journal.note("inventory", policy.baseline, inventory)
+        run.artifacts = [_artifact(each) for each in placed]
+        checkpoint.published = {f.path.name: f.sha256 or "" for each in placed for f in each.files}
+        for name in policy.baselines[:1]:
+            journal.note("inventory", name, inventory)
         recorder.save()
         return placed
 
@@ -51,10 +54,25 @@ async def publish(
 
 
 def _artifact(publication: Publication) -> Artifact:
-    path = publication.files[0].path
-    return Artifact(
-        str(publication.coordinates), str(path), files.file_digest(path), path.stat().st_size
-    )
+    path, sha256 = publication.files[0].path, publication.files[0].sha256 or ""
+    return Artifact(str(publication.coordinates), str(path), sha256, path.stat().st_size)
+
+
+def where_it_is_live(record: Record) -> str | None:
+    """For a run that is being stopped, since stopping it withdraws nothing."""
+    run = record.run
+    if not run.artifact:
+        return None
+    reached = [s.target for s in run.targets if s.state is State.SUCCEEDED and not is_outdated(s)]
+    places = ", ".join(["the embedded repository", *reached])
+    text = f"{run.artifact.coordinates} is already live in {places}."
+    if begun := ", ".join(status.target for status in run.targets if not status.state.final):
+        text += f" It may have reached {begun}; `aar-agent republish {run.id}` completes that."
+    return text
+
+
+def is_outdated(status: TargetStatus) -> bool:
+    return status.detail == PublishResult.OUTDATED.value
 
 
 async def distribute(
@@ -76,7 +94,9 @@ async def distribute(
         journal.save(record)
 
     pending = zip(targets, run.targets, strict=True)
-    await all_of(*(send(target, status) for target, status in pending if not status.state.final))
+    sending = ((target, send(target, s)) for target, s in pending if not s.state.final)
+    # A copy to a folder cannot be stopped, so the run waits to learn how it went.
+    await all_of(*(uninterrupted(work) if target.folder else work for target, work in sending))
     _raise_for_failures(run)
 
 

@@ -23,6 +23,7 @@ class Checkpoint:
 
     key: str  # what was queued: the commit and the settings
     main: bool = False
+    own_settings: bool = False  # it is built with those of its commit, not the folder's
     protected: bool = False
     built_with: str | None = None  # the settings that `results` came from
     results: dict[str, AbiResult] = field(default_factory=dict)
@@ -32,6 +33,7 @@ class Checkpoint:
         dict[str, int], Field(validation_alias=AliasChoices("oom_retries", "halvings"))
     ] = field(default_factory=dict)
     stamps: dict[str, Stamp | None] = field(default_factory=dict)  # by coordinates
+    published: dict[str, str] = field(default_factory=dict)  # SHA-256s, by file name
 
 
 @dataclass(eq=False)
@@ -41,11 +43,12 @@ class Record:
 
 
 class Stopped(Exception):
-    """Ends a run as cancelled or superseded."""
+    """How a run ends. One that is `dropped` is queued again, should its commit still be wanted."""
 
-    def __init__(self, state: State, reason: str | None = None) -> None:
+    def __init__(self, state: State, reason: str | None = None, *, dropped: bool = False) -> None:
         self.state = state
         self.reason = reason
+        self.dropped = dropped
 
 
 class Journal(Protocol):
@@ -57,7 +60,6 @@ class Journal(Protocol):
     async def recall(self, kind: str, key: str) -> Any: ...
 
     async def flush(self) -> None: ...
-    async def listing(self, **filters: Any) -> list[Run]: ...
 
 
 @dataclass(frozen=True)

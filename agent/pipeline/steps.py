@@ -32,8 +32,9 @@ async def execute(
     executor: Executor,
     compilers: asyncio.Semaphore,
     repository: FolderRepository,
+    admission: publishing.Admission,
 ) -> None:
-    """Returns when the run has succeeded. After a restart it runs again, and skips what is done."""
+    """Returns when the run has succeeded. It may run again, and then skips what is done."""
     preparation.take_up(recorder, variant)
     try:
         with recorder.step("snapshot"):
@@ -49,9 +50,11 @@ async def execute(
             finished = await all_of(*(draft.finish(results) for draft in compiled))
         recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
         with recorder.step("verify"):
-            inventory = await gate.inspect(recorder, plan, finished, runners)
+            inventory = await gate.inspect(recorder, plan, finished, runners, repository)
         with recorder.step("publish"):
-            await publishing.publish(recorder, repository, plan.policy, finished, inventory)
+            await publishing.publish(
+                recorder, repository, admission, plan.policy, finished, inventory
+            )
     finally:
         await uninterrupted(asyncio.to_thread(files.remove, recorder.folder / drafts.FOLDER))
 

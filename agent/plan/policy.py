@@ -16,8 +16,9 @@ from agent.source.project import Revision
 @dataclass(frozen=True)
 class RunPolicy:
     targets: tuple[Target, ...]  # beside the embedded repository
-    baseline: str  # names the earlier AAR that this one is compared with
-    supersedable: bool  # a newer commit's publication makes this one's needless
+    # Names of the AARs to compare with, the best first, under which this one is remembered.
+    # With none, it is compared with the release before it.
+    baselines: tuple[str, ...]
 
 
 def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -> RunPolicy:
@@ -25,8 +26,11 @@ def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -
     targets = (
         () if revision.uncommitted else tuple(t for t in project.publish if t.accepts(coordinates))
     )
-    baseline = f"{coordinates.group}:{coordinates.artifact}"
-    return RunPolicy(targets, baseline, supersedable=not revision.ref.startswith(TAGS))
+    main = f"{coordinates.group}:{coordinates.artifact}"
+    if revision.ref.startswith(TAGS):
+        return RunPolicy(targets, ())
+    is_branch = coordinates.is_snapshot and not revision.main
+    return RunPolicy(targets, (str(coordinates), main) if is_branch else (main,))
 
 
 def version_for(variant: Variant, revision: Revision, version_text: bytes | None) -> str:
@@ -35,20 +39,26 @@ def version_for(variant: Variant, revision: Revision, version_text: bytes | None
     upcoming = variant.project.version or ""
     if revision.main and variant.version_file and version_text is not None:
         upcoming = checked(files.decode(version_text, "replace").strip(), variant.version_file)
-    return version_of(revision.ref, revision.main, upcoming)
+    return version_of(revision.ref, revision.main, upcoming, variant.project.tag_prefix)
 
 
-def version_of(ref: str, main: bool, upcoming: str) -> str:
+def version_of(ref: str, main: bool, upcoming: str, tag_prefix: str | None = None) -> str:
     """`upcoming` is the version that the source names, which only the main branch uses."""
     if ref.startswith("refs/tags/"):
         tag = ref.removeprefix("refs/tags/")
-        version = checked(re.sub(r"^v(?=\d)", "", tag), f"The tag {tag}")
+        version = checked(without_prefix(tag, tag_prefix), f"The tag {tag}")
         if version.upper().endswith("SNAPSHOT"):
             raise PackageError(f"The tag {tag} names a snapshot. Tag a release, such as v1.2.3.")
         return version
     if main:
         return f"{upcoming.removesuffix('-SNAPSHOT')}-SNAPSHOT"
     return f"branch-{slug(ref.removeprefix('refs/heads/'))}-SNAPSHOT"
+
+
+def without_prefix(tag: str, prefix: str | None) -> str:
+    if prefix is not None and tag.startswith(prefix):
+        return tag.removeprefix(prefix)
+    return re.sub(r"^v(?=\d)", "", tag)
 
 
 def checked(version: str, origin: str) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from agent import files
 from agent.config.pom import Dependency, Pom
-from agent.config.problems import read_text
+from agent.config.problems import Reader, read_text
 from agent.config.project import Project
 from agent.config.settings import Settings
 from agent.package.formats import Format, formats_of
@@ -105,10 +105,12 @@ class Variant:
             )
 
 
-def make_variant(project: Project, name: str, settings: Settings) -> Variant:
+def make_variant(
+    project: Project, name: str, settings: Settings, read: Reader = read_text
+) -> Variant:
     """Raises `ConfigError` for settings that cannot work. Blocks."""
     recipe = RECIPES[project.recipe].of(project)
-    ops_config = read_text(path) if (path := settings.include_ops_by_config) else None
+    ops_config = read(path) if (path := settings.include_ops_by_config) else None
     conventions = recipe.conventions(project, settings, ops_config)
     return Variant(
         project, name, settings, ops_config, recipe, conventions, (*conventions.warnings,)

@@ -115,6 +115,7 @@ class ArtifactDirectory:
 
     def stage_file(self, path: Path, file: File) -> None:
         sums = checksums.of_file(file.path, copy_to=self._prepare(path))
+        file.require(sums["sha256"])
         for extension in () if file.is_signature else sums:
             self._stage_bytes(Path(f"{path}.{extension}"), sums[extension].encode())
         self._staged.append(path)

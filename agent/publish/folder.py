@@ -13,6 +13,7 @@ from agent.publish import checksums
 from agent.publish.artifact_directory import ArtifactDirectory
 from agent.publish.layout import Publication, Stamp, conflict, version_folder
 from agent.publish.prune import prune
+from agent.publish.versions import in_order
 
 T = TypeVar("T")
 
@@ -46,6 +47,18 @@ class FolderRepository:
     async def find(self, coordinates: Coordinates, stamp: Stamp | None) -> Publication | None:
         return next((each for each in await self.builds(coordinates) if each.stamp == stamp), None)
 
+    async def release_before(self, coordinates: Coordinates) -> Publication | None:
+        """The highest one below that version, in Maven's order."""
+
+        def find() -> Publication | None:
+            directory, own = self._directory(coordinates), coordinates.version
+            known = directory.versions() if directory.folder.is_dir() else ()
+            releases = in_order({own, *(v for v in known if not v.endswith("-SNAPSHOT"))})
+            lower = releases[: releases.index(own)]
+            return next(iter(directory.builds(lower[-1])), None) if lower else None
+
+        return await self._off_loop(find)
+
     async def prune(self, keep: int, max_age: float | None, max_bytes: int | None) -> None:
         """Remove old snapshots and what a crash left. `max_bytes` counts snapshots only."""
         await self._off_loop(prune, self.root, keep, max_age, max_bytes)
@@ -64,6 +77,7 @@ class FolderRepository:
                 directory.stage_file(path, file)
             elif not file.is_signature:
                 sums = checksums.of_file(file.path)
+                file.require(sums["sha256"])
                 if sums != checksums.of_file(directory.folder / path):
                     raise conflict(publication, file, self.root)
                 directory.stage_checksums(path, sums)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum
 from pathlib import Path
@@ -54,6 +54,15 @@ class File:
     path: Path
     extension: str
     classifier: str | None = None
+    sha256: str | None = field(default=None, compare=False)  # of what the run made and checked
+
+    def require(self, sha256: str) -> None:
+        """Nothing else is published under this file's name."""
+        if self.sha256 not in (None, sha256):
+            raise PublishError(
+                f"{self.path} has changed since its run checked it, and is not published. "
+                "Restore it from a backup, or build again with `aar-agent trigger`."
+            )
 
     @property
     def is_pom(self) -> bool:

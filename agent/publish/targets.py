@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from agent import net
 from agent.config.publish import Target
 from agent.errors import PublishError, UsageError
+from agent.files import file_digest
 from agent.publish.central import Portal
 from agent.publish.client import LONGEST_REQUEST, Client
 from agent.publish.folder import FolderRepository
@@ -29,6 +30,8 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
     if not publications:
         return "skipped: it does not take this kind of version"
     async with _scratch(target) as scratch:
+        for file in (file for publication in publications for file in publication.files):
+            file.require(await asyncio.to_thread(file_digest, file.path))
         if target.kind == "central":
             async with _connect(target) as client:
                 return await Portal(client).publish(publications, scratch)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -107,6 +108,14 @@ class Outputs:
     commit: str | None = None  # where the libraries have it written into them
 
 
+class Steps(Enum):
+    """What the agent may assume of the files that a build reads."""
+
+    SCRIPT = auto()  # a script of the project's runs the build tool, and may read anything
+    CMAKE = auto()  # the recipe runs CMake in each build; the project may add commands to it
+    KNOWN = auto()  # so it does, in a project whose commands are known to declare their inputs
+
+
 class Recipe(KeyGroup):
     """An instance is the recipe's options: its fields are its keys in a [[project]] table.
 
@@ -114,6 +123,7 @@ class Recipe(KeyGroup):
     """
 
     name: ClassVar[str]
+    steps: ClassVar[Steps] = Steps.SCRIPT
     default_group: ClassVar[str | None] = None
     failures: ClassVar[tuple[Signature, ...]] = ()
     # A change to any other option empties the build folder.

@@ -10,7 +10,7 @@ from agent.errors import BuildError
 from agent.model import ABIS, NamedPath, host_target, named
 from agent.package.linkage import read_names
 from agent.recipes import cmake_reply, toolchain
-from agent.recipes.base import Job, Outputs, Recipe, Tools
+from agent.recipes.base import Job, Outputs, Recipe, Steps, Tools
 from agent.recipes.request import NativeBuild
 from agent.verify.system import TARGETS
 
@@ -32,6 +32,7 @@ _DEMO_EXTRA = "install aar-agent with its `demo` extra"
 
 class CMakeRecipe(Recipe):
     name = "cmake"
+    steps = Steps.CMAKE
 
     cmake_dir: SourcePath = "."
     """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
@@ -62,12 +63,10 @@ class CMakeRecipe(Recipe):
 
     async def build(self, job: Job) -> Outputs:
         cmake, top = str(toolchain.find_cmake()), job.source / self.cmake_dir
-        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir, job.request.input_names)
+        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir)
         where = ["-S", str(top), "-B", str(job.build_dir)]
         await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
-        await asyncio.to_thread(
-            cmake_reply.mark_configured, top, job.build_dir, job.request.input_names
-        )
+        await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
         build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])

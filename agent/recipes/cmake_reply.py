@@ -13,31 +13,31 @@ _CLIENT = "client-aar-agent"
 _MARK = "aar-agent-configured"
 
 
-def prepare(top: Path, build_dir: Path, names: str) -> None:
-    """Ask for the replies, and drop CMake's cache if the project's CMake files have changed.
+def prepare(top: Path, build_dir: Path) -> None:
+    """Ask for the replies. Drop CMake's cache after a configure that failed, or when a CMake file
+    has changed, in the source or outside it: the cache would keep the old default of an `option()`.
 
-    The cache would keep the old default of an `option()`; and what `find_path` found, so it also
-    goes when `names`, the hash of the source's paths, changes. Objects stay, and are reused where
-    their command lines come out the same. Libraries go, since some may no longer be built.
+    Objects stay, and are reused where their command lines come out the same. Libraries go, since
+    some may no longer be built.
     """
     for kind in ("codemodel-v2", "cmakeFiles-v1"):
         files.write_atomically(build_dir / _API / "query" / _CLIENT / kind, b"")
     mark = build_dir / _MARK
-    if not mark.exists() or mark.read_text() != _state_of(top, build_dir, names):
+    if not mark.exists() or mark.read_text() != _state_of(top, build_dir):
         files.remove(build_dir / "CMakeCache.txt")
         for target in _shared_targets(build_dir, None):
             files.remove(build_dir / target["artifacts"][0]["path"])
     files.remove(mark)
 
 
-def mark_configured(top: Path, build_dir: Path, names: str) -> None:
-    files.write_atomically(build_dir / _MARK, _state_of(top, build_dir, names).encode())
+def mark_configured(top: Path, build_dir: Path) -> None:
+    files.write_atomically(build_dir / _MARK, _state_of(top, build_dir).encode())
 
 
-def _state_of(top: Path, build_dir: Path, names: str) -> str:
+def _state_of(top: Path, build_dir: Path) -> str:
     inputs = _reply(build_dir, "cmakeFiles-v1").get("inputs", [])
     own = [i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isCMake"))]
-    return files.digest(names, [signature(top / path) for path in own])
+    return files.digest([signature(top / path) for path in own])
 
 
 def shared_libraries(source: Path, build_dir: Path, config: str) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from agent import recipes
 from agent.config.root import Limits
-from agent.model import ABIS, AbiResult, Blob, PinnedSource
+from agent.model import ABIS, AbiResult, Blob, NoInputs, PinnedSource
 from agent.process.output import BuildLog
 from agent.recipes.base import Recipe
 
@@ -52,7 +52,8 @@ class AbiRequest(NativeBuild):
 
     pinned: PinnedSource
     inputs: str  # a hash of the commit's files that a native build may read
-    input_names: str = ""  # of their paths alone
+    surroundings: str = ""  # of what among them can change an object file unseen
+    no_inputs: NoInputs = field(default_factory=NoInputs)
     version_id: str | None = None  # of the version file's content
     jni_headers: dict[str, Blob] | None = None
 

@@ -13,31 +13,37 @@ from pathlib import Path
 from typing import Self
 
 from agent import files
+from agent.backoff import Backoff
 from agent.config.project import Project
 from agent.config.root import Config
-from agent.errors import PublishError, UsageError, explain
+from agent.errors import DamagedState, UsageError
 from agent.logs import log
-from agent.model import Coordinates, Run, State
+from agent.model import Run, State
 from agent.native.local import LocalExecutor
 from agent.notify.outbox import Outbox
 from agent.pipeline import steps
-from agent.pipeline.publishing import distribute
 from agent.pipeline.recorder import Record, Recorder, Stopped
-from agent.plan.catalog import Catalog, Variants
-from agent.plan.policy import policy_for
+from agent.plan.catalog import Catalog, Order, Variants
+from agent.plan.committed import CommittedSettings
+from agent.plan.variants import Variant
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish.folder import FolderRepository
 from agent.recipes.request import Executor
+from agent.runs.admission import Admission
 from agent.runs.dispatcher import Dispatcher, Work
 from agent.runs.journal import Journal
+from agent.runs.old_tags import OldTags
+from agent.runs.queued_refs import Lane, QueuedRefs, lane_of, revision_key
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
-from agent.source.project import Revision, Source
+from agent.source.project import Commit, Source
 from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
 from agent.store.folder import StateFolder
+
+_HEALING = Backoff(0, 0, attempts=4)  # each round makes anew what it found damaged
 
 
 @asynccontextmanager
@@ -82,15 +88,23 @@ class Engine:
         self.repository = wiring.repository or FolderRepository(self.state.maven)
         self.outbox = Outbox(database)
         self.journal = Journal(database, self.outbox)
-        self.dispatcher = Dispatcher(self.journal, self._prepare, next_id)
+        self.dispatcher = Dispatcher(
+            self.journal,
+            self._prepare,
+            lambda run: self._queue_again(lane_of(run), run.checkpoint.key),
+            next_id,
+        )
+        self.queued = QueuedRefs(self.journal)
+        self.old_tags = OldTags(self.journal, self.queued)
+        self.wake: Callable[[str], None] = lambda _: None  # has a project's source looked at
         self.slots = Slots(config.limits.builds, config.limits.jobs)
         self.catalog = Catalog(wiring.read_variants)
         self.sources: dict[str, Source] = {}
+        self.settings: dict[str, CommittedSettings] = {}
         self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
         self._wiring = wiring
         self._compilers = asyncio.Semaphore(2)
         self._url: str | None = None
-        self._republishing: set[int] = set()
         self.config = config
         self.executor = wiring.executor(self)
 
@@ -106,8 +120,10 @@ class Engine:
             closing.push_async_callback(database.close)
             ids = await database.call(_identity), await database.call(runs.next_id)
             engine = cls(config, wiring or Wiring(), database, *ids)
-            await engine.configure(config)
             closing.push_async_callback(engine.journal.close)
+            await database.call(engine.queued.load)
+            await database.call(engine.old_tags.load, {p.name: p.tags for p in config.projects})
+            await engine.configure(config)
             closing.push_async_callback(engine.dispatcher.stop)
             yield engine
 
@@ -126,6 +142,10 @@ class Engine:
         mirrors = {n: Mirror(self.state.mirror(n), history=self._wiring.history) for n in names}
         mirrors |= {name: source.mirror for name, source in self.sources.items()}
         self.sources = {p.name: Source(p, mirrors[p.name], outputs) for p in config.projects}
+        self.settings = {
+            name: CommittedSettings(source, self.catalog, self.cache)
+            for name, source in self.sources.items()
+        }
 
     def serve_at(self, url: str) -> None:
         """Tell other commands, and the readers of notifications, where the daemon listens."""
@@ -147,61 +167,85 @@ class Engine:
         self, name: str, variants: Sequence[str] = (), ref: str | None = None, clean: bool = False
     ) -> list[Run]:
         """Queue one run for each of those variants, or of all, whether or not anything changed."""
-        found = await asyncio.to_thread(self.catalog.load, self.project(name))
-        chosen = found.select(tuple(variants))
-        commit = await self.sources[name].resolve(ref)
-        return [self.dispatcher.submit(variant, commit, clean=clean) for variant in chosen]
+        while True:
+            project, asked_at = self.project(name), self.queued.now()
+            source, settings = self.sources[name], self.settings[name]
+            commit = await source.resolve(ref)
+            of_folder = await asyncio.to_thread(self.catalog.load, project)
+            found = await settings.variants_for(commit, of_folder)
+            chosen = found.select(tuple(variants))
+            orders = [Order.of(variant, own_settings=found.are_committed) for variant in chosen]
+            if source is self.sources.get(name) and self.queued.accept(
+                name, commit.revision, asked_at
+            ):
+                break
+        # Saved files are not to overtake a run of their branch's commit that was asked for.
+        is_tracked = commit.revision.ref.startswith("refs/") and not (
+            ref and source.origin.builds_saves
+        )
+        self.wake(name)
+        return [self.submit(order, commit, clean=clean, track=is_tracked) for order in orders]
 
-    async def republish(self, run_id: int) -> Run:
-        """Send a finished run's files to the targets that lack them. The run says how it went."""
-        record = await self.journal.record(run_id)
-        if record is None or not (record.run.artifact and record.run.state.final):
-            raise UsageError(f"Run {run_id} has not ended with an AAR; `aar-agent trigger` builds.")
-        run, project = record.run, self.project(record.run.project)
-        placed = []
-        for artifact in run.artifacts:
-            stamp = record.checkpoint.stamps.get(artifact.coordinates)
-            found = await self.repository.find(Coordinates(*artifact.coordinates.split(":")), stamp)
-            if found is None:
-                raise UsageError(f"The files of run {run_id} are gone; `aar-agent trigger` builds.")
-            placed.append(found)
-        if run_id in self._republishing:
-            raise UsageError(f"Run {run_id} is being published again right now; wait for that.")
-        self._republishing.add(run_id)
-        before = run.state
-        try:
-            revision = Revision(run.ref, run.commit, uncommitted=run.uncommitted)
-            targets = policy_for(project, revision, placed[0].coordinates).targets
-            await distribute(self.journal, record, targets, placed)
-            run.state, run.error, run.recovered = State.SUCCEEDED, None, before is State.FAILED
-        except PublishError as error:
-            run.state, run.error = State.FAILED, explain(error)
-        finally:
-            self._republishing.discard(run_id)
-        self.journal.save(record, f"run.{run.state}" if run.state is not before else None)
-        return run
+    def submit(
+        self, order: Order, commit: Commit, *, clean: bool = False, track: bool = True
+    ) -> Run:
+        if track:
+            lane = (order.project, order.variant, commit.revision.ref)
+            self.queued.store(lane, revision_key(order.key, commit.revision))
+        return self.dispatcher.submit(order, commit, clean=clean)
+
+    def _queue_again(self, lane: Lane, key: str) -> None:
+        self.queued.drop(lane, key)
+        self.wake(lane[0])
 
     def _prepare(self, record: Record) -> Work | None:
         async def give_up() -> None:
-            raise Stopped(State.CANCELLED, f"The project {run.project} was removed.")
+            raise Stopped(State.CANCELLED, f"The project {run.project} was removed.", dropped=True)
 
         run = record.run
         if run.project not in self.sources:
             return give_up
-        variants = self.catalog.projects.get(run.project, Variants())
-        if (variant := variants.valid.get(run.variant)) is None:
+        variant = self.catalog.projects.get(run.project, Variants()).valid.get(run.variant)
+        if variant is None and not record.checkpoint.own_settings:
             return None
-        return partial(
+        source, settings = self.sources[run.project], self.settings[run.project]
+        return partial(self._carry_out, record, variant, self.config, source, settings)
+
+    async def _carry_out(
+        self,
+        record: Record,
+        variant: Variant | None,
+        config: Config,
+        source: Source,
+        settings: CommittedSettings,
+    ) -> None:
+        run, checkpoint = record.run, record.checkpoint
+        if checkpoint.own_settings:
+            if not ((own := await settings.of(run.commit)) and run.variant in own.names):
+                raise Stopped(State.CANCELLED, "`settings` was changed.", dropped=True)
+            (variant,) = own.select((run.variant,))
+        assert variant
+        if not (run.is_tag or any(key in checkpoint.key for key in variant.equal_keys)):
+            self._queue_again(lane_of(record), checkpoint.key)  # it builds something else
+        execute = partial(
             steps.execute,
-            Recorder(record, self.journal, self.state, self.config.limits.log_size),
+            Recorder(record, self.journal, self.state, config.limits.log_size),
             variant,
-            config=self.config,
-            source=self.sources[run.project],
+            config=config,
+            source=source,
             cache=self.cache,
             executor=self.executor,
             compilers=self._compilers,
             repository=self.repository,
+            admission=Admission(
+                record, self.journal, source, settings, config.retry.backoff, self._queue_again
+            ),
         )
+        await _HEALING.retry(execute, DamagedState, _log_healing)
+
+
+def _log_healing(error: DamagedState, _pause: float) -> None:
+    log.warning("starting the run over", cause=error)
 
 
 def _identity(db: sqlite3.Connection) -> str:

@@ -10,8 +10,10 @@ from agent import files
 from agent.config.root import Retention
 from agent.errors import AgentError
 from agent.logs import log
-from agent.model import Event
+from agent.model import Coordinates, Event
 from agent.plan.catalog import WHOLE_FOLDER
+from agent.publish.layout import version_folder
+from agent.runs.admission import NEWEST
 from agent.runs.engine import Engine
 from agent.store import notes, outbox, retention, runs
 from agent.tasks import wait_at_most
@@ -68,6 +70,7 @@ class Housekeeper:
             retention.trim, entries, limits.cache_size, limits.age, needed_since
         )
         await engine.repository.prune(limits.snapshots, limits.age, limits.snapshots_size)
+        await engine.database.call(_prune_branch_notes, engine.repository.root)
         await self._sweep_checkouts(limits)
         for source in list(engine.sources.values()):
             await source.mirror.collect(min(_PINS, limits.runs), limits.age, needed_since)
@@ -96,7 +99,7 @@ class Housekeeper:
 
     def _is_wanted(self, path: Path, oldest: float) -> bool:
         engine = self._engine
-        busy = {(run.project, run.variant) for run in engine.dispatcher.runs}
+        busy = engine.dispatcher.busy_variants
         if path.parent == engine.state.mirrors:
             return path.stem in {*engine.sources, *(project for project, _ in busy)}
         project, name, abi = path.parts[-3:]
@@ -117,6 +120,15 @@ def _prune_records(db: sqlite3.Connection, limits: Retention) -> int:
         notes.drop(db, "progress", str(run_id))
     outbox.prune(db, keep=limits.runs * 10, max_age=limits.age)
     return len(gone)
+
+
+def _prune_branch_notes(db: sqlite3.Connection, repository: Path) -> None:
+    """What is noted about a branch's version goes when that version does."""
+    for kind in ("inventory", NEWEST):
+        for key in (key for key in notes.keys(db, kind) if ":branch-" in key):
+            parts = key.split(":")
+            if len(parts) == 3 and not (repository / version_folder(Coordinates(*parts))).exists():
+                notes.drop(db, kind, key)
 
 
 def _with_record(db: sqlite3.Connection, folders: list[Path]) -> list[Path]:

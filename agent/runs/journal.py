@@ -48,6 +48,10 @@ class Journal:
             self.show(run)
         self._write_soon()
 
+    def adopt(self, record: Record) -> None:
+        """Take up an unfinished run as the database has it."""
+        self.live[record.run.id] = record
+
     def show(self, run: Run) -> None:
         """Tell listeners of a change that is not worth writing."""
         self._tell(Event(UPDATED, run.project, run))
@@ -60,6 +64,10 @@ class Journal:
     def note(self, kind: str, key: str, document: Any) -> None:
         """Store a note together with the changes made since the last `await`."""
         self._writes.append(lambda db: notes.put(db, kind, key, document))
+        self._write_soon()
+
+    def drop_note(self, kind: str, key: str) -> None:
+        self._writes.append(lambda db: notes.drop(db, kind, key))
         self._write_soon()
 
     async def recall(self, kind: str, key: str) -> Any:
@@ -130,7 +138,7 @@ class Journal:
         with suppress(AgentError):
             await self.flush()
         stored = {run.id: run for run in await self._database.call(runs.listing, **filters)}
-        live = {i: record.run for i, record in self.live.items()}
+        live = {i: self.live[i].run for i in {*stored, *self._dirty} if i in self.live}
         merged = sorted((stored | live).values(), key=lambda run: -run.id)
         return [run for run in merged if _matches(run, filters)][: filters.get("limit", runs.PAGE)]
 

@@ -1,16 +1,20 @@
-"""What a project has already queued, and which of its tags are too old to build."""
+"""What was last queued for each ref and variant, by whomever. Anything else is still to build."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 from sqlite3 import Connection
-from typing import Any
 
 from agent.model import State
 from agent.pipeline.recorder import Record
-from agent.plan.variants import Variant
+from agent.plan.catalog import Order
 from agent.runs.journal import Journal
-from agent.source.origin import HEADS, TAGS
+from agent.source.origin import TAGS
 from agent.source.project import Revision
 from agent.store import notes
+
+Lane = tuple[str, str, str]  # a project, a variant and a ref
+_DROPPED = "dropped "  # before the key of a run that came to nothing through no fault of its own
 
 
 def revision_key(variant_key: str, revision: Revision) -> str:
@@ -19,58 +23,77 @@ def revision_key(variant_key: str, revision: Revision) -> str:
     return revision.id if is_tag else f"{revision.id} {variant_key} {revision.main}"
 
 
+def lane_of(record: Record) -> Lane:
+    return record.run.project, record.run.variant, record.run.ref
+
+
 class QueuedRefs:
     """Each change is stored in the same transaction as the run that is queued with it."""
 
-    def __init__(self, project: str, journal: Journal) -> None:
-        self._prefix = f"{project}/"
+    def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._queued: dict[str, dict[str, str]] = {}  # keys, by variant and ref
-        self._old: dict[str, dict[str, Any]] = {}  # an origin and its tags, by variant
+        self._keys: dict[Lane, str] = {}
+        self._clock = count()
+        self._last_seen: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
 
     def load(self, db: Connection) -> None:
-        self._queued = notes.every(db, "tips", self._prefix)
-        self._old = notes.every(db, "old tags", self._prefix)
+        for name, key in notes.every(db, "queued").items():
+            project, variant, ref = name.split("/", 2)
+            self._keys[project, variant, ref] = key
 
-    def note_old_tags(self, variants: Iterable[str], origin: str, tags: dict[str, str]) -> None:
-        """The tags that a variant finds when it first sees an origin. They are never forgotten:
-        a source that vanishes and returns must not release its whole history."""
-        for name in variants:
-            if self._old.get(name, {}).get("origin") != origin:
-                self._old[name] = {"origin": origin, "tags": tags}
-                self._journal.note("old tags", self._prefix + name, self._old[name])
-
-    def is_new(self, variant: Variant, revision: Revision) -> bool:
-        if self._old[variant.name]["tags"].get(revision.ref) == revision.id:
-            return False
-        queued = self._queued.get(variant.name, {}).get(revision.ref)
-        current = revision_key(variant.key, revision)
-        if queued != current and queued in {revision_key(k, revision) for k in variant.equal_keys}:
-            self.remember(variant, revision)  # in today's form, which outlasts a new `ssh_key`
+    def is_new(self, order: Order, revision: Revision) -> bool:
+        lane, current = (
+            (order.project, order.variant, revision.ref),
+            revision_key(order.key, revision),
+        )
+        queued = self._keys.get(lane)
+        if queued != current and queued in {revision_key(k, revision) for k in order.equal_keys}:
+            self.store(lane, current)  # in today's form, which outlasts a new `ssh_key`
             return False
         return queued != current
 
-    def refs(self) -> set[str]:
-        return {ref for keys in self._queued.values() for ref in keys}
+    def has(self, lane: Lane, key: str, *, or_dropped: bool = False) -> bool:
+        queued = self._keys.get(lane, "")
+        return key == (queued.removeprefix(_DROPPED) if or_dropped else queued)
 
-    def remember(self, variant: Variant, revision: Revision) -> None:
-        keys = self._queued.get(variant.name, {})
-        self._store(variant.name, keys | {revision.ref: revision_key(variant.key, revision)})
+    def lanes(self, project: str) -> Iterator[Lane]:
+        return (lane for lane in self._keys if lane[0] == project)
 
-    def forget(self, refs: set[str], variant: str | None = None) -> None:
-        for name, keys in self._queued.items():
-            if variant in (None, name) and not refs.isdisjoint(keys):
-                self._store(name, {ref: key for ref, key in keys.items() if ref not in refs})
+    def store(self, lane: Lane, key: str) -> None:
+        self._keys[lane] = key
+        self._journal.note("queued", "/".join(lane), key)
 
-    def _store(self, variant: str, keys: dict[str, str]) -> None:
-        self._queued[variant] = keys
-        self._journal.note("tips", self._prefix + variant, keys)
+    def drop(self, lane: Lane, key: str) -> None:
+        """Have it queued again when it applies, unless something else has been queued since."""
+        if self.has(lane, key):
+            self.store(lane, _DROPPED + key)
 
+    def note_outcome(self, record: Record) -> None:
+        """Of a run without a daemon. The next daemon is spared what it has published in full."""
+        if record.run.artifact and record.run.ref.startswith("refs/"):
+            has_succeeded = record.run.state is State.SUCCEEDED
+            if has_succeeded or not record.run.is_tag:
+                self.store(
+                    lane_of(record), ("" if has_succeeded else _DROPPED) + record.checkpoint.key
+                )
 
-def mark_built(db: Connection, record: Record) -> None:
-    """Spare the next daemon a revision that `build` has published."""
-    run = record.run
-    if run.state is State.SUCCEEDED and run.ref.startswith((HEADS, TAGS)):
-        name = f"{run.project}/{run.variant}"
-        keys = notes.get(db, "tips", name) or {}
-        notes.put(db, "tips", name, keys | {run.ref: record.checkpoint.key})
+    def forget(self, lane: Lane) -> None:
+        self._keys.pop(lane, None)
+        self._last_seen[lane[0]].pop(lane[2], None)
+        self._journal.drop_note("queued", "/".join(lane))
+
+    def now(self) -> int:
+        """Take this before asking the source for its refs."""
+        return next(self._clock)
+
+    def seen_since(self, project: str, moment: int) -> set[str]:
+        return {ref for ref, (when, _) in self._last_seen[project].items() if when > moment}
+
+    def accept(self, project: str, revision: Revision, asked_at: int) -> bool:
+        """False if somebody queued another commit of that ref while we waited for our answer.
+        Either answer may be the older one, so the caller has to ask again."""
+        when, other = self._last_seen[project].get(revision.ref, (-1, revision.id))
+        if when > asked_at and other != revision.id:
+            return False
+        self._last_seen[project][revision.ref] = (self.now(), revision.id)
+        return True

@@ -2,18 +2,19 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Self
+from functools import partial
 
 from structlog.contextvars import bind_contextvars
 
 from agent.backoff import Backoff
 from agent.errors import AgentError, explain
 from agent.logs import log
-from agent.model import Event
-from agent.plan.catalog import WHOLE_FOLDER, Variants
+from agent.model import Event, State
+from agent.pipeline.recorder import Stopped
+from agent.plan.catalog import WHOLE_FOLDER, Order, Variants
 from agent.runs.engine import Engine
-from agent.runs.queued_refs import QueuedRefs
 from agent.source import watch
+from agent.source.origin import Refs
 from agent.source.project import Revision, Source, Survey
 from agent.tasks import all_of, wait_at_most
 
@@ -23,20 +24,18 @@ class Tracker:
         self._engine = engine
         self._name = name
         self._woken = asyncio.Event()
-        self._queued = QueuedRefs(name, engine.journal)
+        self.url = engine.sources[name].origin.url
         self._warned = False
 
     def wake(self) -> None:
         self._woken.set()
 
-    async def load(self) -> Self:
-        """A folder's tags are noted at once, so that one made just after the start is built."""
-        await self._engine.database.call(self._queued.load)
-        if (origin := self._engine.sources[self._name].origin).git_dir:
-            with suppress(AgentError, OSError):  # the first scan reports it
+    async def note_tags(self) -> None:
+        """At once for a folder, so that a tag made just after a start or a reload is built."""
+        if (source := self._engine.sources[self._name]).origin.git_dir:
+            with suppress(AgentError, OSError):  # the next scan reports it
                 variants = self._engine.catalog.projects[self._name]
-                self._queued.note_old_tags(variants.names, origin.url, (await origin.refs()).tags)
-        return self
+                self._engine.old_tags.watch(source, variants.names, await source.origin.refs())
 
     async def run(self) -> None:
         bind_contextvars(project=self._name)
@@ -65,50 +64,103 @@ class Tracker:
             await wait_at_most(self._woken, Backoff(2, poll).pause(failures) if failures else poll)
 
     async def _scan(self, source: Source, variants: Variants) -> None:
+        engine, asked_at = self._engine, self._engine.queued.now()
         survey = await source.survey()
         refs = survey.refs
-        self._queued.note_old_tags(variants.names, source.origin.url, refs.tags)
-        if refs.branches:  # with none at all, it is being cloned or mounted
-            self._forget_deleted_refs(survey)
-        tags = [
-            Revision(ref, id_) for ref, id_ in refs.tags.items() if source.origin.watches(ref, refs)
-        ]
+        if source is not engine.sources.get(self._name):
+            return  # a reload has woken us again
+        if engine.settings[self._name].are_possible:
+            # git switches the files before HEAD, so only now are they sure to be that branch's.
+            variants = await asyncio.to_thread(engine.catalog.load, source.project)
+        engine.old_tags.watch(source, variants.names, refs)
+        if refs.branches or refs.detached:  # otherwise, it is being cloned or mounted
+            self._end_outdated_runs(source, survey, asked_at)
         errors = []
-        for revision in (*survey.branches, *tags):
-            if due := [v for v in variants.valid.values() if self._queued.is_new(v, revision)]:
-                try:
-                    commit = await source.fetch(revision, refs)
-                except AgentError as error:  # one bad ref must not hold up the others
-                    errors.append(error)
-                    continue
-                for variant in due:
-                    self._queued.remember(variant, revision)
-                    self._engine.dispatcher.submit(variant, commit)
+        scan = partial(self._queue, source, variants, refs, asked_at)
+        for revision in survey.branches:
+            errors += await scan(revision)
+        for ref, seen_by in (await engine.old_tags.due(source, refs)).items():
+            errors += await scan(Revision(ref, refs.tags[ref]), seen_by)
+        if source is engine.sources.get(self._name):
+            engine.settings[self._name].keep_only(set(refs.branches.values()))
         if errors:
             raise errors[0]
         if refs.branches and not survey.branches and not self._warned:
             self._warned = True
             log.warning("no branch matches `branches`", example=next(iter(refs.branches)))
 
-    def _forget_deleted_refs(self, survey: Survey) -> None:
-        alive = {
-            *survey.refs.branches,
-            *survey.refs.tags,
-            *(revision.ref for revision in survey.branches),
-        }
-        gone = self._queued.refs() - alive
-        self._queued.forget(gone)
-        for run in self._engine.dispatcher.runs if gone else ():
-            if run.project == self._name and run.ref in gone and not run.artifact:
-                self._engine.dispatcher.cancel(run.id, f"{run.ref_name} was deleted.")
+    async def _queue(
+        self,
+        source: Source,
+        variants: Variants,
+        refs: Refs,
+        asked_at: int,
+        revision: Revision,
+        seen_by: list[str] | None = None,
+    ) -> list[AgentError]:
+        """`seen_by` are the variants for which a tag is new. One bad ref holds up no other."""
+        engine, name = self._engine, self._name
+        if source is not engine.sources.get(name):
+            return []
+
+        def due() -> list[Order]:
+            orders = variants.orders(name)
+            if seen_by and not variants.are_committed:
+                orders = [order for order in orders if order.variant in seen_by]
+            return [order for order in orders if engine.queued.is_new(order, revision)]
+
+        try:
+            if not refs.shows(revision.ref) and (settings := engine.settings[name]).are_possible:
+                is_at_hand = not seen_by and source.mirror.has(revision.id)
+                commit_id = revision.id if is_at_hand else (await source.fetch(revision, refs)).id
+                variants = await settings.of(commit_id) or variants
+            if not (due() or (seen_by and variants.are_committed)):
+                return []
+            commit = await source.fetch(revision, refs)
+        except AgentError as error:
+            return [error]
+        is_current = source is engine.sources.get(name)
+        if not (is_current and engine.queued.accept(name, commit.revision, asked_at)):
+            self.wake()
+            return []
+        revision = commit.revision
+        for order in due():
+            engine.submit(order, commit)
+        for variant in seen_by if seen_by and variants.are_committed else ():
+            engine.queued.store(
+                (name, variant, revision.ref), revision.id
+            )  # its commit may lack it
+        with suppress(AgentError):  # or a thousand branches would be written in one long stall
+            await engine.journal.flush()
+        return []
+
+    def _end_outdated_runs(self, source: Source, survey: Survey, asked_at: int) -> None:
+        engine, refs = self._engine, survey.refs
+        alive = {*refs.branches, *refs.tags, *(revision.ref for revision in survey.branches)}
+        alive |= engine.queued.seen_since(self._name, asked_at)
+        gone = [lane for lane in engine.queued.lanes(self._name) if lane[2] not in alive]
+        for lane in gone:
+            engine.queued.forget(lane)
+        deleted, main = {lane[2] for lane in gone}, source.origin.main_ref(refs)
+        for record in engine.dispatcher.records:
+            run = record.run
+            if run.project != self._name or run.artifact:
+                continue
+            if run.ref in deleted:
+                engine.dispatcher.cancel(run.id, f"{run.ref_name} was deleted.")
+            elif record.checkpoint.main and run.ref != main:
+                reason = f"{run.ref_name} is no longer the main branch."
+                engine.dispatcher.end(run.id, Stopped(State.SUPERSEDED, reason, dropped=True))
 
     def _release_held_runs(self, variants: Variants) -> None:
         """Runs wait while their settings are broken, and are cancelled when those are removed."""
-        dispatcher = self._engine.dispatcher
-        for run in dispatcher.waiting if WHOLE_FOLDER not in variants.broken else ():
-            if run.project == self._name and run.variant not in variants.names:
-                self._queued.forget({run.ref}, run.variant)  # to be built, should the file return
-                dispatcher.cancel(run.id, f"The variant {run.variant} was removed.")
+        dispatcher, names = self._engine.dispatcher, variants.names
+        for record in dispatcher.records if WHOLE_FOLDER not in variants.broken else ():
+            run = record.run
+            is_ours = run.project == self._name and not record.checkpoint.own_settings
+            if is_ours and run.variant not in names and not dispatcher.is_running(run.id):
+                reason = f"The variant {run.variant} was removed."
+                dispatcher.end(run.id, Stopped(State.CANCELLED, reason, dropped=True))
         dispatcher.start_what_can()
 
     def _report_settings(self, variants: Variants) -> None:

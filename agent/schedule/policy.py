@@ -1,7 +1,7 @@
 """The queue's decisions, as pure functions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 # Runs of one variant share its checkouts, so more than a few at once would only wait.
@@ -26,8 +26,11 @@ class Entry:
         return self.project, self.variant, self.ref
 
 
-def superseded_by(new: Entry, entries: Sequence[Entry]) -> list[Entry]:
-    """The earlier runs of its branch and variant, except running ones that must finish."""
+def superseded_by(new: Entry, entries: Iterable[Entry]) -> list[Entry]:
+    """The earlier runs of its branch and variant, except running ones that must finish.
+
+    A tag's run gives way only when the tag has been moved, and its run finds that out itself.
+    """
     if new.ref.startswith("refs/tags/"):
         return []
     return [
@@ -37,17 +40,20 @@ def superseded_by(new: Entry, entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def startable(entries: Sequence[Entry]) -> list[Entry]:
-    """The oldest queued run of each lane with none running, up to `RUNS_PER_VARIANT`."""
-    busy = {entry.lane for entry in entries if entry.running}
-    load = Counter(lane[:2] for lane in busy)
-    chosen = []
-    for entry in sorted(entries, key=lambda entry: entry.id):
-        if entry.lane not in busy and load[entry.lane[:2]] < RUNS_PER_VARIANT:
-            chosen.append(entry)
+def startable(
+    waiting: Iterable[Entry], running: Iterable[Entry], can: Callable[[Entry], bool]
+) -> Iterator[Entry]:
+    """Of one variant's runs, the oldest of each lane with none running, up to `RUNS_PER_VARIANT`.
+
+    `waiting` is oldest first, and is read no further than is needed.
+    """
+    busy = {entry.lane for entry in running}
+    for entry in waiting:
+        if len(busy) >= RUNS_PER_VARIANT:
+            return
+        if entry.lane not in busy and can(entry):
             busy.add(entry.lane)
-            load[entry.lane[:2]] += 1
-    return chosen
+            yield entry
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,16 +14,21 @@ from agent.errors import SourceError
 from agent.package.parts.java import Java
 from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, find_android_jar
 from agent.plan.plan import Plan, plan
+from agent.plan.policy import without_prefix
 from agent.plan.variants import Variant
 from agent.setup import listing
 from agent.setup.listing import Preview
 from agent.setup.results import Note, Status
-from agent.source.origin import HEADS, Origin, Refs
+from agent.source.origin import DETACHED, HEADS, TAGS, Origin, Refs, matches
 from agent.source.project import Revision
 from agent.source.tree import Listing, is_under
 
 _IMPORTS_ANDROID = re.compile(rf"(?m)^import\s+(static\s+)?{ANDROID_PACKAGES}\.".encode())
 _MAIN = Revision(f"{HEADS}main", "", main=True)
+_NOT_MAIN = (
+    "This clone has no main branch, so what is checked out gets a version of its own. "
+    "If it is the main branch, name it first in `branches`."
+)
 
 
 def plan_blindly(variant: Variant) -> Plan:
@@ -37,14 +42,18 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
     origin = Origin(project)
     refs = await origin.refs()
     origin.check_trigger()
+    for warning in _odd_versions(project, refs):
+        yield Status.WARNING, warning
     with TemporaryDirectory(prefix="aar-agent-") as scratch:
         if origin.folder and origin.builds_saves:
             files = await listing.saved(origin.folder)
             yield Status.OK, f"{origin.url}: the files as they are saved"
         else:
             ref = _main_branch(origin, refs)
-            commit = refs.branches[ref]
+            commit = refs.branches.get(ref) or refs.detached or ""
             yield Status.OK, f"{origin.url}: {ref.removeprefix(HEADS)} at {commit[:10]}"
+            if ref != origin.main_ref(refs):
+                yield Status.WARNING, _NOT_MAIN
             if origin.git_dir:
                 files = await listing.committed(origin.git_dir, commit, origin.folder)
             else:
@@ -69,8 +78,23 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
             )
 
 
+def _odd_versions(project: Project, refs: Refs) -> Iterator[str]:
+    """By the tags that each glob matches, and by one that it would match."""
+    for glob in project.tags:
+        tags = [ref.removeprefix(TAGS) for ref in refs.tags if matches(ref, TAGS, [glob])]
+        example = re.sub(r"\[(.).*?]", r"\1", glob.removeprefix(TAGS)).replace("?", "1")
+        versions = {
+            tag: without_prefix(tag, project.tag_prefix)
+            for tag in (example.replace("*", "1.2.3", 1).replace("*", ""), *tags)
+        }
+        if odd := [tag for tag, version in versions.items() if not version[:1].isdigit()]:
+            prefix = re.split(r"\d+(\.|$)", odd[-1])[0]
+            fix = f'Set tag_prefix = "{prefix}", or narrow' if prefix != odd[-1] else "Narrow"
+            yield f"The tag {odd[-1]} would give the version {versions[odd[-1]]}. {fix} `tags`."
+
+
 def _main_branch(origin: Origin, refs: Refs) -> str:
-    if (ref := origin.main_ref(refs)) in refs.branches:
+    if (ref := origin.default_ref(refs)) in (*refs.branches, DETACHED):
         return ref
     names = ", ".join(branch.removeprefix(HEADS) for branch in list(refs.branches)[:10])
     fix = f"Name one of these in `branches`: {names}." if names else "Make a first commit."

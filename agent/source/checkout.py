@@ -9,7 +9,7 @@ from agent import files
 from agent.errors import SourceError
 from agent.logs import log
 from agent.model import PinnedSource
-from agent.source.git import LFS_FILTER, git, init
+from agent.source.git import as_committed, git, init
 from agent.source.mirror import Mirror
 from agent.source.progress import showing_progress
 from agent.tasks import uninterrupted
@@ -20,30 +20,46 @@ async def check_out(mirror: Mirror, pinned: PinnedSource, folder: Path, *, prist
     try:
         async with showing_progress(f"checking out {pinned.commit[:10]}", folder):
             await _update(mirror, pinned, folder, pristine)
-    except (SourceError, OSError, ValueError) as error:
+    except (SourceError, OSError, ValueError, TypeError, KeyError) as error:
         log.warning("checkout is broken; starting it afresh", folder=folder, cause=error)
         await uninterrupted(asyncio.to_thread(files.remove, folder))
         try:
-            await _update(mirror, pinned, folder, pristine)
+            async with mirror.reading(pinned):
+                await _update(mirror, pinned, folder, pristine)
         except SourceError as again:
-            raise SourceError(
-                f"Cannot check out {pinned.commit[:10]}: {again} "
-                f"If objects are damaged, remove {mirror.path}; it is fetched anew."
-            ) from again
+            raise SourceError(f"Cannot check out {pinned.commit[:10]}: {again}") from again
+
+
+async def ignored_files(pinned: PinnedSource, folder: Path) -> list[Path]:
+    """The files and folders that builds have left in a checkout, and that stay there."""
+    query = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    found = []
+    for top in (folder, *(folder / path for path in pinned.modules)):
+        listing = await git(top / ".git", *as_committed(lfs=False), *query, tree=top)
+        found += [top / name for name in os.fsdecode(listing.stdout).split("\0")[:-1]]
+    return found
 
 
 async def _update(mirror: Mirror, pinned: PinnedSource, folder: Path, pristine: bool) -> None:
-    record = folder / ".git" / "aar-agent-modules"
-    before = json.loads(record.read_text()) if record.exists() else []
-    for path in before:
+    record = folder / ".git" / "aar-agent-checkout"
+    wanted = {"modules": list(pinned.modules), "attributes": pinned.attributes}
+    if not record.exists():
+        await uninterrupted(asyncio.to_thread(files.remove, folder))
+    before = json.loads(record.read_text()) if record.exists() else wanted
+    for path in before["modules"]:
         if path not in pinned.modules and (folder / path / ".git").is_dir():
             await uninterrupted(asyncio.to_thread(files.remove, folder / path))
+    # git leaves a file alone whose blob is the same, although its attributes now ask otherwise.
+    if pristine := pristine or before["attributes"] != pinned.attributes:
+        files.remove(record)
     await _update_one(mirror, pinned.commit, folder, pinned.lfs, pristine)
-    if before != list(pinned.modules):
-        files.write_atomically(record, json.dumps(list(pinned.modules)).encode())
+    if record.exists() and before != wanted:
+        files.write_atomically(record, json.dumps(wanted).encode())
     _copy_if_present(mirror.tag_list, folder / ".git" / "packed-refs")
     for path, commit in pinned.modules.items():
         await _update_one(mirror, commit, folder / path, pinned.lfs, pristine)
+    if not record.exists():
+        files.write_atomically(record, json.dumps(wanted).encode())
 
 
 async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pristine: bool) -> None:
@@ -58,9 +74,9 @@ async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pris
         stale.unlink()
     if pristine:  # without its index, git rewrites every file under the current .gitattributes
         (git_dir / "index").unlink(missing_ok=True)
-    switch = (*(LFS_FILTER if lfs else ()), "checkout", "-q", "--force", "--detach", commit)
-    await git(git_dir, *switch, tree=folder)
-    await git(git_dir, "clean", "-qffdx" if pristine else "-qffd", tree=folder)
+    exactly = as_committed(lfs=lfs)
+    await git(git_dir, *exactly, "checkout", "-q", "--force", "--detach", commit, tree=folder)
+    await git(git_dir, *exactly, "clean", "-qffdx" if pristine else "-qffd", tree=folder)
     if (head := (git_dir / "HEAD").read_text().strip()) != commit:
         raise SourceError(f"{folder} is at {head}, not at {commit}.")
 

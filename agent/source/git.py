@@ -1,4 +1,4 @@
-"""Running git so that nobody's hooks, prompts or background jobs take part."""
+"""Running git so that nobody's hooks, prompts, background jobs or preferences take part."""
 
 import os
 from collections.abc import Mapping
@@ -17,14 +17,36 @@ _SETTINGS = (
     "safe.directory=*",  # a service reads repositories that belong to people
     "submodule.recurse=false",
 )
-_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 _ENV = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_DEFAULT_REF_FORMAT": "files",
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_LFS_SKIP_SMUDGE": "0",
+    "GIT_LFS_SKIP_DOWNLOAD_ERRORS": "0",
+    "GIT_NO_REPLACE_OBJECTS": "1",
 }
+
+
+def _options(*settings: str) -> tuple[str, ...]:
+    """On the command line, settings win over every configuration file and variable."""
+    return tuple(word for setting in settings for word in ("-c", setting))
+
+
+ALL_OF_LFS = _options("lfs.fetchInclude=", "lfs.fetchExclude=", "lfs.skipDownloadErrors=false")
+LFS_FILTER = _options("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true")
+_AS_COMMITTED = _options(
+    *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.sparseCheckout=false"),
+    *(f"core.attributesFile={os.devnull}", f"core.excludesFile={os.devnull}"),
+    *("core.ignoreStat=false", "core.checkStat=default", "core.trustCtime=true"),
+)
+
+
+def as_committed(*, lfs: bool) -> tuple[str, ...]:
+    """Options for writing files, so that the commit alone decides what is in them."""
+    return (*_AS_COMMITTED, *((*LFS_FILTER, *ALL_OF_LFS) if lfs else ()))
 
 
 async def git(
@@ -41,7 +63,7 @@ async def git(
     where = [f"--git-dir={git_dir or os.devnull}", *([f"--work-tree={tree}"] if tree else [])]
     try:
         return await tool.run(
-            ["git", *_OPTIONS, *where, *args],
+            ["git", *_options(*_SETTINGS), *where, *args],
             cwd=tree or Path("/"),
             env={**(env or {}), **_ENV},
             stdin=stdin,
@@ -64,9 +86,6 @@ async def init(git_dir: Path, object_id: str, lfs_store: Path) -> None:
             "autocrlf = false\neol = lf\nsafecrlf = false\n"
             f'[gc]\npackRefs = false\n[lfs]\nstorage = "{store}"\n'
         )
-
-
-LFS_FILTER = ("-c", "filter.lfs.process=git-lfs filter-process", "-c", "filter.lfs.required=true")
 
 
 def git_dir_of(folder: Path) -> Path | None:

@@ -7,14 +7,16 @@ modification time says when it was last needed, and retention drops the stalest.
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from agent import files
-from agent.errors import SourceError
+from agent.errors import DamagedState, SourceError
 from agent.logs import log
+from agent.model import PinnedSource
+from agent.source import objects
 from agent.source.git import common_dir_of, git, init
 from agent.tasks import lock_for, uninterrupted
 
@@ -108,13 +110,27 @@ class Mirror:
         self.pin(object_id := fetched.read_text().strip())
         return object_id
 
-    async def search(self, url: str, object_id: str, env: Mapping[str, str]) -> None:
-        """Fetch a commit from a server that gives out only whole branches and tags."""
+    async def fetch_commit(self, url: str, commit: str, env: Mapping[str, str]) -> None:
+        """Fetch by id; or all refs, from a server that gives out only whole branches and tags.
+
+        The host may be anyone's, and may hang, so this leaves the lock free. Only a shallow fetch
+        has to hold it, since that rewrites a file which all fetches share.
+        """
         async with self.lock:
-            await self.prepare(object_id)
-            await self._run_fetch(url, f"+refs/*:{_INCOMING}/*", env)
-            await git(self.path, "rev-list", "--quiet", "--objects", object_id, "--not", "--all")
-            self.pin(object_id)
+            await self.prepare(commit)
+        place = f"refs/searching/{files.digest(url)[:16]}"
+        async with lock_for(self.path, url), nullcontext() if self._history else self.lock:
+            if self.has(commit):
+                return
+            await asyncio.to_thread(files.remove, self.path / place)  # a killed git's locks
+            depth = () if self._history else ("--depth=1",)
+            try:
+                await self._run_fetch(url, f"+{commit}:{place}/wanted", env, *depth)
+            except SourceError:
+                await self._run_fetch(url, f"+refs/*:{place}/*", env)
+                await git(self.path, "rev-list", "--quiet", "--objects", commit, "--not", "--all")
+            self.pin(commit)
+            await asyncio.to_thread(files.remove, self.path / place)
 
     async def sync_tags(self, url: str, tags: dict[str, str], env: Mapping[str, str]) -> None:
         """Hold the origin's tags, so that `git describe` works in a build."""
@@ -145,13 +161,33 @@ class Mirror:
         try:
             return await action()
         except SourceError:
-            async with self.lock:
-                walk = ("rev-list", "--quiet", "--objects", "--no-walk", "--glob=refs/pins")
-                if not self.path.exists() or (await git(self.path, *walk, check=False)).code == 0:
-                    raise
-                log.warning("the mirror is damaged; fetching it anew", folder=self.path)
-                await uninterrupted(asyncio.to_thread(files.remove, self.path))
+            if not await self._discard_if_damaged():
+                raise
         return await action()
+
+    @asynccontextmanager
+    async def reading(self, pinned: PinnedSource) -> AsyncIterator[None]:
+        """Where what reads a commit fails because of the mirror, its run has to fetch it again."""
+        try:
+            yield
+        except (SourceError, OSError) as error:
+            commits = [pinned.commit, *pinned.modules.values()]
+            if all(map(self.has, commits)) and not await self._discard_if_damaged():
+                raise
+            raise DamagedState(f"The mirror {self.path} was damaged: {error}") from error
+
+    async def _discard_if_damaged(self) -> bool:
+        async with self.lock:
+            if not self.path.exists() or await self._is_intact():
+                return False
+            log.warning("the mirror is damaged; fetching it anew", folder=self.path)
+            await uninterrupted(asyncio.to_thread(files.remove, self.path))
+            return True
+
+    async def _is_intact(self) -> bool:
+        walk = ("rev-list", "--quiet", "--objects", "--no-walk", "--all")
+        complete = (await git(self.path, *walk, check=False)).code == 0
+        return complete and await asyncio.to_thread(objects.are_intact, self.path)
 
     async def collect(self, keep: int, max_age: float, needed_since: float) -> None:
         """Drop old pins and the objects that only they need. Recently needed pins stay."""

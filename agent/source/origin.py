@@ -2,7 +2,10 @@
 
 import base64
 import os
+import re
 import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,9 +15,11 @@ from agent import redact
 from agent.config.project import Project
 from agent.errors import SourceError
 from agent.process.environment import inherited
-from agent.source.git import git, git_dir_of
+from agent.source.git import common_dir_of, git, git_dir_of
 
 HEADS, TAGS = "refs/heads/", "refs/tags/"
+DETACHED = "HEAD"  # the ref of a run that follows a checkout which is on no branch
+_CLONED = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,16 @@ class Refs:
     tags: dict[str, str] = field(default_factory=dict)
     current: str | None = None  # the branch that HEAD names, if that exists
     subjects: dict[str, str] = field(default_factory=dict)  # of the commits that came with them
+    detached: str | None = None  # the commit that a folder's HEAD names in place of a branch
+    may_be_main: bool = True  # false where `current` may be all that a CI job has fetched
+
+    def shows(self, ref: str) -> bool:
+        """Whether a folder has that ref, or that commit id, checked out."""
+        return ref in (self.current, self.detached, DETACHED) or not (self.current or self.detached)
+
+
+def matches(ref: str, prefix: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(ref, prefix + glob.removeprefix(prefix)) for glob in globs)
 
 
 def bare(url: str) -> str:
@@ -60,11 +75,11 @@ class Origin:
                 'Point `source` at the top, or set trigger = "save".'
             )
 
-    def access(self, other_url: str = "") -> dict[str, str]:
+    def access(self, *other_urls: str) -> dict[str, str]:
         """The environment for talking to remotes. Credentials travel in it and nowhere else."""
         env = inherited(keep=os.environ)  # credential helpers read their tokens here
         settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "120"}
-        for url in (url for url in (self._project.source, other_url) if url != bare(url)):
+        for url in (url for url in (self._project.source, *other_urls) if url != bare(url)):
             redact.register_url(url)
             parts = urlsplit(url)
             pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
@@ -89,12 +104,34 @@ class Origin:
         if self.git_dir is None:
             return Refs()
         form = "--format=%(refname) %(objectname) %(objecttype)%(*objecttype) %(HEAD)%(subject)"
-        listing = await git(self.git_dir, "for-each-ref", form, HEADS, TAGS)
+        listing = await git(self.git_dir, "for-each-ref", form, HEADS, TAGS, *_CLONED)
         rows = [line.split(" ", 3) for line in listing.stdout.decode(errors="replace").split("\n")]
         rows = [row for row in rows if row[0] and not row[2].endswith(("blob", "tree"))]
         current = next((row[0] for row in rows if row[3].startswith("*")), None)
         subjects = {row[1]: row[3][1:] for row in rows if row[2] == "commit"}
-        return replace(_split({row[0]: row[1] for row in rows}, current), subjects=subjects)
+        ids = {row[0]: row[1] for row in rows}
+        is_shallow = (common_dir_of(self.git_dir) / "shallow").exists()
+        has_other_main = _CLONED[0] not in ids and any(ref in ids for ref in _CLONED)
+        return replace(
+            _split(ids, current),
+            subjects=subjects,
+            detached=None if current else await self.commit_named("HEAD"),
+            may_be_main=not (is_shallow or has_other_main),
+        )
+
+    async def commit_named(self, name: str) -> str | None:
+        """Only of a local repository."""
+        if not self.git_dir:
+            return None
+        query = ("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        return (await git(self.git_dir, *query, check=False)).text or None
+
+    def fetched_tags(self) -> set[str]:
+        """Those that the last `git fetch` in a local repository brought. Blocks."""
+        with suppress(OSError):
+            record = (self.git_dir / "FETCH_HEAD").read_bytes() if self.git_dir else b""
+            return {TAGS + name for name in re.findall(r"\ttag '(.+?)' of ", os.fsdecode(record))}
+        return set()
 
     async def _remote_refs(self) -> Refs:
         arguments = ("ls-remote", "--symref", "--", self.url, "HEAD", f"{HEADS}*", f"{TAGS}*")
@@ -125,17 +162,20 @@ class Origin:
             if not set(name) & set("*?["):
                 return HEADS + name.removeprefix(HEADS)
         usual = [ref for ref in (f"{HEADS}main", f"{HEADS}master") if ref in refs.branches]
-        choices = [*usual, refs.current] if self.folder else [refs.current, *usual]
+        current = refs.current if refs.may_be_main else None
+        choices = [*usual, current] if self.folder else [current, *usual]
         return next((ref for ref in choices if ref), f"{HEADS}main")
 
-    def watches(self, ref: str, refs: Refs) -> bool:
-        if ref.startswith(TAGS):
-            prefix, globs = TAGS, self._project.tags
-        elif self._project.branches is None:
-            return ref == self.main_ref(refs)
-        else:
-            prefix, globs = HEADS, self._project.branches
-        return any(fnmatchcase(ref, prefix + glob.removeprefix(prefix)) for glob in globs)
+    def default_ref(self, refs: Refs) -> str:
+        """The main branch; or else what is checked out, in a clone that may just lack it."""
+        main = self.main_ref(refs)
+        if main in refs.branches or (refs.may_be_main and not refs.detached):
+            return main
+        return DETACHED if refs.detached else refs.current or main
+
+    def watches(self, branch: str, refs: Refs) -> bool:
+        globs = self._project.branches
+        return branch == self.default_ref(refs) if globs is None else matches(branch, HEADS, globs)
 
 
 def _split(ids: dict[str, str], current: str | None) -> Refs:

@@ -1,20 +1,17 @@
 """Fetches the rest of a commit: its submodules and its LFS content, each once."""
 
-import asyncio
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from agent import files, redact
-from agent.errors import SourceError, UnusableSource
+from agent.errors import SourceError
 from agent.model import PinnedSource, UnusedModules
+from agent.source import lfs
 from agent.source.git import common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
 from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
-
-_POINTER = "^version https://git-lfs.github.com/spec/v1$"
 
 
 async def complete(mirror: Mirror, origin: Origin, commit: str, unused: UnusedModules) -> Tree:
@@ -46,23 +43,23 @@ class _Gathering:
         self._unused = unused
         self.entries: Entries = {}
         self.modules: dict[str, str] = {}
-        self.attributes: list[str] = []
+        self.attributes: dict[str, str] = {}
         self.lfs = False
 
     async def add(self, commit: str, prefix: str, url: str, git_dir: Path | None) -> None:
         """`git_dir` is the user's own copy of this repository, where there is one."""
         entries = await list_files(self._mirror.path, commit, prefix)
         self.entries |= entries
-        attributes = [id_of(e) for path, e in entries.items() if path.endswith(".gitattributes")]
-        self.attributes += attributes
+        attributes = {p: id_of(e) for p, e in entries.items() if p.endswith(".gitattributes")}
+        self.attributes |= attributes
         modules = f"{prefix}.gitmodules" in entries
         if git_dir and (attributes or modules):  # go on from where the user's copy was cloned
             url = (await git(git_dir, "config", "remote.origin.url", check=False)).text or url
         if attributes:
-            query = "\n".join(attributes).encode()
+            query = "\n".join(attributes.values()).encode()
             texts = await git(self._mirror.path, "cat-file", "--batch", stdin=query)
             if b"filter=lfs" in texts.stdout:
-                await self._fetch_lfs(commit, url, git_dir)
+                self.lfs = await lfs.fetch(self._mirror, self._origin, commit, url, git_dir)
         for name, keys in (await self._declared(commit) if modules else {}).items():
             path = prefix + keys.get("path", "").rstrip("/")
             unused = path in self._unused.paths and self._unused.if_tree_has in self.entries
@@ -101,36 +98,9 @@ class _Gathering:
         if self._origin.folder is None:  # as in git: a remote cannot ask for this machine's files
             env["GIT_PROTOCOL_FROM_USER"] = "0"
         try:
-            try:
-                await self._mirror.fetch(bare(url), commit, commit, env)
-            except SourceError:
-                await self._mirror.search(bare(url), commit, env)
+            await self._mirror.fetch_commit(bare(url), commit, env)
         except SourceError as error:
             raise SourceError(
                 f"Cannot fetch commit {commit[:10]} of the submodule {path} from "
                 f"{redact.mask(url)}: {error} Push that commit, or check the URL and access."
-            ) from error
-
-    async def _fetch_lfs(self, commit: str, url: str, git_dir: Path | None) -> None:
-        if not await asyncio.to_thread(shutil.which, "git-lfs"):
-            found = await git(self._mirror.path, "grep", "-l", _POINTER, commit, check=False)
-            if found.text:
-                first = found.text.split("\n")[0].removeprefix(f"{commit}:")
-                raise UnusableSource(
-                    f"{first} is stored in Git LFS, and git-lfs is not installed. Install it."
-                )
-            return
-        self.lfs = True
-        env = self._origin.access(url)
-        if git_dir:  # git-lfs looks beside the alternates before it asks the remote
-            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(common_dir_of(git_dir) / "objects")
-        remote = ("-c", f"remote.origin.url={Path(url).as_uri() if url[0] == '/' else bare(url)}")
-        try:
-            async with self._mirror.lock:
-                fetch = (*remote, "lfs", "fetch", "origin", commit)
-                await git(self._mirror.path, *fetch, env=env)
-        except SourceError as error:
-            raise SourceError(
-                f"Git LFS content of {commit[:10]} is not available from {redact.mask(url)}: "
-                f"{error} Push it there, or run `git lfs fetch` in the source."
             ) from error

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,14 +11,16 @@ from agent import files, redact
 from agent.config.project import Project
 from agent.errors import SourceError, UsageError
 from agent.logs import log
-from agent.model import UnusedModules
+from agent.model import PinnedSource, UnusedModules
 from agent.source import pinning
 from agent.source.git import git
+from agent.source.inputs import is_settings_file
 from agent.source.mirror import Mirror
-from agent.source.origin import HEADS, TAGS, Origin, Refs
+from agent.source.origin import DETACHED, HEADS, TAGS, Origin, Refs
 from agent.source.progress import showing_progress
-from agent.source.tree import Tree
+from agent.source.tree import Tree, list_files
 from agent.source.worktree import commit_tree
+from agent.tasks import Shared
 
 T = TypeVar("T")
 
@@ -37,6 +40,14 @@ class Commit:
     revision: Revision
     id: str
     subject: str
+    is_checked_out: bool = True  # in the user's folder, whose settings then count
+
+
+@dataclass(frozen=True)
+class TagDate:
+    time: int  # of its commit, unless it is annotated
+    is_annotated: bool
+    was_fetched: bool  # into the user's repository, and not made there
 
 
 @dataclass(frozen=True)
@@ -53,9 +64,9 @@ class Source:
         self.origin = Origin(project)
         self.outputs = outputs
         self._output_prefixes = tuple(filter(None, map(self._prefix_of, outputs)))
-        self._settings_prefix = self._prefix_of(project.settings) if project.settings else None
+        self.settings_prefix = self._prefix_of(project.settings) if project.settings else None
         self._git_mark = mirror.path / f"was-git-{files.digest(self.origin.url)[:8]}"
-        self._trees: dict[tuple[str, UnusedModules], asyncio.Task[Tree]] = {}
+        self._trees: Shared[Tree] = Shared()
 
     def _prefix_of(self, path: Path) -> str | None:
         folder = self.project.folder
@@ -63,12 +74,9 @@ class Source:
             return None
         return "".join(f"{part}/" for part in path.relative_to(folder).parts)
 
-    def is_settings_file(self, path: str) -> bool:
-        """Such a file concerns only its own variant, so it counts as no part of the source."""
-        return path.endswith(".json") and path[: path.rfind("/") + 1] == self._settings_prefix
-
     def left_out(self, path: str) -> bool:
-        return self.is_settings_file(path) or f"{path}/".startswith(self._output_prefixes)
+        is_output = f"{path}/".startswith(self._output_prefixes)
+        return is_output or is_settings_file(path, self.settings_prefix)
 
     async def survey(self) -> Survey:
         refs = await self.origin.refs()
@@ -76,9 +84,10 @@ class Source:
             self._check_plain(self.origin.folder)
         self.origin.check_trigger()
         main = self.origin.main_ref(refs)
+        heads = refs.branches | ({DETACHED: refs.detached} if refs.detached else {})
         revisions = {
             ref: Revision(ref, id_, ref == main)
-            for ref, id_ in refs.branches.items()
+            for ref, id_ in heads.items()
             if self.origin.watches(ref, refs)
         }
         if self.origin.builds_saves:
@@ -99,35 +108,33 @@ class Source:
     async def _working_tree(self, refs: Refs, main: str) -> Revision:
         folder, git_dir = self.origin.folder, self.origin.git_dir
         assert folder
-        head = refs.branches.get(refs.current or "") or await self._commit_named("HEAD")
+        head = refs.branches.get(refs.current or "") or refs.detached
         if git_dir and head:
             await self.mirror.copy(git_dir, head)
         commit = await commit_tree(self.mirror, folder, head, self.left_out)
-        ref = refs.current or main
-        return Revision(
-            ref, commit, ref == main, bool(git_dir) and commit != refs.branches.get(ref)
-        )
+        ref = DETACHED if refs.detached else refs.current or main
+        return Revision(ref, commit, ref == main, bool(git_dir) and commit != head)
 
-    async def _commit_named(self, name: str) -> str | None:
-        if not (git_dir := self.origin.git_dir):
-            return None
-        query = ("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        return (await git(git_dir, *query, check=False)).text or None
+    async def resolve(self, name: str | None, *, prefer_head: bool = False) -> Commit:
+        """What `build` and `trigger` mean by a ref; by none, the main branch or the saved files.
 
-    async def resolve(self, name: str | None) -> Commit:
-        """What `build` and `trigger` mean by a ref; by none, the main branch or the saved files."""
+        With `prefer_head`, a detached checkout stands for its commit even beside a main branch.
+        """
         survey = await self.survey()
         refs, main = survey.refs, self.origin.main_ref(survey.refs)
         known = {
             ref: Revision(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()
         }
-        if name is None or self.origin.is_plain_folder:
+        if self.origin.builds_saves and (name is None or self.origin.is_plain_folder):
             known |= {revision.ref: revision for revision in survey.branches}
-        name = name or (self.origin.builds_saves and refs.current) or main
+            name = name or (DETACHED if refs.detached else refs.current)
+        name = name or (
+            DETACHED if prefer_head and refs.detached else self.origin.default_ref(refs)
+        )
         for ref in (name, HEADS + name, TAGS + name):
             if ref in known:
                 return await self.fetch(known[ref], refs)
-        if name.isprintable() and (commit := await self._commit_named(name)):
+        if name.isprintable() and (commit := await self.origin.commit_named(name)):
             return await self.fetch(Revision(commit, commit), refs)
         branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
         raise UsageError(
@@ -140,16 +147,44 @@ class Source:
 
     async def _fetch(self, revision: Revision, refs: Refs) -> Commit:
         arrived = await self._obtain(revision.ref, revision.id)
+        await self._sync_tags(refs)
+        commit, subject = arrived, refs.subjects.get(arrived)
+        if subject is None:
+            commit, subject = await self.mirror.describe(arrived)
+            self.mirror.pin(commit)
+        arrival = replace(revision, id=arrived)  # a remote's ref may have moved since the listing
+        return Commit(arrival, commit, redact.mask(subject)[:1000], refs.shows(revision.ref))
+
+    async def _sync_tags(self, refs: Refs) -> None:
         if refs.tags or self.mirror.tag_list.exists():
             try:
                 await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
             except SourceError as error:
                 log.warning("cannot fetch the tags", cause=error)
-        commit, subject = arrived, refs.subjects.get(arrived)
-        if subject is None:
-            commit, subject = await self.mirror.describe(arrived)
-            self.mirror.pin(commit)
-        return Commit(revision, commit, redact.mask(subject)[:1000])
+
+    async def tag_dates(self, tags: Sequence[str], refs: Refs) -> dict[str, TagDate]:
+        """Of those of the tags that are still as `refs` has them."""
+
+        async def listed() -> str:
+            if not (git_dir := self.origin.git_dir):
+                await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
+            form = "--format=%(refname) %(objectname) %(objecttype) %(creatordate:unix)"
+            return (await git(git_dir or self.mirror.path, "for-each-ref", form, TAGS)).text
+
+        rows = (line.split(" ") for line in (await self._filling(listed)).split("\n") if line)
+        fetched, wanted = await asyncio.to_thread(self.origin.fetched_tags), set(tags)
+        return {
+            ref: TagDate(int(time or 0), kind == "tag", ref in fetched)
+            for ref, id_, kind, time in rows
+            if ref in wanted and refs.tags[ref] == id_
+        }
+
+    async def commit_of_tag(self, tag: str) -> str | None:
+        """What it names in the user's repository at this moment."""
+        refs = await self.origin.refs()
+        return (
+            (await self.fetch(Revision(tag, refs.tags[tag]), refs)).id if tag in refs.tags else None
+        )
 
     async def _obtain(self, wanted: str, object_id: str) -> str:
         if git_dir := self.origin.git_dir:
@@ -160,16 +195,35 @@ class Source:
 
     async def tree(self, commit: str, unused: UnusedModules | None = None) -> Tree:
         """The variants of a commit ask at the same moment, and share one answer."""
-        key = (commit, unused or UnusedModules())
-        if key not in self._trees:
-            self._trees[key] = asyncio.create_task(self._filling(lambda: self._complete(*key)))
-            self._trees[key].add_done_callback(lambda _: self._trees.pop(key))
-        return await asyncio.shield(self._trees[key])
+        unused = unused or UnusedModules()
+        complete = partial(self._filling, partial(self._complete, commit, unused))
+        return await self._trees.result((commit, unused), complete)
 
     async def _complete(self, commit: str, unused: UnusedModules) -> Tree:
-        if not self.mirror.has(commit):
-            await self._obtain(commit, commit)
+        await self._restore(commit)
         return await pinning.complete(self.mirror, self.origin, commit, unused)
+
+    async def own_files(self, commit: str) -> Tree:
+        """Without its submodules and LFS content, and so without asking other hosts."""
+
+        async def listed() -> Tree:
+            await self._restore(commit)
+            return Tree(
+                await list_files(self.mirror.path, commit), PinnedSource(commit), self.mirror
+            )
+
+        return await self._filling(listed)
+
+    async def _restore(self, commit: str) -> None:
+        """After the mirror was found damaged. A survey commits the saved files again."""
+        if self.mirror.has(commit):
+            return
+        refs = (await self.survey()).refs
+        if self.origin.folder:
+            await self._obtain(commit, commit)
+        else:
+            await self.mirror.fetch_commit(self.origin.url, commit, self.origin.access())
+        await self._sync_tags(refs)
 
     async def _filling(self, action: Callable[[], Awaitable[T]]) -> T:
         """Run what adds to the mirror, which takes a while the first time for a big tree."""

@@ -1,17 +1,16 @@
 """The files of one commit, submodules' included: which are inputs, and copies of a few."""
 
 import asyncio
-import hashlib
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent import files
 from agent.errors import SourceError
 from agent.model import PinnedSource
-from agent.source.git import LFS_FILTER, git
+from agent.source.git import as_committed, git
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
 
@@ -63,44 +62,29 @@ class Tree(Listing):
     pinned: PinnedSource
     mirror: Mirror
 
-    def inputs(
-        self, ignore: Sequence[str], java_roots: Sequence[str], left_out: Callable[[str], bool]
-    ) -> tuple[str, str]:
-        """Hashes of the files that a native build may read, and of their names alone. Blocks."""
-        ignored: Callable[[str], bool] | None = None
-        if ignore:
-            from pathspec import GitIgnoreSpec
-
-            ignored = GitIgnoreSpec.from_lines(ignore).match_file
-        content, names = hashlib.sha256(), hashlib.sha256()
-        for path, entry in self.entries.items():
-            java = path.endswith(".java") and any(is_under(path, root) for root in java_roots)
-            skipped = java or left_out(path) or (ignored and ignored(path))
-            if not (skipped or entry.startswith(GITLINK)):
-                names.update(name := os.fsencode(f"{path}\0"))
-                content.update(entry.encode() + name)
-        return content.hexdigest(), names.hexdigest()
-
-    async def read(self, path: str, cache: Cache) -> bytes | None:
+    async def read(self, path: str, cache: Cache, *, fresh: bool = False) -> bytes | None:
         """A small file, as a checkout would have it."""
-        file = await self.export([path], cache) / path
+        file = await self.export([path], cache, fresh=fresh) / path
         return file.read_bytes() if file.is_file() else None
 
-    async def export(self, roots: Iterable[str], cache: Cache) -> Path:
+    async def export(self, roots: Iterable[str], cache: Cache, *, fresh: bool = False) -> Path:
         """A folder with just these files and folders, and what their links point to."""
-        chosen = await self._with_link_targets(set(roots))
-        key = files.digest(chosen)
-        if folder := cache.get("exports", key):
-            return folder
+        async with self.mirror.reading(self.pinned):
+            chosen = await self._with_link_targets(set(roots))
+            key = files.digest(chosen)
+            folder = None if fresh else await asyncio.to_thread(cache.get, "exports", key)
+            return folder or await self._write(chosen, cache, key)
+
+    async def _write(self, chosen: Entries, cache: Cache, key: str) -> Path:
         records = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in chosen.items()))
         async with cache.async_scratch() as scratch:
             (out := scratch / "tree").mkdir()
             index = {"GIT_INDEX_FILE": str(scratch / "index")}
             fill = ("update-index", "-z", "--index-info")
-            write = (*(LFS_FILTER if self.pinned.lfs else ()), "checkout-index", "--all")
+            write = (*as_committed(lfs=self.pinned.lfs), "checkout-index", "--all")
             await git(self.mirror.path, *fill, tree=out, env=index, stdin=records)
             await git(self.mirror.path, *write, tree=out, env=index)
-            return cache.put("exports", key, out)
+            return await asyncio.to_thread(cache.put, "exports", key, out)
 
     async def _with_link_targets(self, roots: set[str]) -> Entries:
         def select() -> Entries:
@@ -138,3 +122,25 @@ class Tree(Listing):
                 "Commit the file itself in its place."
             )
         return target
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    is_edit: bool  # the file is neither new nor gone
+    is_link: bool
+
+
+async def differences(mirror: Mirror, old: PinnedSource, new: PinnedSource) -> list[Difference]:
+    """The files that differ, submodules' included. Their sets of submodules must be the same."""
+    pairs = {f"{path}/": (old.modules[path], commit) for path, commit in new.modules.items()}
+    found = []
+    for prefix, (before, after) in {"": (old.commit, new.commit), **pairs}.items():
+        if before != after:
+            listing = await git(mirror.path, "diff-tree", "-rz", "--no-renames", before, after)
+            fields = os.fsdecode(listing.stdout).split("\0")
+            for change, path in zip(fields[::2], fields[1::2], strict=False):
+                modes = change[1:].split()[:2]
+                if GITLINK not in modes:
+                    found.append(Difference(prefix + path, change.endswith("M"), SYMLINK in modes))
+    return found

@@ -1,20 +1,26 @@
-"""Reusable results, each a file or a folder at `<kind>/<key>` that appears in one step.
+"""Reusable results. Each file or folder is named by its hash, which every lookup checks.
 
-Using an entry renews its modification time, and retention removes the least recently used.
-All methods block, except `async_scratch`.
+A key is a small file at `<kind>/<key>` that points to such an entry. Whatever is damaged counts
+as absent, and is replaced when it is made again. Using an entry renews its modification time,
+and retention removes the least recently used. All methods block, except `async_scratch`.
 """
 
 import asyncio
 import os
+import re
 import shutil
 import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from agent import files
+from agent.errors import DamagedState
 from agent.model import Blob
+from agent.store.retention import set_aside
 from agent.tasks import uninterrupted
+
+_POINTER = re.compile(rb"(blobs|folders)/([0-9a-f]{64})")
 
 
 class Cache:
@@ -22,17 +28,39 @@ class Cache:
         self.root = root
 
     def get(self, kind: str, key: str) -> Path | None:
-        path = self.root / kind / key
-        try:
-            os.utime(path)
-        except FileNotFoundError:
-            return None
-        return path
+        with suppress(OSError), (pointer := self.root / kind / key).open("rb") as file:
+            if named := _POINTER.fullmatch(file.read(100)):
+                os.utime(pointer)
+                return self.find(named[1].decode(), named[2].decode())
+        return None
 
     def put(self, kind: str, key: str, made: Path) -> Path:
-        """Move a file or folder out of `scratch` into the cache. An existing folder stays."""
-        path = self.root / kind / key
+        """Move a file or folder out of `scratch` into the cache."""
+        path = self.keep("folders" if made.is_dir() else "blobs", _digest_of(made), made)
+        if (pointer := self.root / kind / key).is_dir():  # as format 1 had it
+            files.remove(pointer)
+        files.write_atomically(pointer, f"{path.parent.name}/{path.name}".encode())
+        return path
+
+    def write(self, kind: str, key: str, data: bytes) -> None:
+        with self.scratch() as scratch:
+            (scratch / "file").write_bytes(data)
+            self.put(kind, key, scratch / "file")
+
+    def find(self, kind: str, digest: str, algorithm: str = "sha256") -> Path | None:
+        """The entry with that hash."""
+        with suppress(OSError):
+            os.utime(path := self.root / kind / digest)
+            return path if _digest_of(path, algorithm) == digest else None
+        return None
+
+    def keep(self, kind: str, digest: str, made: Path) -> Path:
+        """Move in an entry whose hash the caller knows. An equal folder stays: it may be in use."""
+        path = self.root / kind / digest
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir() and not self.find(kind, digest):
+            with suppress(FileNotFoundError):
+                files.remove(set_aside(path))
         try:
             made.replace(path)
         except OSError:
@@ -41,8 +69,13 @@ class Cache:
         os.utime(path)
         return path
 
-    def write(self, kind: str, key: str, data: bytes) -> None:
-        files.write_atomically(self.root / kind / key, data)
+    def require(self, paths: Iterable[Path]) -> None:
+        """Check again those of the paths that are ours: hours may have passed since the lookup."""
+        root = self.root.absolute()
+        ours = (path.absolute() for path in paths if path.absolute().is_relative_to(root))
+        for kind, digest in {path.relative_to(root).parts[:2] for path in ours}:
+            if not self.find(kind, digest):
+                raise DamagedState(f"{root / kind / digest} was damaged while the run used it.")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -73,15 +106,25 @@ class Cache:
             copy = Path(shutil.copyfile(source, scratch / "blob"))
             executable = bool(source.stat().st_mode & 0o100)
             blob = Blob(files.file_digest(copy), copy.stat().st_size, executable)
-            self.put("blobs", blob.sha256, copy)
+            self.keep("blobs", blob.sha256, copy)
         return blob
 
     def has_blob(self, blob: Blob) -> bool:
-        path = self.get("blobs", blob.sha256)
-        return path is not None and path.stat().st_size == blob.size
+        return self.find("blobs", blob.sha256) is not None
 
     def paths(self, blobs: Mapping[str, Blob]) -> dict[str, Path]:
         return {name: self.blob_path(blob) for name, blob in blobs.items()}
 
     def blob_path(self, blob: Blob) -> Path:
         return self.root / "blobs" / blob.sha256
+
+
+def _digest_of(path: Path, algorithm: str = "sha256") -> str:
+    """That of a folder covers its files' names and contents, and where its links lead."""
+    if not path.is_dir():
+        return files.file_digest(path, algorithm)
+    contents = {
+        each.name: each.readlink() if each.is_symlink() else _digest_of(each)
+        for each in path.iterdir()
+    }
+    return files.digest(contents)

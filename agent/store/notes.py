@@ -21,6 +21,10 @@ def every(db: Connection, kind: str, prefix: str = "") -> dict[str, Any]:
     return {key.removeprefix(prefix): json.loads(document) for key, document in rows}
 
 
+def keys(db: Connection, kind: str) -> list[str]:
+    return [row[0] for row in db.execute("SELECT key FROM notes WHERE kind = ?", (kind,))]
+
+
 def put(db: Connection, kind: str, key: str, document: Any) -> None:
     db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (kind, key, json.dumps(document)))
 

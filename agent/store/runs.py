@@ -53,7 +53,7 @@ def listing(
     """Newest first. `before` is the id at which the previous page ended."""
     # The + keeps SQLite off the index of states where a narrower one applies.
     tests = {"project =": project, "variant =": variant, "ref =": ref, "id <": before}
-    tests["+state =" if ref or variant else "state ="] = state
+    tests["+state =" if ref or (variant and not project) else "state ="] = state
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join(f"{test} ?" for test in given) or "1"
     query = f"SELECT document FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
@@ -77,10 +77,14 @@ def last_outcome(db: Connection, run: Run) -> State | None:
 
 
 def prune(db: Connection, keep: int, oldest: str, most: int = 1000) -> list[int]:
-    """Delete up to `most` finished runs beyond the newest `keep` or before `oldest`."""
-    border = next_id(db) - keep
-    rows = db.execute("SELECT id, queued_at, state FROM runs ORDER BY id LIMIT ?", (most,))
-    ids = [i for i, at, state in rows if (i < border or at < oldest) and State(state).final]
+    """Delete up to `most` runs that ended before the last `keep` did, or before `oldest`."""
+    ended = "json_extract(document, '$.finished_at')"  # as the index has it
+    beyond = (
+        f"SELECT id FROM runs WHERE {ended} > '' ORDER BY {ended} DESC, id DESC LIMIT ? OFFSET ?"
+    )
+    too_old = f"SELECT id FROM runs WHERE {ended} < ? LIMIT ?"
+    rows = [*db.execute(beyond, (most, keep)), *db.execute(too_old, (oldest, most))]
+    ids = sorted({row[0] for row in rows})
     db.executemany("DELETE FROM runs WHERE id = ?", [(i,) for i in ids])
     return ids
 

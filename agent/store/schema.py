@@ -50,4 +50,14 @@ MIGRATIONS = (
     CREATE INDEX deliveries_by_topic ON deliveries (topic) WHERE topic IS NOT NULL;
     CREATE INDEX deliveries_by_run ON deliveries (run_id)
     """,
+    """
+    CREATE INDEX runs_by_outcome ON runs (project, variant, state);
+    CREATE INDEX runs_by_end ON runs (json_extract(document, '$.finished_at'));
+
+    -- One note for each ref, where each variant had one for all of its refs.
+    INSERT INTO notes
+        SELECT 'queued', notes.key || '/' || refs.key, json_quote(refs.value)
+        FROM notes, json_each(notes.document) AS refs WHERE notes.kind = 'tips';
+    DELETE FROM notes WHERE kind = 'tips'
+    """,
 )

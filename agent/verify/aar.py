@@ -4,11 +4,9 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from zipfile import ZipInfo
 
@@ -31,15 +29,6 @@ _NATIVE = re.compile(r"jni/.+|prefab/.+\.so")
 _DOCUMENT = re.compile(
     rf"AndroidManifest\.xml|proguard\.txt|prefab/(.+/)?(prefab|module|abi)\.json|.+/{ORT_HEADER}"
 )
-
-# Only for files that are named by their hash. A run has a few libraries for each of a few ABIs.
-_read_immutable = lru_cache(maxsize=32)(read_elf)
-
-
-def preload(path: Path) -> None:
-    """Read a library now, while other ABIs still build, so that `verify` need not."""
-    with suppress(ElfError, OSError):  # `verify` meets it again, and reports it
-        _read_immutable(path)
 
 
 @dataclass(eq=False)
@@ -100,13 +89,13 @@ class Aar:
         return {abi: self.folders[abi] for abi in TARGETS if abi in self.folders}
 
 
-def read_aar(path: Path, scratch: Path, unpacked: Mapping[str, Path]) -> Aar:
+def read_aar(path: Path, scratch: Path) -> Aar:
     """Check every entry and keep what matters. Libraries stay on disk, in `scratch`."""
     budget = Budget()
     with Archive.open(path, path.name, budget) as archive:
         names = Counter(entry.filename for entry in archive.entries)
         aar = Aar(path.name, path.stat().st_size, names)
-        _Reader(aar, archive, budget, scratch, unpacked).read()
+        _Reader(aar, archive, budget, scratch).read()
     return aar
 
 
@@ -116,7 +105,6 @@ class _Reader:
     archive: Archive
     budget: Budget
     scratch: Path
-    unpacked: Mapping[str, Path]
 
     def read(self) -> None:
         natives = [entry for entry in self.archive.entries if _NATIVE.fullmatch(entry.filename)]
@@ -141,14 +129,12 @@ class _Reader:
 
     def _unpack(self, entry: ZipInfo) -> Library:
         library = Library(self.aar.name, entry.filename, entry.file_size, entry.CRC)
-        library.file = self.unpacked.get(entry.filename)
-        if library.file is None:
-            try:
-                check_magic(next(self.archive.chunks(entry), b""))
-                library.file = self._extract(self.archive, entry)
-            except ElfError as error:
-                library.error = error
-                self._check(entry)
+        try:
+            check_magic(next(self.archive.chunks(entry), b""))
+            library.file = self._extract(self.archive, entry)
+        except ElfError as error:
+            library.error = error
+            self._check(entry)
         return library
 
     def _parse(self, library: Library) -> None:
@@ -156,8 +142,7 @@ class _Reader:
         if library.file is None:
             return
         try:
-            read = _read_immutable if library.path in self.unpacked else read_elf
-            library.elf = read(library.file)
+            library.elf = read_elf(library.file)
         except ElfError as error:
             library.error = error
             return
@@ -175,7 +160,7 @@ class _Reader:
         elif _DOCUMENT.fullmatch(name):
             self._count(entry.file_size, MAX_DOCUMENT_BYTES, "metadata", in_bytes=True)
             self.aar.documents[name] = self.archive.read(entry)
-        elif name not in self.unpacked:
+        else:
             self._check(entry)
 
     def _jar(self, parent: Archive, entry: ZipInfo, depth: int) -> None:

@@ -1,5 +1,6 @@
 """Reads an AAR and its neighbours, and runs every rule over them."""
 
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,7 +8,7 @@ from agent.errors import UsageError
 from agent.verify.aar import Aar, read_aar
 from agent.verify.app import App
 from agent.verify.archive import ArchiveError, LimitError
-from agent.verify.inventory import take_inventory
+from agent.verify.inventory import Inventory, take_inventory
 from agent.verify.policy import Policy
 from agent.verify.report import Report, findings_of, printable
 from agent.verify.rules import all_rules
@@ -19,10 +20,17 @@ def verify(aar: Path, policy: Policy) -> Report:
     with TemporaryDirectory(prefix="aar-agent-gate-") as scratch:
         others = [_read_other(path, Path(scratch)) for path in _distinct(aar, policy.others)]
         try:
-            app = App(read_aar(aar, Path(scratch), policy.unpacked), others, policy)
+            app = App(read_aar(aar, Path(scratch)), others, policy)
         except ArchiveError as error:
             return _unreadable(aar, error, policy)
         return _judge(app)
+
+
+def inventory_of(aar: Path) -> Inventory | None:
+    """Blocks."""
+    with TemporaryDirectory(prefix="aar-agent-gate-") as scratch, suppress(ArchiveError, OSError):
+        return take_inventory(read_aar(aar, Path(scratch)))
+    return None
 
 
 def _distinct(aar: Path, others: tuple[Path, ...]) -> list[Path]:
@@ -34,7 +42,7 @@ def _distinct(aar: Path, others: tuple[Path, ...]) -> list[Path]:
 
 def _read_other(path: Path, scratch: Path) -> Aar:
     try:
-        return read_aar(path, scratch, {})
+        return read_aar(path, scratch)
     except ArchiveError as error:
         reason = printable(str(error))
         raise UsageError(f"cannot use {path}: {reason}; fetch it again or leave it out") from None

@@ -1,7 +1,6 @@
 """What the caller decides about a verification."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -31,5 +30,3 @@ class Policy:
     has_dependencies: bool = False  # its POM names AARs that may bring an absent library
     ndk: Path | None = None
     size_budget: int | None = None  # bytes of the AAR
-    # Entry name -> an immutable, content-named file with the same bytes, to save inflating it.
-    unpacked: Mapping[str, Path] = field(default_factory=dict)

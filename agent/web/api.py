@@ -8,6 +8,7 @@ from aiohttp import web
 from pydantic import Field
 
 from agent.model import Run, State
+from agent.runs import republishing
 from agent.store import outbox, runs
 from agent.web.control import (
     CONTROL,
@@ -147,7 +148,7 @@ async def cancel(request: web.Request) -> web.Response:
 
 @routes.post(f"/api/runs/{RUN_ID}/republish")
 async def republish(request: web.Request) -> web.Response:
-    return reply(await engine_of(request).republish((await run_of(request)).id))
+    return reply(await republishing.republish(engine_of(request), (await run_of(request)).id))
 
 
 @routes.post("/api/pause")

@@ -47,8 +47,9 @@ class Download:
 @routes.get("/")
 async def overview(request: web.Request) -> web.Response:
     status = await status_of(request.app[CONTROL])
-    recent = await engine_of(request).journal.listing(limit=_RECENT + len(status.queue))
-    ended = [run for run in recent if run.state.final][:_RECENT]
+    listing, states = engine_of(request).journal.listing, [s for s in State if s.final]
+    recent = [run for state in states for run in await listing(state=state, limit=_RECENT)]
+    ended = sorted(recent, key=lambda run: -run.id)[:_RECENT]
     return await page(request, "overview", status=status, recent=ended)
 
 

@@ -1,6 +1,5 @@
 """A recipe or a part is one class, and the configuration takes its keys from there."""
 
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +9,7 @@ from agent.errors import ConfigError
 from agent.files import digest
 from agent.model import PinnedSource, Toolchain
 from agent.native.fingerprint import fingerprint, setup_of
-from agent.plan.catalog import Catalog
+from agent.plan.catalog import Catalog, Order
 from agent.plan.configuration import load_config
 from agent.recipes import RECIPES
 from agent.recipes.base import Tools
@@ -75,14 +74,13 @@ def test_the_key_that_the_first_release_stored_with_an_ssh_key_still_counts(proj
     keys = {"name": "tiny", "command": ["./build.sh"], "group": "org.example"}
     keys |= {"settings": project.root / "settings", "ssh_key": project.root / "key"}
     stored = digest(keys, {"build_params": [], "build_abis": ["x86_64"]}, None)[:16]
-    revision, queued = Revision("refs/heads/main", "abc", main=True), QueuedRefs("tiny", Mock())
-    queued.note_old_tags(["default"], "", {})
-    queued.remember(SimpleNamespace(name="default", key=stored), revision)
-    assert not queued.is_new(variant, revision)
+    revision, queued = Revision("refs/heads/main", "abc", main=True), QueuedRefs(Mock())
+    queued.store(("tiny", "default", revision.ref), f"abc {stored} True")
+    assert not queued.is_new(Order.of(variant), revision)
 
     project.configure('ssh_key = "another"')
     variant = Catalog().load(load_config(project.config).projects[0]).valid["default"]
-    assert not queued.is_new(variant, revision)
+    assert not queued.is_new(Order.of(variant), revision)
 
 
 def test_a_project_builds_although_anothers_settings_folder_is_missing(project):

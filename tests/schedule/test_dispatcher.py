@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agent.plan.catalog import Catalog
+from agent.plan.catalog import Catalog, Order
 from agent.plan.configuration import load_config
 from agent.runs.dispatcher import Dispatcher
 from agent.source.project import Commit, Revision
@@ -25,7 +25,7 @@ def variant(project):
 
 class Queue:
     def __init__(self, variant):
-        self.dispatcher = Dispatcher(Mock(flush=AsyncMock()), self._prepare, 1)
+        self.dispatcher = Dispatcher(Mock(flush=AsyncMock()), self._prepare, Mock(), 1)
         self.runs = []
         self._variant = variant
         self._commits = count()
@@ -43,7 +43,7 @@ class Queue:
     def submit(self, ref=MAIN, commit=None, **options):
         commit = commit or f"{next(self._commits):040x}"
         run = self.dispatcher.submit(
-            self._variant, Commit(Revision(ref, commit), commit, ""), **options
+            Order.of(self._variant), Commit(Revision(ref, commit), commit, ""), **options
         )
         self.runs.append(run)
         return run

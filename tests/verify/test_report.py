@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from agent.model import ABIS
-from agent.verify.aar import preload
 from agent.verify.inventory import compare
 from agent.verify.policy import Allowance
 from tests.support.elf import PLAIN, calling, defining, library, make_aar
@@ -57,15 +56,6 @@ def test_change_since_the_last_publication(check):
     assert change.size == after["size"] - before["size"]
     assert change.abi_sizes == {"x86_64": len(new) - len(old), "x86": -len(x86)}
     assert (change.removed_symbols, change.removed_count) == (("Java_t_A_f", "b"), 2)
-
-
-def test_a_preloaded_library_is_not_read_again(check, tmp_path):
-    data, blob = library(calling("glob")), tmp_path / "blob"
-    blob.write_bytes(data)
-    preload(blob)
-    preload(tmp_path / "absent")
-    blob.unlink()
-    assert check({X: data}, unpacked={X: blob}) == check({X: data})
 
 
 def test_names_cannot_drive_the_terminal(check):

@@ -1,7 +1,7 @@
 """What a part is given, and what it gives back."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 from agent.config.fields import KeyGroup
 from agent.model import AbiResult, Coordinates
-from agent.package.archive import Content
+from agent.package.archive import Content, Deflated
 from agent.package.export import Export
 from agent.package.sources import Sources
 from agent.process.runner import Runners
@@ -62,8 +62,13 @@ class Contents:
     java: Sources | None = None
     jni_headers: Path | None = None
     headers: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)  # by ABI
-    unpacked: Mapping[str, Path] = field(default_factory=dict)  # entries that lie on disk as well
     warnings: tuple[str, ...] = ()
+
+    def paths(self) -> Iterator[Path]:
+        """The files from which the archives are made."""
+        for content in (*self.entries.values(), *self.attachments.values(), *self.jars):
+            if not isinstance(content, bytes):
+                yield content.path if isinstance(content, Deflated) else content
 
     def with_entries(self, entries: Mapping[str, Content]) -> Self:
         return replace(self, entries={**self.entries, **entries})

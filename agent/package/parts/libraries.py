@@ -1,7 +1,5 @@
 """The native libraries, and their debug symbols."""
 
-from dataclasses import replace
-
 from agent.package.archive import write_zip
 from agent.package.compress import debug_files, deflated
 from agent.package.parts.base import Assembly, Contents, Part, Stage
@@ -17,8 +15,7 @@ class Libraries(Part):
             for result in assembly.libraries
             for name, blob in result.libraries.items()
         }
-        contents = replace(earlier, unpacked=assembly.cache.paths(blobs))
-        return contents.with_entries(await deflated(blobs, assembly.cache))
+        return earlier.with_entries(await deflated(blobs, assembly.cache))
 
 
 class DebugSymbols(Part):

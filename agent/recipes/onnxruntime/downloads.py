@@ -50,12 +50,16 @@ def adopt(source: Path, cache: Cache) -> None:
         _keep(source / "mirror" / archive.path, archive, cache)
 
 
+def _cached(archive: Archive, cache: Cache) -> Path | None:
+    return cache.find(_KIND, archive.sha1, "sha1")
+
+
 def _keep(file: Path, archive: Archive, cache: Cache) -> None:
-    if file.is_file() and not cache.get(_KIND, archive.sha1):
+    if file.is_file() and not _cached(archive, cache):
         with cache.scratch() as scratch:
             copy = Path(shutil.copyfile(file, scratch / "archive"))
             if file_digest(copy, "sha1") == archive.sha1:
-                cache.put(_KIND, archive.sha1, copy)
+                cache.keep(_KIND, archive.sha1, copy)
 
 
 @asynccontextmanager
@@ -66,7 +70,7 @@ async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterato
     places = asyncio.Semaphore(_AT_ONCE)
 
     async def offer(archive: Archive) -> None:
-        path = job.cache.get(_KIND, archive.sha1)
+        path = await asyncio.to_thread(_cached, archive, job.cache)
         if not path and archive.name in used:
             async with places:
                 path = await _obtain(archive, job)
@@ -123,12 +127,12 @@ def _withdraw(mirror: Path, archives: Iterable[Archive]) -> None:
 async def _obtain(archive: Archive, job: Job) -> Path | None:
     key = job.cache.root / _KIND / archive.sha1
     async with lock_for(key):
-        if path := job.cache.get(_KIND, archive.sha1):
+        if path := await asyncio.to_thread(_cached, archive, job.cache):
             return path
         if _failed_in_run.get(key) != job.request.run_id:
             async with job.cache.async_scratch() as scratch:
                 if not (cause := await _download(archive, scratch / "archive")):
-                    return job.cache.put(_KIND, archive.sha1, scratch / "archive")
+                    return job.cache.keep(_KIND, archive.sha1, scratch / "archive")
             _failed_in_run[key] = job.request.run_id
             log.warning("a download is left to the builds", dependency=archive.name, cause=cause)
         job.run.log.note(f"aar-agent: {archive.name} is not in the mirror; the build downloads it")

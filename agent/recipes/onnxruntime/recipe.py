@@ -19,7 +19,7 @@ from agent.package.jdk import find_jdk
 from agent.package.parts.base import Part
 from agent.process.failures import Signature
 from agent.recipes import toolchain
-from agent.recipes.base import Conventions, Job, Outputs, Planning, Recipe, Tools
+from agent.recipes.base import Conventions, Job, Outputs, Planning, Recipe, Steps, Tools
 from agent.recipes.cmake import CMakeRecipe
 from agent.recipes.onnxruntime import (
     downloads,
@@ -48,6 +48,7 @@ _FAILURES = (
 
 class OnnxRuntimeRecipe(Recipe):
     name = "onnxruntime"
+    steps = Steps.KNOWN
     default_group = upstream.GROUP
     failures = _FAILURES
     harmless_to_build_folder: ClassVar[tuple[str, ...]] = ("packager",)

@@ -1,0 +1,72 @@
+"""The hashes of the files that a build leaves for the next one. All of it blocks.
+
+Reading gigabytes before each build would undo the gain of keeping them. So a file is hashed
+again only if the kernel has seen a write to it, or the machine has restarted and may have lost one.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from agent import files
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class Seal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._open = path.with_suffix(".open")  # there while a build runs
+        self._known: dict[str, tuple[str | None, str | None]] = {}  # a version and a hash, by path
+
+    @property
+    def paths(self) -> Iterable[str]:
+        return self._known
+
+    def why_broken(self) -> str | None:
+        try:
+            boot, known = json.loads(self._path.read_bytes())
+            self._known = {path: (version, digest) for path, (version, digest) in known.items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            boot = None
+        if self._open.exists():  # a build tool recovers from being killed, but not from a power cut
+            is_same_boot = self._open.read_bytes() == _boot().encode()
+            return None if is_same_boot else "the machine stopped during a build"
+        if boot is None:
+            return "there is no record of its files"
+        has_restarted = boot != _boot()
+        for path, (version, digest) in self._known.items():
+            if (has_restarted or files.version_of(path) != version) and _hash(path) != digest:
+                return f"{path} is damaged"
+        return None
+
+    def open(self) -> None:
+        """From now on, a build may change the files."""
+        self._open.write_text(_boot())
+
+    def close(self, roots: Iterable[Path]) -> None:
+        entries = {}
+        for path in (path for root in roots for path in _files_in(str(root))):
+            version, known = files.version_of(path), self._known.get(path)
+            entries[path] = known if known and known[0] == version else (version, _hash(path))
+        files.write_atomically(self._path, json.dumps([_boot(), entries]).encode())
+        self._open.unlink(missing_ok=True)
+
+
+def _files_in(root: str) -> Iterator[str]:
+    below = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
+    return (path for path in (root, *below) if os.path.isfile(path) and not os.path.islink(path))
+
+
+def _hash(path: str) -> str | None:
+    with suppress(OSError):
+        return files.file_digest(Path(path))
+    return None
+
+
+def _boot() -> str:
+    with suppress(OSError):
+        return _BOOT_ID.read_text()
+    return ""

@@ -1,0 +1,123 @@
+"""Which tags were made while they were being watched. Only those are released by themselves."""
+
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from sqlite3 import Connection
+
+from agent.logs import log
+from agent.runs.journal import Journal
+from agent.runs.queued_refs import QueuedRefs
+from agent.source.origin import TAGS, Refs, matches
+from agent.source.project import Source
+from agent.store import notes, runs
+
+_KIND = "old tags"
+
+
+@dataclass
+class _Watch:
+    """One variant's. Old tags are never forgotten, so a source may vanish and return."""
+
+    origin: str
+    tags: dict[str, str]  # the ids of the old ones
+    since: dict[str, int] = field(default_factory=dict)  # when each glob came to be watched
+
+
+class OldTags:
+    def __init__(self, journal: Journal, queued: QueuedRefs) -> None:
+        self._journal = journal
+        self._queued = queued
+        self._watches: dict[tuple[str, str], _Watch] = {}  # by project and variant
+
+    def load(self, db: Connection, globs: dict[str, Iterable[str]]) -> None:
+        """Format 1 kept no globs. Today's, by project, count as watched since its last run."""
+        for name, document in notes.every(db, _KIND).items():
+            project, variant = name.split("/")
+            self._watches[project, variant] = watch = _Watch(**document)
+            if "since" not in document:
+                last = [run.queued_at for run in runs.listing(db, project=project, limit=1)]
+                when = datetime.fromisoformat(last[0]).timestamp() if last else time.time()
+                watch.since = dict.fromkeys(globs.get(project, ()), int(when))
+                notes.put(db, _KIND, name, asdict(watch))
+
+    def keep_only(self, projects: Collection[str]) -> None:
+        for (project, variant), watch in self._watches.items():
+            if project not in projects and watch.since:
+                self._store(project, variant, _Watch(watch.origin, watch.tags))
+
+    def watch(self, source: Source, variants: Collection[str], refs: Refs) -> None:
+        """Call this with each listing of the refs. No variant at all is an outage, not a choice."""
+        project, origin = source.project.name, source.origin.url
+        if not (variants and (refs.branches or refs.detached)):  # it is being cloned or mounted
+            return
+        for variant in {*variants, *(name for of, name in self._watches if of == project)}:
+            globs = source.project.tags if variant in variants else ()
+            known = self._watches.get((project, variant))
+            if known and known.origin == origin and set(known.since) == set(globs):
+                continue
+            known = known if known and known.origin == origin else _Watch(origin, {})
+            unwatched = {
+                ref: id_
+                for ref, id_ in refs.tags.items()
+                if not matches(ref, TAGS, known.since)
+                and not self._queued.has((project, variant, ref), id_, or_dropped=True)
+            }
+            since = {glob: known.since.get(glob, int(time.time())) for glob in globs}
+            self._store(project, variant, _Watch(origin, known.tags | unwatched, since))
+
+    async def due(self, source: Source, refs: Refs) -> dict[str, list[str]]:
+        """The tags to release, each with the variants that saw it appear."""
+        project, due = source.project.name, dict[str, list[str]]()
+        for (of, variant), watch in list(self._watches.items()):
+            if of != project or watch.origin != source.origin.url:
+                continue
+            new = {
+                ref: id_
+                for ref, id_ in refs.tags.items()
+                if watch.tags.get(ref) != id_
+                and matches(ref, TAGS, watch.since)
+                and not self._queued.has((project, variant, ref), id_)
+            }
+            arrived = [
+                ref
+                for ref, id_ in new.items()
+                if not self._queued.has((project, variant, ref), id_, or_dropped=True)
+            ]
+            if history := await _history_among(arrived, watch, source, refs):
+                names = ", ".join(ref.removeprefix(TAGS) for ref in history[:10])
+                log.warning(
+                    "these tags seem older than the watch for them, and are not released; "
+                    "`aar-agent trigger --ref TAG` releases one",
+                    variant=variant,
+                    tags=names,
+                )
+                watch.tags = watch.tags | {ref: new.pop(ref) for ref in history}
+                self._store(project, variant, watch)
+            for ref in new:
+                due.setdefault(ref, []).append(variant)
+        return due
+
+    def _store(self, project: str, variant: str, watch: _Watch) -> None:
+        self._watches[project, variant] = watch
+        self._journal.note(_KIND, f"{project}/{variant}", asdict(watch))
+
+
+async def _history_among(
+    arrived: list[str], watch: _Watch, source: Source, refs: Refs
+) -> list[str]:
+    """A fetch or a push can bring tags that were made long ago.
+
+    An annotated tag says when it was made. A plain one has only its commit's date, and tagging
+    an earlier commit is common; so it is history only if it was fetched, or came with others.
+    """
+    dates = await source.tag_dates(arrived, refs) if arrived else {}
+
+    def is_early(ref: str) -> bool:
+        since = min(when for glob, when in watch.since.items() if matches(ref, TAGS, [glob]))
+        return dates[ref].time < since
+
+    early = list(filter(is_early, dates))
+    are_several = len({refs.tags[ref] for ref in early}) > 1
+    return [r for r in early if dates[r].is_annotated or dates[r].was_fetched or are_several]

@@ -1,0 +1,49 @@
+"""Which of a commit's files a native build may read, and hashes of them. All of it blocks."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from agent.model import NoInputs
+from agent.source.tree import GITLINK, Entries, is_under
+
+# Compilers report each of these that they read, and CMake each of its own.
+C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".h", ".hh", ".hpp", ".hxx")
+_REPORTED = (*C_FAMILY, ".cmake", "CMakeLists.txt")
+
+
+@dataclass(frozen=True)
+class Hashes:
+    content: str  # of all inputs
+    # Of all their names, and of the content of those that no compiler reports reading. These can
+    # change an object file unseen: by hiding a header, or as an `.incbin` or `@flags` file.
+    surroundings: str
+
+
+def matcher(no_inputs: NoInputs) -> Callable[[str], bool]:
+    ignored: Callable[[str], bool] | None = None
+    if no_inputs.ignore:
+        from pathspec import GitIgnoreSpec
+
+        ignored = GitIgnoreSpec.from_lines(no_inputs.ignore).match_file
+
+    def matches(path: str) -> bool:
+        java = path.endswith(".java") and any(is_under(path, root) for root in no_inputs.java_roots)
+        return java or is_settings_file(path, no_inputs.settings) or bool(ignored and ignored(path))
+
+    return matches
+
+
+def is_settings_file(path: str, prefix: str | None) -> bool:
+    """Such a file concerns only its own variant, so it counts as no part of the source."""
+    return path.endswith(".json") and path[: path.rfind("/") + 1] == prefix
+
+
+def hashes_of(entries: Entries, no_inputs: NoInputs) -> Hashes:
+    content, surroundings, skipped = hashlib.sha256(), hashlib.sha256(), matcher(no_inputs)
+    for path, entry in entries.items():
+        if not (skipped(path) or entry.startswith(GITLINK)):
+            content.update(record := os.fsencode(f"{entry}{path}\0"))
+            surroundings.update(record[len(entry) :] if path.endswith(_REPORTED) else record)
+    return Hashes(content.hexdigest(), surroundings.hexdigest())
