@@ -10,6 +10,7 @@ from agent.model import PathKind
 
 _LITTER = {".git", ".gitattributes", ".gitignore", ".gitkeep", ".DS_Store"}
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+(ext-.*\n)*oid sha256:[0-9a-f]{64}\s")
+Suffix = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Export:
         """The file that the setting `key` names."""
         return self._existing(key, name, "file")
 
-    def folder(self, key: str, name: str | None, suffix: str = "") -> dict[str, Path]:
+    def folder(self, key: str, name: str | None, suffix: Suffix = "") -> dict[str, Path]:
         """The files below the folder that the setting `key` names, by relative path."""
         if name is None:
             return {}
@@ -52,7 +53,7 @@ class Export:
                 f"{name} leads outside the files that are packaged. Put the real file there."
             )
 
-    def _walk(self, folder: Path, suffix: str, above: tuple[Path, ...]) -> Iterator[Path]:
+    def _walk(self, folder: Path, suffix: Suffix, above: tuple[Path, ...]) -> Iterator[Path]:
         for path in sorted(folder.iterdir()):
             if path.name in _LITTER or not (path.name.endswith(suffix) or path.is_dir()):
                 continue

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from agent.config.fields import LocalPath, Reads, Some, SourcePath
-from agent.package import javac, sources
+from agent.package import javac, omissions, sources
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.sources import Sources
 from agent.threads import in_thread
@@ -17,6 +17,7 @@ from agent.threads import in_thread
 class Java(Part):
     stage = Stage.CLASSES
     on_android: ClassVar[bool] = True
+    is_shipped: ClassVar[bool] = True  # false where only the JNI headers are wanted
     reads: ClassVar[Reads] = (("java", "folder"),)
 
     java: Some[SourcePath] | None = None
@@ -49,7 +50,8 @@ class Java(Part):
         android_jar = sources.find_android_jar(self.android_jar, identity.sdk, identity.target_sdk)
         generated: dict[str, bytes] = {}
         visible: dict[str, bytes] = {}
-        warnings = []
+        roots = self.java_roots() if self.is_shipped else ()
+        warnings = omissions.check_roots(assembly.source, roots, written, jars)
         if self.loader:
             generated |= sources.from_template(namespace, "NativeLoader", written)
             if android_jar:

@@ -11,6 +11,12 @@ from agent.recipes.onnxruntime.invocation import Caller
 from agent.recipes.onnxruntime.params import Params
 
 
+class JavaBesideGradle(Java):
+    """Gradle makes the classes that are shipped, whatever their language."""
+
+    is_shipped = False
+
+
 def choose_parts(
     usual: tuple[Part, ...], planning: Planning, packager: str, caller: Caller | None
 ) -> tuple[Part, ...]:
@@ -29,7 +35,7 @@ def choose_parts(
     archive = gradle.GradleArchive(
         params=words, qnn_version=qnn, sdk=project.sdk, ndk=project.ndk, caller=caller
     )
-    headers = gradle.JniHeaders.of(rooted) if packager == "gradle" else rooted
+    headers = (gradle.JniHeaders if packager == "gradle" else JavaBesideGradle).of(rooted)
     return Jars.of(project), headers, archive, DebugSymbols()
 
 
