@@ -41,7 +41,7 @@ def proxy_for(url: URL) -> URL | None:
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    redact.register_url(proxy)
+    redact.register_url(proxy, redact.Kind.PASSED_ON)
     with suppress(ValueError):
         if (parsed := URL(proxy)).scheme in ("http", "https") and parsed.host:
             return parsed

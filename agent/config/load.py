@@ -17,6 +17,7 @@ from agent.errors import ConfigError
 
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)(\}?)")
 Location = tuple[str | int, ...]
+referenced_variables: set[str] = set()  # by any configuration that this process has read
 
 
 def load_as(model: type[Config], path: Path) -> Config:
@@ -108,6 +109,7 @@ def _look_up(match: re.Match[str], folder: Path) -> str:
 def _variable(name: str) -> str:
     if name not in os.environ:
         raise ConfigError([f"the variable {name} is not set; export it, or write $$ for a dollar"])
+    referenced_variables.add(name)
     return os.environ[name]
 
 

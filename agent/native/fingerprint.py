@@ -1,23 +1,16 @@
 """Hashes of what a build depends on. A stale hit is the worst bug, so when in doubt, include."""
 
-import os
 import re
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from agent import __version__, files
+from agent.process.environment import COMPILER_VARIABLES, for_build
 from agent.recipes.base import Tools
 from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import on_path
 
-VARIABLES = (
-    *("CC", "CXX", "AR", "LD", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "ASFLAGS", "ASMFLAGS", "LDFLAGS"),
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
-    *("CMAKE_GENERATOR", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "SOURCE_DATE_EPOCH"),
-    *("ANDROID_HOME", "ANDROID_NDK_HOME", "ANDROID_NDK_ROOT", "JAVA_HOME", "QNN_HOME"),
-    *("VCPKG_INSTALLATION_ROOT", "RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
-)
 Setup = dict[str, str]  # a hash of each input, by the name that a log gives it
 
 
@@ -47,7 +40,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> Setup:
         "the toolchain": tools.toolchain.identity,
         "the compiler cache": tools.launcher,
         **tools.inputs,
-        **{f"the variable {name}": os.environ.get(name) for name in (*VARIABLES, *request.env)},
+        **{f"the variable {name}": value for name, value in _variables(request).items()},
         **{f"the file {path}": _content_of(path) for word in words for path in _paths_in(word)},
     }
     return {name: files.digest(value) for name, value in inputs.items() if value is not None}
@@ -59,6 +52,13 @@ def fingerprint(request: AbiRequest, setup: Setup) -> str:
     names = [__version__, request.project, request.variant]
     options = request.recipe.model_dump()
     return files.digest(names, setup, options, request.inputs, request.ops_config, headers)
+
+
+def _variables(request: AbiRequest) -> dict[str, object]:
+    """What the build gets. What it misses counts too, since a result keeps that warning."""
+    env = for_build(request.env)
+    given = {name: env.variables.get(name) for name in (*COMPILER_VARIABLES, *request.env)}
+    return {**given, **dict.fromkeys(env.missed, False)}
 
 
 def _paths_in(word: str) -> list[Path]:

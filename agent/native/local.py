@@ -8,7 +8,7 @@ from agent.errors import SomethingMissing, TransientBuildError
 from agent.model import AbiResult
 from agent.native import compiler_cache, pool, results, workspace
 from agent.native.fingerprint import Setup, fingerprint, setup_of, tools_of
-from agent.process.environment import inherited
+from agent.process.environment import for_build
 from agent.process.runner import Runner
 from agent.process.tool import Argv
 from agent.recipes.base import Job, Tools, Workspace
@@ -92,12 +92,14 @@ class LocalExecutor:
             warnings.append(warning)
             observer.warn(warning)
 
-        for warning in tools.warnings:
+        inherited = for_build(request.env)
+        for warning in (*tools.warnings, *inherited.warnings):
             warn(warning)
         ccache = self._state.root / "ccache"
         env = compiler_cache.environment(tools.launcher, space, ccache)
-        env |= inherited(keep=request.env) | {"PWD": os.fspath(space.source)}
-        run = Runner(space.source, env, log, request.limits, failures=request.recipe.failures)
+        env |= {**inherited.variables, "PWD": os.fspath(space.source)}
+        failures, withheld = request.recipe.failures, dict(inherited.withheld)
+        run = Runner(space.source, env, log, request.limits, failures=failures, untold=withheld)
 
         async def run_pooled(argv: Argv) -> bool:
             join = partial(self._slots.pooled, ticket)

@@ -13,7 +13,7 @@ from agent.model import AbiStatus, State, now
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan, plan
 from agent.plan.variants import Variant
-from agent.process.environment import inherited
+from agent.process.environment import for_build
 from agent.process.runner import Runners
 from agent.publish.bundle import problems_for
 from agent.source.checkout import check_out
@@ -86,7 +86,9 @@ async def make_plan(
 
 def runners(recorder: Recorder, tree: Tree, env: Sequence[str], limits: Limits) -> Runners:
     checkout = partial(_private_checkout, recorder, tree)
-    return Runners(recorder.log_for, checkout, inherited(keep=env), limits)
+    inherited = for_build(env)
+    recorder.warn(inherited.warnings)
+    return Runners(recorder.log_for, checkout, inherited.variables, limits, inherited.withheld)
 
 
 @asynccontextmanager

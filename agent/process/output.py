@@ -45,6 +45,12 @@ class BuildLog:
         """Add a line of our own."""
         self.write(f"{line}\n".encode(errors="replace"))
 
+    def flush(self) -> None:
+        """A command has ended, so an ending that looked like the start of a secret is none."""
+        with self._lock:
+            if not self._file.closed:
+                self._keep(self._mask.flush())
+
     @property
     def size(self) -> int:
         return self._file.tell()

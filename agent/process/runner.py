@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.config.root import Limits
 from agent.errors import BuildError
+from agent.process.environment import Reason
 from agent.process.failures import Signature, diagnose
 from agent.process.output import BuildLog
 from agent.process.supervise import supervise
@@ -25,6 +26,7 @@ class Runner:
     limits: Limits
     subject: str = "The build"  # what an error says has failed
     failures: tuple[Signature, ...] = ()  # beside the usual ones
+    untold: dict[str, Reason] = field(default_factory=dict)  # withheld, and not yet in the log
 
     async def __call__(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -38,11 +40,13 @@ class Runner:
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> tuple[int, str]:
         """The exit code, and after a failure what the command printed."""
+        env = {**self.env, **(env or {})}
+        self._tell_withheld(env)
         start = self.log.size
         code = await supervise(
             argv,
             cwd=cwd or self.cwd,
-            env={**self.env, **(env or {})},
+            env=env,
             log=self.log,
             silence=self.limits.silence,
             grace=self.limits.grace,
@@ -51,6 +55,11 @@ class Runner:
             raise self.log.failure
         output = await asyncio.to_thread(self.log.excerpt, start) if code else ""
         return code, output.partition("\n")[2]  # the first line is our echo of the command
+
+    def _tell_withheld(self, env: Mapping[str, str]) -> None:
+        """A recipe may have added some of them again, so only a command's own `env` can say."""
+        for name in sorted(self.untold.keys() - env.keys()):
+            self.log.note(f"aar-agent: {name} is withheld, because {self.untold.pop(name)}")
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,7 @@ class Runners:
     checkout: Callable[[str], AbstractAsyncContextManager[Path]]
     env: Mapping[str, str]
     limits: Limits
+    withheld: Mapping[str, Reason] = field(default_factory=dict)
 
     @asynccontextmanager
     async def open(
@@ -72,7 +82,7 @@ class Runners:
             try:
                 async with asyncio.timeout(seconds):
                     with closing(self.log_for(name)) as log:
-                        yield Runner(folder, self.env, log, self.limits)
+                        yield Runner(folder, self.env, log, self.limits, untold=dict(self.withheld))
             except TimeoutError:
                 advice = "" if timeout else " If it needs longer, raise limits.timeout."
                 raise BuildError(

@@ -90,6 +90,7 @@ class _Pump:
                 log.write(chunk)
                 if self._stop in ready:  # one read empties the pipe
                     break
+            log.flush()
         finally:
             os.close(pipe)
             os.close(self._stop)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent.errors import BuildError
-from agent.process.environment import inherited
+from agent.process.environment import for_build
 from agent.recipes import toolchain
 from agent.recipes.base import Job
 from agent.recipes.cmake import zig_definitions
@@ -60,7 +60,7 @@ def find_ndk(sdk: Path | None, ndk: Path | None, params: Params) -> Path:
 def environment(sdk: Path | None, ndk: Path | None, caller: Caller | None) -> dict[str, str]:
     """What is added to a build's usual environment."""
     folders = {"ANDROID_HOME": sdk, "ANDROID_NDK_HOME": ndk}
-    env = inherited(keep=os.environ) if caller else {}
+    env = dict(for_build(keep=os.environ).variables) if caller else {}
     env.pop("PWD", None)
     return env | {name: str(folder) for name, folder in folders.items() if folder}
 
