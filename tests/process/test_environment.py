@@ -8,11 +8,13 @@ from agent import redact
 from agent.config.load import referenced_variables
 from agent.model import PinnedSource
 from agent.native.fingerprint import setup_of
-from agent.process.environment import Reason, for_build
+from agent.process.environment import OWNER, Reason, for_build
 from agent.recipes.base import Tools
 from agent.recipes.command import CommandRecipe
 from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import identify
+from tests.cluster.fleet import TOKEN as WORKER_TOKEN
+from tests.cluster.test_job_runner import Bench
 
 TOKEN = "3f9a1c07b2e84d65a0c1f7e29b3d4856"
 
@@ -109,3 +111,13 @@ async def test_a_masked_user_name_stays_in_coordinates_and_paths(project):
     assert document["state"] == "succeeded"
     assert "org/example" in document["artifact"]["path"]
     assert "***" not in json.dumps(document, default=str)
+
+
+async def test_a_worker_masks_and_names_variables_too(tmp_path, export):
+    export(DEPS_TOKEN="made-up-value", CFLAGS=f"-DKEY={WORKER_TOKEN}", **{OWNER: ""})
+    async with Bench(tmp_path) as bench:
+        bench.open(project='env = ["DEPS_TOKEN"]').hook('echo "got $DEPS_TOKEN"')
+        run = await bench.run()
+        assert "got ***\n" in bench.log(run)
+        assert "CFLAGS is withheld" in bench.log(run)
+        assert "the variable CFLAGS" in bench.job.report.result.warnings[0]
