@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent.config.project import Project
 from agent.errors import SourceError
+from agent.package.omissions import is_uncompiled, refusal
 from agent.package.parts.java import Java
 from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, find_android_jar
 from agent.plan.plan import Plan, plan
@@ -67,7 +68,7 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
                 plan, variant, _MAIN, files, await _version(variant, files)
             )
             android = await asyncio.to_thread(_lacks_android_jar, made, files)
-            for problem in filter(None, (*made.problems, android)):
+            for problem in filter(None, (*made.problems, android, _uncompiled(made, files))):
                 yield Status.FAILED, problem
             for warning in made.warnings:
                 yield Status.WARNING, warning
@@ -105,6 +106,16 @@ async def _version(variant: Variant, files: Preview) -> bytes | None:
     """A file behind a link is taken on trust."""
     name = variant.version_file or "."
     return b"0" if files.hides(name) else await files.read(name) if name in files.entries else None
+
+
+def _uncompiled(made: Plan, files: Preview) -> str | None:
+    """Only by the files' names. Where there are jars, the run looks into them."""
+    if any(path.key == "jars" for part in made.parts for path in part.paths()):
+        return None
+    parts = (part for part in made.parts if isinstance(part, Java) and part.is_shipped)
+    roots = {root for part in parts for root in part.java_roots()}
+    below = (name for name in files.entries if any(is_under(name, root) for root in roots))
+    return refusal(found) if (found := list(filter(is_uncompiled, below))) else None
 
 
 def _lacks_android_jar(made: Plan, files: Preview) -> str | None:

@@ -46,6 +46,13 @@ async def test_a_sound_project_passes_and_nothing_is_written(project):
     assert listing() == before
 
 
+async def test_kotlin_under_a_java_root_is_reported(project):
+    need("javac")
+    project.commit({"java/Api.kt": "class Api", "other/Other.kt": "class Other"})
+    project.configure('java = ["java"]')
+    assert_found(await problems(project), "failed source: classes of java/Api.kt would be")
+
+
 async def test_everything_is_reported_at_once(project):
     need("javac")
     project.commit({"VERSION_NUMBER": "one two", "java/A.java": "import android.os.Build;"})
