@@ -49,11 +49,8 @@ class Tracker:
     async def _scan_for_ever(self) -> None:
         failures = 0
         while source := self._engine.sources.get(self._name):
-            variants = await asyncio.to_thread(self._engine.catalog.load, source.project)
-            self._report_settings(variants)
-            self._release_held_runs(variants)
             try:
-                await self._scan(source, variants)
+                await self.scan()
                 failures = 0
                 if self._engine.problems.pop(("source", self._name), None):
                     log.info("the source can be read again")
@@ -63,8 +60,13 @@ class Tracker:
             poll = source.project.poll
             await wait_at_most(self._woken, Backoff(2, poll).pause(failures) if failures else poll)
 
-    async def _scan(self, source: Source, variants: Variants) -> None:
-        engine, asked_at = self._engine, self._engine.queued.now()
+    async def scan(self) -> None:
+        """One look at the settings and the source."""
+        engine, source = self._engine, self._engine.sources[self._name]
+        variants = await asyncio.to_thread(engine.catalog.load, source.project)
+        self._report_settings(variants)
+        self._release_held_runs(variants)
+        asked_at = engine.queued.now()
         survey = await source.survey()
         refs = survey.refs
         if source is not engine.sources.get(self._name):

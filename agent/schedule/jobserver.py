@@ -6,8 +6,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from agent import files
-
 
 class Jobserver:
     def __init__(self) -> None:
@@ -42,4 +40,6 @@ class Jobserver:
         """Ninjas that have the fifo open go on with the tokens that they have."""
         asyncio.get_running_loop().remove_reader(self._descriptor)
         os.close(self._descriptor)
-        files.remove(self._fifo.parent)
+        with suppress(OSError):
+            self._fifo.unlink()
+            self._fifo.parent.rmdir()

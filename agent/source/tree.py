@@ -137,7 +137,7 @@ async def differences(mirror: Mirror, old: PinnedSource, new: PinnedSource) -> l
     found = []
     for prefix, (before, after) in {"": (old.commit, new.commit), **pairs}.items():
         if before != after:
-            listing = await git(mirror.path, "diff-tree", "-rz", "--no-renames", before, after)
+            listing = await git(mirror.path, "diff-tree", "-r", "-z", "--no-renames", before, after)
             fields = os.fsdecode(listing.stdout).split("\0")
             for change, path in zip(fields[::2], fields[1::2], strict=False):
                 modes = change[1:].split()[:2]

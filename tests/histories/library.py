@@ -21,19 +21,27 @@ set(top ${CMAKE_SOURCE_DIR})
 set(CACHED 101 CACHE STRING "")
 option(OPTION "" OFF)
 file(STRINGS data/strings.txt STRINGS)
-execute_process(COMMAND cat ${top}/data/executed.txt OUTPUT_VARIABLE EXECUTED)
-execute_process(COMMAND test -x ${top}/tools/plugin RESULT_VARIABLE NOT_EXECUTABLE)
-configure_file(config.h.in config.h)
-add_custom_command(OUTPUT generated.h DEPENDS tools/generate
-  COMMAND ${top}/tools/generate ${top}/data/undeclared.txt > generated.h)
-
 file(GLOB parts parts/*.c)
-add_library(tiny SHARED src/main.c src/embed.c generated.h ${parts})
+add_library(tiny SHARED src/main.c ${parts})
+include(unusual.cmake)
+configure_file(config.h.in config.h)
 target_include_directories(tiny PRIVATE override include data ${CMAKE_BINARY_DIR})
-target_compile_options(tiny PRIVATE @${top}/flags/compile.rsp)
 target_link_options(tiny PRIVATE -Wl,--version-script=${top}/flags/exports.map
   -L${top}/flags ${top}/flags/script.ld @${top}/flags/link.rsp)
 """
+
+# Each of these may read any file, so the daemon keeps least of a build that has one.
+UNUSUAL = (
+    """execute_process(COMMAND cat ${top}/data/executed.txt OUTPUT_VARIABLE EXECUTED)
+execute_process(COMMAND test -x ${top}/tools/plugin RESULT_VARIABLE NOT_EXECUTABLE)
+""",
+    """add_custom_command(OUTPUT generated.h DEPENDS tools/generate
+  COMMAND ${top}/tools/generate ${top}/data/undeclared.txt ${top}/include/value.h > generated.h)
+target_sources(tiny PRIVATE src/generated.c generated.h)
+""",
+    "target_sources(tiny PRIVATE src/embed.c)\n",
+    "target_compile_options(tiny PRIVATE @${top}/flags/compile.rsp)\n",
+)
 
 MAIN = """\
 #include "mark.h"
@@ -44,7 +52,6 @@ MARK(api_level, __ANDROID_MIN_SDK_VERSION__)
 #include "value.h"
 #include "linked.h"
 #include "config.h"
-#include "generated.h"
 #if __has_include("optional.h")
 MARK(has_include, yes)
 #endif
@@ -86,13 +93,15 @@ NUMBERED = {
     "data/strings.txt": "101\n",
     "data/executed.txt": "101",
     "data/undeclared.txt": "101\n",
-    "tools/generate": '#!/bin/sh\necho "MARK(script, 101) MARK(undeclared, $(cat "$1"))"\n',
+    "tools/generate": '#!/bin/sh\necho "MARK(script, 101) MARK(undeclared, $(cat "$1" "$2" | tr -dc 0-9))"\n',
     "assets/left.txt": "left=101\n$Id$\n",
     "README.md": "Revision 101 changes nothing.\n",
 }
 FILES = NUMBERED | {
     "VERSION_NUMBER": "1.0.0\n",
     "src/embed.c": EMBED,
+    "src/generated.c": '#include "mark.h"\n#include "generated.h"\n',
+    "unusual.cmake": "",
     "include/mark.h": MARK,
     "include/right.h": "MARK(right, 101)\n",
     "tools/plugin": "#!/bin/sh\n",
@@ -179,6 +188,14 @@ def rewrite(folder, chance):
     return f"write {new!r} to {name}"
 
 
+def change_unusual_step(folder, chance):
+    """About half of the time, there is none."""
+    old = (folder / "unusual.cmake").read_text()
+    new = "" if old and chance.random() < 0.8 else chance.choice(UNUSUAL)
+    write(folder, {"unusual.cmake": new})
+    return f"write {new[:40]!r} to unusual.cmake"
+
+
 def flip_option(folder, _chance):
     path = folder / "CMakeLists.txt"
     old, new = ("OFF", "ON") if '"" OFF)' in path.read_text() else ("ON", "OFF")
@@ -206,6 +223,7 @@ EDITS = {  # and how often each is chosen
     rewrite: 7,
     rename: 3,
     retarget_link: 3,
+    change_unusual_step: 4,
     flip_option: 2,
     flip_executable_bit: 2,
     edit_java: 1,

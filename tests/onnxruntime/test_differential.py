@@ -116,7 +116,7 @@ def compare_calls(theirs, ours):
 
 def compare_environments(expected, call):
     differing = {name for name, _ in call["env"].items() ^ expected["env"].items()}
-    assert {name for name in differing if not name.startswith("CCACHE_")} <= OUR_VARIABLES
+    assert {name for name in differing if "CCACHE_" not in name} <= OUR_VARIABLES
 
 
 def compare_repositories(theirs, ours, scratch):

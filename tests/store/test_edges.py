@@ -6,14 +6,15 @@ from agent.model import Run
 from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
-from tests.support.machine import write
 
 
 def test_using_an_entry_renews_it(tmp_path):
-    entry = write(tmp_path, {"kind/key": ""}) / "kind/key"
-    os.utime(entry, (0, 0))
-    Cache(tmp_path).get("kind", "key")
-    assert entry.stat().st_mtime > 0
+    (cache := Cache(tmp_path)).write("kind", "key", b"content")
+    paths = (tmp_path / "kind/key", cache.get("kind", "key"))
+    for path in paths:
+        os.utime(path, (0, 0))
+    cache.get("kind", "key")
+    assert all(path.stat().st_mtime > 0 for path in paths)
 
 
 @pytest.fixture

@@ -17,7 +17,9 @@ async def filled(path, count=300):
     def fill(db):
         for number in range(1, count + 1):
             state = State.RUNNING if number == 2 else State.SUCCEEDED
-            runs.save(db, Run(number, f"p{number % 2}", "v", "r", "c", "s", state).to_json())
+            run = Run(number, f"p{number % 2}", "v", "r", "c", "s", state)
+            run.finished_at = None if number == 2 else "2020" if number == 1 else "2010"
+            runs.save(db, run.to_json())
 
     db = await Database.open(path)
     await db.call(fill)
@@ -32,8 +34,8 @@ async def test_runs_are_paged_filtered_and_pruned(tmp_path):
     db = await filled(tmp_path / "db", 10)
     page = await db.call(runs.listing, project="p1", before=8, limit=2)
     assert [run.id for run in page] == [7, 5]
-    assert await db.call(runs.prune, 7, "2000") == [1, 3]  # 2 is still running
-    assert await db.call(runs.prune, 7, "2999") == list(range(4, 11))
+    assert await db.call(runs.prune, 7, "2000") == [3, 4]  # 1 ended last, and 2 is still running
+    assert await db.call(runs.prune, 7, "2999") == [1, *range(5, 11)]
     assert await db.call(runs.next_id) == 11
     await db.close()
 
