@@ -93,7 +93,7 @@ NUMBERED = {
     "data/strings.txt": "101\n",
     "data/executed.txt": "101",
     "data/undeclared.txt": "101\n",
-    "tools/generate": '#!/bin/sh\necho "MARK(script, 101) MARK(undeclared, $(cat "$1" "$2" | tr -dc 0-9))"\n',
+    "tools/generate": '#!/bin/sh\necho "MARK(script, 101) MARK(read, $(cat "$@" | tr -dc 0-9))"\n',
     "assets/left.txt": "left=101\n$Id$\n",
     "README.md": "Revision 101 changes nothing.\n",
 }
