@@ -29,11 +29,17 @@ _TRANSIENT = (408, 425, 429, 500, 502, 503, 504, *range(520, 525))
 
 
 class TransientError(PublishError):
-    """Another attempt may succeed."""
+    """Another attempt may succeed. `advice` is given once the last one has failed too."""
 
-    def __init__(self, message: str, pause: float | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        pause: float | None = None,
+        advice: str = "Check `url`, the server and the network, and try again.",
+    ) -> None:
         super().__init__(message)
         self.pause = pause or 0
+        self.advice = advice
 
 
 @dataclass(frozen=True)
@@ -135,10 +141,7 @@ class Client:
             return await backoff.retry(step, TransientError, tell)
         except TransientError as error:
             times = f" {target.attempts} times" if target.attempts > 1 else ""
-            raise PublishError(
-                f"{target.label} failed{times} at {error}. "
-                "Check `url`, the server and the network, and try again."
-            ) from None
+            raise PublishError(f"{target.label} failed{times} at {error}. {error.advice}") from None
 
 
 def _payload(path: Path, field: str | None, progress: Callable[[], None]) -> aiohttp.Payload:

@@ -46,7 +46,10 @@ class HttpStore:
         self.client = client
         self.target = client.target
 
-    async def address(self, method: Literal["GET", "PUT"], path: str) -> URL:
+    async def address(
+        self, method: Literal["GET", "PUT"], path: str, headers: Mapping[str, str]
+    ) -> URL:
+        """The URL for a request that will carry `headers`."""
         return URL(self.target.label) / path
 
     def credentials(self) -> dict[str, str]:
@@ -68,7 +71,7 @@ class HttpStore:
         return reply.status == 404
 
     async def get(self, path: str, limit: int = 0) -> Reply | None:
-        url = first = await self.address("GET", path)
+        url = first = await self.address("GET", path, {})
         what = f"reading {_name(path)}"
         for _ in range(6):
             # aiohttp would carry a header such as Private-Token along to object storage.
@@ -92,8 +95,8 @@ class HttpStore:
     async def put(
         self, path: str, body: bytes | Path, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        url, what = await self.address("PUT", path), f"writing {_name(path)}"
         headers = {**self.credentials(), **(headers or {})}
+        url, what = await self.address("PUT", path, headers), f"writing {_name(path)}"
         return await self.client.send("PUT", url, headers, body, what=what)
 
     def refusal(self, what: str, reply: Reply) -> PublishError:

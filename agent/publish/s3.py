@@ -1,21 +1,28 @@
 """A bucket as a repository.
 
-obstore finds the credentials and signs the URLs. We send the requests ourselves, because
-obstore's conditional put would hold a whole AAR in memory.
+botocore finds the credentials and signs the URLs. We send the requests ourselves, so that they are
+streamed, timed out and retried like those to any other server.
 """
 
+import asyncio
 import base64
-from datetime import timedelta
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote
 
 from yarl import URL
 
 from agent import redact
+from agent.config.publish import Target
 from agent.errors import PublishError
+from agent.publish import checksums
 from agent.publish.checksums import Checksums
 from agent.publish.client import Client, Reply, TransientError
 from agent.publish.http import HttpStore
 
+_VALID_SECONDS = 900
 _REGION = "Check `region` and `endpoint`."
 _ADVICE = {
     301: _REGION,
@@ -25,56 +32,80 @@ _ADVICE = {
     404: "Create the bucket, or correct `url`.",
     501: "Use a server that has conditional writes.",
 }
+# botocore's settings that would let a profile in ~/.aws take the place of the machine's role.
+_NO_PROFILES = {
+    "profile": (None, None, None, None),
+    "config_file": (None, None, os.devnull, None),
+    "credentials_file": (None, None, os.devnull, None),
+}
 
 
 class S3Store(HttpStore):
     advice = _ADVICE
 
     def __init__(self, client: Client) -> None:
+        """Blocks."""
         super().__init__(client)
+        target = self.target
         try:
-            import obstore
+            from botocore.session import Session
         except ImportError:
             raise PublishError(
-                f"{self.target.label} needs the s3 extra. Run: pip install 'aar-agent[s3]'"
+                f"{target.label} needs the s3 extra. Run: pip install 'aar-agent[s3]'"
             ) from None
-        self._obstore = obstore
-        bucket, _, self._prefix = self.target.url.removeprefix("s3://").partition("/")
-        try:
-            self._bucket = obstore.store.S3Store(bucket, **self._options())
-        except obstore.exceptions.BaseError as error:
-            raise PublishError(f"{self.target.label}: {_summary(error)}. {_REGION}") from None
+        bucket, _, prefix = target.url.removeprefix("s3://").partition("/")
+        folders = prefix.strip("/").split("/") if prefix.strip("/") else []
+        if {"", ".", ".."} & {bucket, *folders}:
+            raise PublishError(f"{target.label} has an empty, `.` or `..` part. Correct `url`.")
+        self._region = target.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1"
+        self._root = "/".join([_bucket_url(target, bucket, self._region), *map(quote, folders)])
+        self._session = Session(_NO_PROFILES)
+        if target.secret_access_key:  # no session token from the environment joins these keys
+            secret = target.secret_access_key.get_secret_value()
+            self._session.set_credentials(target.access_key_id, secret)
 
-    def _options(self) -> dict[str, Any]:
-        target = self.target
-        options: dict[str, Any] = {"endpoint": target.endpoint, "region": target.region}
-        options["retry_config"] = {"max_retries": 0}
-        if target.secret_access_key:
-            # A provider, so that no session token from the environment joins these keys.
-            keys = {
-                "access_key_id": target.access_key_id,
-                "secret_access_key": target.secret_access_key.get_secret_value(),
-                "token": None,
-                "expires_at": None,
-            }
-            options["credential_provider"] = lambda: keys
-        return {name: value for name, value in options.items() if value}
+    async def address(
+        self, method: Literal["GET", "PUT"], path: str, headers: Mapping[str, str]
+    ) -> URL:
+        """Amazon refuses a Content-MD5 or an x-amz- header that is not signed, so all are."""
+        from botocore.auth import S3SigV4QueryAuth
+        from botocore.awsrequest import AWSRequest
 
-    async def address(self, method: Literal["GET", "PUT"], path: str) -> URL:
-        key = f"{self._prefix}/{path}".lstrip("/")
+        keys = await asyncio.to_thread(self._keys)
+        request = AWSRequest(method, f"{self._root}/{quote(path)}", dict(headers))
+        S3SigV4QueryAuth(keys, "s3", self._region, _VALID_SECONDS).add_auth(request)
+        return URL(request.url, encoded=True)
+
+    def _keys(self) -> Any:
+        """Blocks: a role's keys are fetched, and fetched again before they expire."""
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
         try:
-            url = await self._obstore.sign_async(self._bucket, method, key, timedelta(minutes=15))
-        except ValueError as error:
-            raise PublishError(f"{self.target.label}: {_summary(error)}. Correct `url`.") from None
-        except (self._obstore.exceptions.BaseError, OSError) as error:
+            if (credentials := self._session.get_credentials()) is None:
+                raise NoCredentialsError
+            keys = credentials.get_frozen_credentials()
+        except (BotoCoreError, ClientError, OSError, ValueError, RuntimeError) as error:
+            summary = redact.mask(str(error).partition("\n")[0])[:200]
             raise TransientError(
-                f"finding credentials ({_summary(error)}); set `access_key_id` and "
-                "`secret_access_key`"
+                f"finding credentials ({summary})",
+                advice="Set `access_key_id` and `secret_access_key`, or give the machine a role.",
             ) from None
-        return URL(url, encoded=True)
+        for secret in filter(None, (keys.secret_key, keys.token)):
+            redact.register(secret)
+        return keys
+
+    async def put(
+        self, path: str, body: bytes | Path, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        # aiohttp would add a Content-Type after the signing. A bucket with Object Lock takes no
+        # file without a Content-MD5, not even a checksum file.
+        usual = {"Content-Type": "application/octet-stream"}
+        if isinstance(body, bytes):
+            usual |= _content_md5(checksums.of_bytes(body))
+        return await super().put(path, body, {**usual, **(headers or {})})
 
     def safeguards(self, sums: Checksums, replaces: Reply | None) -> dict[str, str]:
-        headers = {"Content-MD5": base64.b64encode(bytes.fromhex(sums["md5"])).decode()}
+        headers = _content_md5(sums)
         if replaces is None:
             headers["If-None-Match"] = "*"
         elif "ETag" in replaces.headers:
@@ -85,5 +116,22 @@ class S3Store(HttpStore):
         return reply.status == 404 and b"NoSuchBucket" not in reply.body
 
 
-def _summary(error: Exception) -> str:
-    return redact.mask(str(error).partition("\n")[0])[:200]
+def _content_md5(sums: Checksums) -> dict[str, str]:
+    return {"Content-MD5": base64.b64encode(bytes.fromhex(sums["md5"])).decode()}
+
+
+def _bucket_url(target: Target, bucket: str, region: str) -> str:
+    named = target.endpoint or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+    style = _variable("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").lower()
+    if style in ("1", "true", "on", "yes", "y"):  # an endpoint then names the bucket itself
+        url = named or f"https://{bucket}.s3.{region}.amazonaws.com"
+    else:
+        url = f"{named.rstrip('/') or f'https://s3.{region}.amazonaws.com'}/{bucket}"
+    try:
+        return str(URL(url)).rstrip("/")
+    except ValueError:
+        raise PublishError(f"{target.label}: the server's address is no URL. {_REGION}") from None
+
+
+def _variable(*names: str) -> str:
+    return next(filter(None, map(os.environ.get, names)), "")

@@ -97,7 +97,7 @@ async def _connect(target: Target) -> AsyncIterator[Client]:
 
 
 def _store(client: Client) -> HttpStore:
-    """Blocks: a bucket's store imports obstore."""
+    """Blocks: a bucket's store imports botocore."""
     return S3Store(client) if client.target.kind == "s3" else HttpStore(client)
 
 

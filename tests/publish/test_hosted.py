@@ -265,7 +265,7 @@ async def test_a_file_that_was_pruned_meanwhile(server, tmp_path):
 
 
 async def test_s3_without_its_extra(server, monkeypatch):
-    monkeypatch.setitem(sys.modules, "obstore", None)
+    monkeypatch.setitem(sys.modules, "botocore.session", None)
     to = target("s3://b", endpoint=server.url, access_key_id="id", secret_access_key="secret")
     with pytest.raises(PublishError, match=r"pip install 'aar-agent\[s3\]'"):
         await check_target(to)
