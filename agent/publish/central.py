@@ -38,6 +38,7 @@ class Portal:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._target = client.target
+        self._has_deployment = False  # then the Portal has accepted a token before
 
     async def publish(self, publications: Sequence[Publication], scratch: Path) -> str:
         # Uploads count against a monthly quota, so a deployment is noted beside the release in
@@ -49,6 +50,7 @@ class Portal:
             name = str(publications[0].coordinates)
             deployment = await self._client.retry(partial(self._upload, name, bundle))
             await asyncio.to_thread(write_atomically, note, deployment.encode())
+        self._has_deployment = True
         try:
             async with asyncio.timeout(self._target.validation_timeout):
                 return await self._follow(deployment)
@@ -66,6 +68,7 @@ class Portal:
         deployment = await asyncio.to_thread(lambda: note.read_text() if note.exists() else "")
         if not deployment:
             return None
+        self._has_deployment = True
         status = await self._client.retry(partial(self._status, deployment))
         return deployment if status and status["deploymentState"] != "FAILED" else None
 
@@ -138,6 +141,10 @@ class Portal:
         return await self._client.send("POST", url, headers, bundle, what=what, field="bundle")
 
     def _refusal(self, what: str, reply: Reply) -> PublishError:
+        # The Portal now and then answers 401 to a good token while a deployment is followed.
+        if reply.status == 401 and self._has_deployment:
+            advice = f"Publish again. If that fails too, the token was revoked. {_ADVICE[401]}"
+            return TransientError(f"{what}: {reply}", advice=advice)
         advice = _ADVICE.get(reply.status, "Check `url`, and the deployments in the Portal.")
         return PublishError(f"{self._target.label} answered {reply} when {what}. {advice}")
 

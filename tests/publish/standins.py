@@ -148,9 +148,13 @@ class Portal:
     def __init__(self, validate):
         self.validate, self.deployments, self.released = validate, {}, []
         self.stuck, self.lose = False, set()
+        self.requests = []
+        self.stray = set()  # the numbers of the requests that get a 401 whatever their token
 
     async def handle(self, request):
-        if request.headers.get("Authorization") != f"Bearer {ENCODED}":
+        self.requests.append(request.path)
+        signed_in = request.headers.get("Authorization") == f"Bearer {ENCODED}"
+        if not signed_in or len(self.requests) in self.stray:
             return web.Response(status=401)
         if request.method != "POST":
             return web.Response(status=405)

@@ -121,6 +121,28 @@ async def test_waiting_is_bounded_and_resumes(portal, release):
     assert len(portal.deployments) == 1
 
 
+async def test_stray_401s_while_polling_and_releasing_are_retried(portal, release):
+    portal.stray = {2, 3, 5, 8}
+    outcome = await publish_to(portal.target(auto_release=True, attempts=3), [release])
+    assert outcome == "released as deployment deployment-1"
+    assert portal.requests[7].endswith("/deployment/deployment-1")
+    assert portal.released == ["deployment-1"]
+
+
+async def test_lasting_401s_name_the_token_and_publishing_again_resumes(portal, release):
+    portal.stray = {2, 3, 4, 5}
+    with pytest.raises(PublishError, match=r"failed 3 times .* 401 .* Generate a user token"):
+        await publish_to(portal.target(attempts=3), [release])
+    assert "validated" in await publish_to(portal.target(), [release])
+    assert len(portal.deployments) == 1
+
+
+async def test_a_wrong_token_is_tried_once(portal, release):
+    with pytest.raises(PublishError, match=r"401 .* Generate a user token"):
+        await publish_to(portal.target(password="not-the-token"), [release])
+    assert len(portal.requests) == 1
+
+
 async def test_snapshots_never_go_to_central(portal, tmp_path):
     snapshot = sample(tmp_path, SNAPSHOT, stamp=stamp(1))
     assert "skipped" in await publish_to(portal.target(), [snapshot])
