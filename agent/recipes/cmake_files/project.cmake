@@ -10,10 +10,13 @@ set(CMAKE_PLATFORM_NO_VERSIONED_SONAME ON)
 
 if(NOT MSVC)
   # Symbols are split off later. Without its folders' names, a build is the same anywhere.
-  set(_aar_flags -g
-    "-ffile-prefix-map=${AAR_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build"
-    "-fdebug-prefix-map=../source=.")
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${_aar_flags}>")
+  # One flag at a time, since a lone bracket in a path would join the items of a list.
+  foreach(_aar_flag -g
+      "-ffile-prefix-map=${AAR_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=build"
+      "-fdebug-prefix-map=../source=.")
+    string(REPLACE ">" "$<ANGLE-R>" _aar_flag "${_aar_flag}")
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${_aar_flag}>")
+  endforeach()
 endif()
 
 if(ANDROID_ABI)
