@@ -17,7 +17,7 @@ from agent.cli.report import plain, print_runs
 from agent.cli.verify import parse_allowance
 from agent.config.problems import from_flags, read_text
 from agent.config.project import Project
-from agent.config.root import Config, Limits
+from agent.config.root import Config, Limits, state_folder
 from agent.config.settings import Settings, load_settings
 from agent.errors import AgentError, ConfigError, UsageError
 from agent.model import Run, State
@@ -118,7 +118,11 @@ def package(as_json: bool, **flags: Any) -> None:
     settings, warnings = _settings(flags)
     project, limits = _project(flags, settings), from_flags(Limits, flags)
     build_dir = flags["build_dir"] or Path(project.source, script.DEFAULT_BUILD_DIR)
-    config = Config(state_dir=build_dir.resolve() / ".aar-agent", limits=limits, project=(project,))
+    try:
+        folder = state_folder(build_dir.resolve() / ".aar-agent")
+    except ValueError as error:
+        raise UsageError(f"--build_dir: {error}.") from None
+    config = Config(state_dir=folder, limits=limits, project=(project,))
     recipe = ScriptRecipe.of(project).model_copy(
         update={
             "ops_path": settings.include_ops_by_config,

@@ -15,11 +15,13 @@ from agent.cluster.routing import Equipment
 from agent.config.cluster import Cluster
 from agent.config.fields import NAME_ADVICE, http_url, is_name
 from agent.config.problems import from_flags
+from agent.config.root import state_folder
 from agent.daemon import systemd
 from agent.daemon.services import Services
 from agent.errors import UsageError
 from agent.runs.engine import occupy
 from agent.schedule.slots import Slots
+from agent.setup import tools
 from agent.store.folder import StateFolder
 
 _FOLDER = click.Path(path_type=Path, file_okay=False, resolve_path=True)
@@ -59,7 +61,11 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
     if not is_name(name):
         raise UsageError(f"--name: {name!r} will not do; {NAME_ADVICE}.")
     access = _access(flags["daemon"], flags["daemon_ca_file"])
-    state, equipment = StateFolder(state_dir), Equipment.find(flags["ndk"], flags["qnn"])
+    try:
+        state = StateFolder(state_folder(state_dir))
+    except ValueError as error:
+        raise UsageError(f"--state-dir: {error}.") from None
+    equipment = Equipment.find(flags["ndk"], flags["qnn"])
     runner = JobRunner(name, state, Slots(builds, jobs), equipment)
     logs.configure()
     asyncio.run(_serve(config, state, runner, limits, access))
@@ -82,6 +88,8 @@ def _access(url: str | None, ca_file: Path | None) -> Access:
 async def _serve(
     config: Cluster, state: StateFolder, runner: JobRunner, limits: RetentionLimits, access: Access
 ) -> None:
+    for warning in await tools.require_for_worker():
+        logs.log.warning(warning)
     from agent.cluster.connection import Connection  # these two need Temporal's SDK
     from agent.cluster.worker import Worker
 

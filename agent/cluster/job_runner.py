@@ -20,6 +20,7 @@ from agent.logs import log
 from agent.native import results
 from agent.native.fingerprint import fingerprint, setup_of, tools_of
 from agent.native.local import LocalExecutor
+from agent.plan import state_path
 from agent.process.output import BuildLog
 from agent.recipes.request import AbiRequest
 from agent.schedule.slots import Slots
@@ -107,6 +108,7 @@ class JobRunner:
         if known and results.serves(known, request):
             relay.log.note("aar-agent: these inputs were built before; reusing that result")
             return Report(result=known)
+        await asyncio.to_thread(state_path.require_for_worker, self._state.root, request)
         self._state.require_space(request.limits.min_free_disk, "lower --work-size or --cache-size")
         workspace = self._state.workspace(request.project, request.variant, request.abi)
         workspace.mkdir(parents=True, exist_ok=True)

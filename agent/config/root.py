@@ -2,9 +2,10 @@
 
 import ipaddress
 from collections import Counter
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator
 
 from agent.backoff import Backoff
 from agent.config.cluster import Cluster
@@ -85,8 +86,18 @@ class Retention(Model):
     """The most that cached results take."""
 
 
+def state_folder(path: Path) -> Path:
+    """Raises `ValueError` for a path that serves no recipe. plan/state_path.py knows the rest."""
+    if "\n" in str(path):
+        raise ValueError(
+            f"the path {str(path)!r} has a line break, which git cannot work under; "
+            "choose one without it"
+        )
+    return path
+
+
 class Config(Model):
-    state_dir: LocalPath = written("state")
+    state_dir: Annotated[LocalPath, AfterValidator(state_folder)] = written("state")
     """Holds the database, checkouts, logs, and `maven/`, the embedded repository."""
     server: Server = written({})
     limits: Limits = written({})

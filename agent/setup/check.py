@@ -17,7 +17,7 @@ from agent.plan.configuration import load_config
 from agent.plan.variants import Variant, make_variant
 from agent.publish.bundle import problems_for
 from agent.publish.targets import check_target
-from agent.setup import machine, source, tools
+from agent.setup import machine, source, tools, unit
 from agent.setup.results import Note, Result, Status
 from agent.verify.rules import rule_ids
 
@@ -33,7 +33,9 @@ async def check_all(path: Path) -> list[Result]:
         return [Result(None, "configuration", Status.INVALID, problem) for problem in problems]
     checks: list[tuple[str | None, str, Check]] = [
         (None, "configuration", iter([(Status.OK, str(path))])),
-        (None, "git", tools.git()),
+        (None, "git", tools.git(config)),
+        (None, "packages", machine.packages(config)),
+        (None, "systemd", unit.check(config, path)),
         (None, "state", machine.state(config)),
         (None, "listen", machine.listen(config)),
         (None, "cluster", machine.cluster(config)),
@@ -56,6 +58,7 @@ def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[
         ("variant", _variants(found)),
         ("allow", _allowances(project)),
         ("source", source.check(project, variants)),
+        ("state", machine.state_for(config, plans)),
         ("toolchain", tools.native(plans, tree, elsewhere=bool(config.cluster))),
         ("java", tools.java(plans)),
         *(("publish", _target(target, variants)) for target in project.publish),

@@ -1,4 +1,4 @@
-"""Checks of the daemon's own needs: its folder, its address and its cluster."""
+"""Checks of the daemon's own needs: its packages, its folder, its address and its cluster."""
 
 import errno
 import os
@@ -9,9 +9,22 @@ from pathlib import Path
 
 from agent.config.root import Config
 from agent.errors import AgentError
+from agent.plan import state_path
+from agent.plan.plan import Plan
+from agent.setup import minimums
 from agent.setup.results import Note, Status
 from agent.store.folder import StateFolder
 from agent.units import format_size
+
+
+def packages(config: Config) -> Iterator[Note]:
+    in_use = {
+        "s3": any(each.kind == "s3" for project in config.projects for each in project.publish),
+        "apprise": any(each.kind == "apprise" for p in config.projects for each in p.notify),
+        "cluster": config.cluster is not None,
+    }
+    for problem in minimums.old_packages([extra for extra, used in in_use.items() if used]):
+        yield Status.FAILED, problem
 
 
 def state(config: Config) -> Iterator[Note]:
@@ -25,6 +38,14 @@ def state(config: Config) -> Iterator[Note]:
         raise AgentError(f"{existing} is not writable. Change its rights, or `state_dir`.")
     state_folder.require_space(config.limits.min_free_disk, "move `state_dir`")
     yield Status.OK, f"{folder}: {format_size(state_folder.free_bytes())} free"
+
+
+def state_for(config: Config, plans: list[Plan]) -> Iterator[Note]:
+    """Whether a project's programs can work under the state folder's path."""
+    for plan in plans:
+        state_path.require_for_run(config.state_dir, plan, elsewhere=bool(config.cluster))
+        for doubt in state_path.doubts(config.state_dir, () if config.cluster else plan.native):
+            yield Status.WARNING, doubt
 
 
 def listen(config: Config) -> Iterator[Note]:

@@ -5,19 +5,46 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from agent.errors import AgentError, BuildError
+from agent.config.root import Config
+from agent.errors import AgentError, BuildError, UsageError
 from agent.package.jdk import JVM_FLAGS, find_jdk
 from agent.package.parts.java import Java
 from agent.package.sources import find_android_jar
 from agent.plan.plan import Plan
 from agent.process import tool
 from agent.recipes import toolchain
+from agent.recipes.base import Tools
+from agent.recipes.cmake import CMakeRecipe
 from agent.recipes.request import NativeBuild
+from agent.setup import minimums
 from agent.setup.results import Note, Status
+from agent.source.origin import bare
 
 
-async def git() -> AsyncIterator[Note]:
-    yield Status.OK, (await tool.run(["git", "--version"], timeout=10)).text
+async def git(config: Config) -> AsyncIterator[Note]:
+    text = (await tool.run(["git", "--version"], timeout=10)).text
+    found, fix = minimums.Version.find(text), f"Install git {minimums.GIT} or later."
+    if not found or found >= minimums.GIT:
+        yield Status.OK, text
+    elif found < minimums.GIT_THAT_FETCHES:
+        yield Status.FAILED, f"git {found} is too old to fetch a source. {fix}"
+    else:
+        needed = any(project.source != bare(project.source) for project in config.projects)
+        lack = f"git {found} cannot be given the credentials in a URL, nor limits for a silent host"
+        yield Status.FAILED if needed else Status.WARNING, f"{lack}. {fix}"
+
+
+async def require_for_worker() -> list[str]:
+    """A worker has no `check`, so it asks at its start. Returns warnings."""
+    if problems := await asyncio.to_thread(list, minimums.old_packages(["cluster"])):
+        raise UsageError("\n".join(problems))
+    if old := await minimums.older("git", minimums.GIT):
+        lack = f"git {old} cannot sign in to the daemon"
+        raise UsageError(f"{lack}. Install git {minimums.GIT} or later.")
+    needed = minimums.GIT_LFS_ON_WORKERS
+    if toolchain.on_path("git-lfs") and (old := await minimums.older("git-lfs", needed)):
+        return [f"With git-lfs {old}, sources that use LFS fail here. Install {needed} or later."]
+    return []
 
 
 async def native(plans: list[Plan], tree: Path | None, *, elsewhere: bool) -> AsyncIterator[Note]:
@@ -42,6 +69,8 @@ async def _toolchain(build: NativeBuild, folder: Path | None) -> AsyncIterator[N
         if (file := build.toolchain_file) and not file.is_file():
             raise BuildError(f"The toolchain file {file} does not exist. Correct its path.")
         yield Status.OK, tools.toolchain.name
+        if isinstance(build.recipe, CMakeRecipe) and (note := await _old_cmake(tools)):
+            yield note
         if build.is_android and not toolchain.find_objcopy(tools.ndk):
             lack = "llvm-objcopy was not found, so libraries stay unstripped"
             yield Status.WARNING, f"{lack}. Install LLVM, or use an NDK."
@@ -50,6 +79,16 @@ async def _toolchain(build: NativeBuild, folder: Path | None) -> AsyncIterator[N
     except AgentError as error:
         for problem in str(error).splitlines():
             yield Status.FAILED, problem
+
+
+async def _old_cmake(tools: Tools) -> Note | None:
+    if not (old := await minimums.older(str(toolchain.find_cmake()), minimums.CMAKE)):
+        return None
+    fix = f"Install CMake {minimums.CMAKE} or later, or aar-agent's `demo` extra."
+    if old < minimums.CMAKE_THAT_REPLIES or tools.toolchain.name == "zig":
+        return Status.FAILED, f"CMake {old} is too old to build with {tools.toolchain.name}. {fix}"
+    lack = "cannot apply all of the recipe's settings, such as leaving out the project's programs"
+    return Status.WARNING, f"CMake {old} {lack}. {fix}"
 
 
 async def java(plans: list[Plan]) -> AsyncIterator[Note]:

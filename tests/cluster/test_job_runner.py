@@ -179,6 +179,15 @@ async def test_a_fault_of_the_worker_names_it_and_is_retried(bench):
     assert run.abis["x86_64"].attempts == 3 and bench.job.report.worker_at_fault
 
 
+async def test_a_worker_whose_folder_cannot_serve_says_so(bench):
+    project = bench.open(files={"CMakeLists.txt": ""})
+    text = project.config.read_text().replace('command = ["./build.sh"]', 'recipe = "cmake"')
+    project.config.write_text(text)
+    bench.hire("a;b")
+    run = await bench.run(State.FAILED)
+    assert "has ';' in its path, which CMake cannot build under. Give --state-dir" in run.error
+
+
 async def test_only_the_two_tokens_are_let_in_and_only_to_open_jobs(bench):
     bench.open()
     await bench.held()
