@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n $$(($$(nproc) + 1)) --dist worksteal
 
-.PHONY: demo test test-heavy test-all test-real lint bench docs lock
+.PHONY: demo test test-heavy test-all test-real test-lowest lint bench docs lock
 
 demo: .venv/demo
 	@.ci/install demo
@@ -23,6 +23,20 @@ test-all: test test-heavy
 test-real: .venv/dev
 	@.ci/install test real
 	$(BIN)/pytest -s -m real
+
+# The quick tests with the oldest packages that pyproject.toml allows, and the oldest git, git-lfs
+# and JDK that the README names. It needs micromamba, and is no part of CI.
+LOWEST := $(CURDIR)/.venv/lowest
+test-lowest: .venv/dev
+	@.ci/install test
+	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip compile -q --system-certs --python $(LOWEST) --resolution lowest-direct \
+	  --extra demo --extra s3 --extra apprise --extra cluster pyproject.toml -o $(LOWEST)/pins
+	$(LOWEST)/bin/pip install -q -c $(LOWEST)/pins -e '.[demo,s3,apprise,cluster,dev]'
+	micromamba create -q -y -p $(LOWEST)/programs -c conda-forge git=2.31.0 git-lfs=3.2.0 openjdk=11
+	cd $(LOWEST)/programs/bin && ln -sr git git-lfs java javac $(LOWEST)/bin
+	env -u JAVA_HOME PATH="$(LOWEST)/bin:$$PATH" pytest -n $$(nproc) --dist worksteal -m "not heavy and not real"
 
 lint: .venv/dev
 	$(BIN)/ruff check
