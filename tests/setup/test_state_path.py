@@ -71,6 +71,14 @@ async def test_a_command_is_only_warned(project, place):
     assert (await project.run()).state == "succeeded"
 
 
+def test_build_prints_a_path_that_is_not_utf8(project, place):
+    place("a\udcffb")
+    project.configure(top=TOP)
+    done = project.cli("build", env={"PYTHONIOENCODING": "utf-8:strict"}, errors="surrogateescape")
+    assert done.returncode == 0
+    assert "a\udcffb/maven" in done.stdout
+
+
 async def test_a_line_break_is_refused_at_once(project, place):
     place("a\nb")
     project.configure(top=TOP)
