@@ -27,6 +27,9 @@ test-real: .venv/dev
 # The quick tests with the oldest packages that pyproject.toml allows, and the oldest git, git-lfs
 # and JDK that the README names. It needs micromamba, and is no part of CI.
 LOWEST := $(CURDIR)/.venv/lowest
+# In these, ONNX Runtime's Gradle build rightly refuses JDK 11.
+NEED_JDK_17 := test_hook.py::test_upstreams_way_warns_of_what_it_lacks_before_it_compiles \
+  test_package.py::test_gradle_packages_a_tree_with_telemetry test_preflight.py::test_missing_folders
 test-lowest: .venv/dev
 	@.ci/install test
 	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
@@ -36,7 +39,8 @@ test-lowest: .venv/dev
 	$(LOWEST)/bin/pip install -q -c $(LOWEST)/pins -e '.[demo,s3,apprise,cluster,dev]'
 	micromamba create -q -y -p $(LOWEST)/programs -c conda-forge git=2.31.0 git-lfs=3.2.0 openjdk=11
 	cd $(LOWEST)/programs/bin && ln -sr git git-lfs java javac $(LOWEST)/bin
-	env -u JAVA_HOME PATH="$(LOWEST)/bin:$$PATH" pytest -n $$(nproc) --dist worksteal -m "not heavy and not real"
+	env -u JAVA_HOME PATH="$(LOWEST)/bin:$$PATH" pytest -n $$(nproc) --dist worksteal \
+	  -m "not heavy and not real" $(addprefix --deselect=tests/onnxruntime/,$(NEED_JDK_17))
 
 lint: .venv/dev
 	$(BIN)/ruff check
