@@ -87,7 +87,9 @@ async def _strip(
         return known
     async with cache.async_scratch() as scratch:
         for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped")):
-            done = await tool.run([objcopy, mode, library, scratch / name], check=False)
+            # A relative output, since LLVM replaces each % in that path with a random digit.
+            argv: tool.Argv = [objcopy, mode, library.absolute(), name]
+            done = await tool.run(argv, cwd=scratch, check=False)
             if done.code != 0:
                 warnings.append(f"{library.name} is not stripped: {done.stderr[:300]}")
                 return await made(library)

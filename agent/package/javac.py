@@ -52,6 +52,8 @@ async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
         if failure:
             log.warning("javadoc failed, so its jar holds no pages", reason=_quote_errors(failure))
         pages = {} if failure else await in_thread(files.files_under, scratch / "pages")
+        # JDK 11 writes each index as a script, and again as a zip file that holds the time.
+        pages = {name: page for name, page in pages.items() if not name.endswith("-index.zip")}
         await in_thread(write_zip, scratch / "jar", pages or {"README.txt": _NO_JAVADOC})
         return await in_thread(cache.put, "javadoc", key if pages else "none", scratch / "jar")
 

@@ -54,13 +54,19 @@ class Sources:
             for name, text in texts.items():
                 files.write_atomically(scratch / folder / name, text)
         # An empty class path would mean $CLASSPATH, or the current folder.
-        class_path = os.pathsep.join(map(str, self.class_path or [scratch / "visible"]))
+        class_path = os.pathsep.join(map(self._listed, self.class_path or [scratch / "visible"]))
         return [
             *("--release", str(self.release), "-encoding", "UTF-8"),
-            *("-classpath", class_path, "-sourcepath", scratch / "visible"),
+            *("-classpath", class_path, "-sourcepath", self._listed(scratch / "visible")),
             *(f"./{path.relative_to(self.tree)}" for path in self.written.values()),
             *(scratch / "generated" / name for name in self.generated),
         ]
+
+    def _listed(self, path: Path) -> str:
+        """A colon in the state folder's path would split an entry of a class path."""
+        if os.pathsep not in str(path):
+            return str(path)
+        return os.path.relpath(path.resolve(), self.tree.resolve())
 
 
 def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path | None:

@@ -12,6 +12,7 @@ from agent.package.parts.base import Stage
 from agent.pipeline import abis, drafts, gate, preparation, publishing
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
+from agent.plan import state_path
 from agent.plan.variants import Variant
 from agent.publish.folder import FolderRepository
 from agent.recipes.request import Executor
@@ -41,6 +42,9 @@ async def execute(
             preparation.check_disk(recorder.state, config.limits)
             tree = await preparation.fetch_tree(source, recorder.run.commit, variant, config.retry)
             plan = await preparation.make_plan(recorder, variant, source, tree, cache)
+            await asyncio.to_thread(
+                state_path.require_for_run, config.state_dir, plan, elsewhere=bool(config.cluster)
+            )
         runners = preparation.runners(recorder, tree, variant.project.env, config.limits)
         begin = partial(drafts.begin, recorder, plan, tree, cache, runners, compilers)
         requests = await abis.requests_for(recorder.run, plan, variant, source, tree, config.limits)

@@ -21,6 +21,7 @@ _ENV = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_DEFAULT_REF_FORMAT": "files",
+    "GIT_REF_PARANOIA": "1",  # an older git passes over damaged pins, and sees nothing to heal
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
     "GIT_ATTR_NOSYSTEM": "1",

@@ -7,7 +7,7 @@ import pytest
 from agent.model import host_target
 from tests.onnxruntime.stand_in import PARAMS
 from tests.setup.test_check import as_cmake, assert_found, problems
-from tests.support.machine import agent, need
+from tests.support.machine import agent, need, sh, write
 from tests.support.ndk import ndk_project
 
 TOP = 'state_dir = "${STATE}"'
@@ -100,3 +100,25 @@ async def test_the_rest_builds_with_cmake_and_stays_out_of_the_library(tmp_path,
     assert run.state == "succeeded", run.error
     with zipfile.ZipFile(run.artifact.path) as aar:
         assert b"odd " not in aar.read("jni/x86_64/libtiny.so")
+
+
+async def test_a_run_is_refused_before_it_compiles(project, place):
+    place("a;b")
+    project.configure(top=TOP)
+    as_cmake(project)
+    run = await project.run()
+    assert "has ';' in its path, which CMake cannot build under" in run.error
+
+
+async def test_javac_copes_with_a_colon_and_stripping_with_a_percent_sign(project, place):
+    classes = write(project.root / "classes", {"D.java": "package dep; public class D {}"})
+    sh(need("javac"), "--release", "8", "-d", classes, classes / "D.java")
+    with zipfile.ZipFile(project.source / "dep.jar", "w") as jar:
+        jar.write(classes / "dep/D.class", "dep/D.class")
+    project.commit({"java/A.java": "public class A { dep.D d; }"})
+    project.hook('cd "$AAR_OUT"; cp "$OLDPWD/tiny.c" .; AAR_OUT=.')  # lld cannot write below a %
+    project.configure('java = ["java"]\njars = ["dep.jar"]', top=TOP)
+    place("a:b%c")
+    run = await project.run()
+    assert run.state == "succeeded", run.error
+    assert [warning for warning in run.warnings if "not stripped" in warning] == []
