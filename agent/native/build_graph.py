@@ -51,7 +51,8 @@ def _logged_paths(folder: Path) -> Iterator[str]:
         data, offset = (folder / ".ninja_deps").read_bytes(), len(_DEPS_HEADER)
         while data.startswith(_DEPS_HEADER) and offset < len(data):
             (size,) = struct.unpack_from("=I", data, offset)
-            if size < _IS_LIST:  # the path is padded, and followed by four bytes of checksum
+            # A path is padded, and followed by four bytes of checksum. A kill may have torn it.
+            if size < _IS_LIST and offset + size <= len(data):
                 yield os.fsdecode(data[offset + 4 : offset + size].rstrip(b"\0"))
             offset += 4 + size % _IS_LIST
 

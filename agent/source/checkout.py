@@ -20,12 +20,11 @@ async def check_out(mirror: Mirror, pinned: PinnedSource, folder: Path, *, prist
     try:
         async with showing_progress(f"checking out {pinned.commit[:10]}", folder):
             await _update(mirror, pinned, folder, pristine)
-    except (SourceError, OSError, ValueError, TypeError, KeyError) as error:
+    except (SourceError, OSError, ValueError, AttributeError) as error:
         log.warning("checkout is broken; starting it afresh", folder=folder, cause=error)
-        await uninterrupted(asyncio.to_thread(files.remove, folder))
         try:
             async with mirror.reading(pinned):
-                await _update(mirror, pinned, folder, pristine)
+                await _update(mirror, pinned, folder, pristine=True)
         except SourceError as again:
             raise SourceError(f"Cannot check out {pinned.commit[:10]}: {again}") from again
 
@@ -42,27 +41,25 @@ async def ignored_files(pinned: PinnedSource, folder: Path) -> list[Path]:
 
 async def _update(mirror: Mirror, pinned: PinnedSource, folder: Path, pristine: bool) -> None:
     record = folder / ".git" / "aar-agent-checkout"
-    wanted = {"modules": list(pinned.modules), "attributes": pinned.attributes}
-    if not record.exists():
+    before = json.loads(record.read_text()) if record.exists() and not pristine else {}
+    # git leaves a file alone whose attributes have changed, and even obeys a .gitattributes that
+    # it is about to remove. So only an empty folder gives what a fresh clone would.
+    if before.get("attributes") != pinned.attributes:
+        before = {}
+        files.remove(record)
         await uninterrupted(asyncio.to_thread(files.remove, folder))
-    before = json.loads(record.read_text()) if record.exists() else wanted
-    for path in before["modules"]:
+    for path in before.get("modules", ()):
         if path not in pinned.modules and (folder / path / ".git").is_dir():
             await uninterrupted(asyncio.to_thread(files.remove, folder / path))
-    # git leaves a file alone whose blob is the same, although its attributes now ask otherwise.
-    if pristine := pristine or before["attributes"] != pinned.attributes:
-        files.remove(record)
-    await _update_one(mirror, pinned.commit, folder, pinned.lfs, pristine)
-    if record.exists() and before != wanted:
+    await _update_one(mirror, pinned.commit, folder, pinned.lfs)
+    if before != (wanted := {"modules": list(pinned.modules), "attributes": pinned.attributes}):
         files.write_atomically(record, json.dumps(wanted).encode())
     _copy_if_present(mirror.tag_list, folder / ".git" / "packed-refs")
     for path, commit in pinned.modules.items():
-        await _update_one(mirror, commit, folder / path, pinned.lfs, pristine)
-    if not record.exists():
-        files.write_atomically(record, json.dumps(wanted).encode())
+        await _update_one(mirror, commit, folder / path, pinned.lfs)
 
 
-async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pristine: bool) -> None:
+async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool) -> None:
     git_dir = folder / ".git"
     if not git_dir.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,11 +69,9 @@ async def _update_one(mirror: Mirror, commit: str, folder: Path, lfs: bool, pris
     _copy_if_present(mirror.path / "shallow", git_dir / "shallow")
     for stale in git_dir.glob("*.lock"):
         stale.unlink()
-    if pristine:  # without its index, git rewrites every file under the current .gitattributes
-        (git_dir / "index").unlink(missing_ok=True)
     exactly = as_committed(lfs=lfs)
     await git(git_dir, *exactly, "checkout", "-q", "--force", "--detach", commit, tree=folder)
-    await git(git_dir, *exactly, "clean", "-qffdx" if pristine else "-qffd", tree=folder)
+    await git(git_dir, *exactly, "clean", "-qffd", tree=folder)
     if (head := (git_dir / "HEAD").read_text().strip()) != commit:
         raise SourceError(f"{folder} is at {head}, not at {commit}.")
 

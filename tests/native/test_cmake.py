@@ -123,3 +123,13 @@ def test_the_ndk_is_the_configured_then_the_named_then_the_newest(tmp_path, monk
     assert find_ndk(None, None).name == "27.10.1"
     monkeypatch.setenv("ANDROID_NDK_HOME", "/named")
     assert (find_ndk(None, None).name, find_ndk(tmp_path, None)) == ("named", tmp_path)
+
+
+async def test_neither_the_build_folder_nor_ccache_misses_a_header_that_hides_another(tmp_path):
+    project = cmake_project(tmp_path, "include_directories(first second)")
+    project.commit({"tiny.c": '#include "v.h"', "second/v.h": "int second_v;"})
+    await libraries(project)
+    project.commit({"first/v.h": "int first_v;"})
+    assert b"first_v" in (await libraries(project))["libtiny.so"]
+    log = (project.state / "runs/2/x86_64.1.log").read_text()
+    assert "first/v.h changed, and it can change which header a compiler finds" in log
