@@ -50,7 +50,11 @@ async def overview(request: web.Request) -> web.Response:
     listing, states = engine_of(request).journal.listing, [s for s in State if s.final]
     recent = [run for state in states for run in await listing(state=state, limit=_RECENT)]
     ended = sorted(recent, key=lambda run: -run.id)[:_RECENT]
-    return await page(request, "overview", status=status, recent=ended)
+    running = [run for run in status.queue if run.state is State.RUNNING]
+    queued = [run for run in status.queue if run.state is State.QUEUED]
+    waiting = {(run.project, run.variant) for run in queued}
+    runs = {"running": running, "queued": queued, "waiting_variants": waiting, "recent": ended}
+    return await page(request, "overview", status=status, **runs)
 
 
 @routes.get("/runs")
