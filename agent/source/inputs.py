@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent.model import NoInputs
-from agent.source.tree import GITLINK, Entries, is_under
+from agent.source.tree import GITLINK, SYMLINK, Entries, is_under
 
 # Compilers report each of these that they read, and CMake each of its own.
 C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".h", ".hh", ".hpp", ".hxx")
@@ -17,7 +17,7 @@ _REPORTED = (*C_FAMILY, ".cmake", "CMakeLists.txt")
 class Hashes:
     content: str  # of all inputs
     # Of all their names, and of the content of those that no compiler reports reading. These can
-    # change an object file unseen: by hiding a header, or as an `.incbin` or `@flags` file.
+    # change an object file unseen: by hiding a header, as a link, or as an `.incbin` or `@flags` file.
     surroundings: str
 
 
@@ -45,5 +45,6 @@ def hashes_of(entries: Entries, no_inputs: NoInputs) -> Hashes:
     for path, entry in entries.items():
         if not (skipped(path) or entry.startswith(GITLINK)):
             content.update(record := os.fsencode(f"{entry}{path}\0"))
-            surroundings.update(record[len(entry) :] if path.endswith(_REPORTED) else record)
+            is_reported = path.endswith(_REPORTED) and not entry.startswith(SYMLINK)
+            surroundings.update(record[len(entry) :] if is_reported else record)
     return Hashes(content.hexdigest(), surroundings.hexdigest())
