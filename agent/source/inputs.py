@@ -17,7 +17,7 @@ _REPORTED = (*C_FAMILY, ".cmake", "CMakeLists.txt")
 class Hashes:
     content: str  # of all inputs
     # Of all their names, and of the content of those that no compiler reports reading. These can
-    # change an object file unseen: by hiding a header, as a link, or as an `.incbin` or `@flags` file.
+    # change an object unseen: by hiding a header, as a link, or as an `.incbin` or `@flags` file.
     surroundings: str
 
 
