@@ -48,7 +48,9 @@ class Seal:
 
     def close(self, roots: Iterable[Path]) -> None:
         entries = {}
-        for path in (path for root in roots for path in _files_in(str(root))):
+        for path in (
+            path for root in roots if not root.is_symlink() for path in _files_in(str(root))
+        ):
             version, known = files.version_of(path), self._known.get(path)
             entries[path] = known if known and known[0] == version else (version, _hash(path))
         files.write_atomically(self._path, json.dumps([_boot(), entries]).encode())
@@ -56,8 +58,18 @@ class Seal:
 
 
 def _files_in(root: str) -> Iterator[str]:
-    below = (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
-    return (path for path in (root, *below) if os.path.isfile(path) and not os.path.islink(path))
+    """Regular files only. The folders' own listings tell which those are, without a `stat`."""
+    try:
+        with os.scandir(root) as listing:
+            entries = list(listing)
+    except OSError:
+        yield from [root] if os.path.isfile(root) else []
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(entry.path)
+        elif entry.is_file(follow_symlinks=False):
+            yield entry.path
 
 
 def _hash(path: str) -> str | None:

@@ -79,7 +79,7 @@ class _Build:
             return "it can change which header a compiler finds"
         if (
             self.steps is Steps.KNOWN
-            and not name.endswith(C_FAMILY)
+            and not name.endswith((*C_FAMILY, ".md"))
             and name in self._named_by_cmake
         ):
             return "CMake may have read it" if change.is_edit else None  # a patch, for one
