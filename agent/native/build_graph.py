@@ -40,7 +40,12 @@ def graph_in(folder: Path) -> BuildGraph | None:
         return BuildGraph(folder, _absolute(folder, _logged_paths(folder)), _edges(folder))
     if not (folder / "CMakeFiles/Makefile.cmake").is_file():
         return None
-    texts = (os.fsdecode(path.read_bytes()) for path in folder.rglob("*.o.d"))
+    return graph_from(folder.rglob("*.o.d"), folder)
+
+
+def graph_from(dependency_files: Iterable[Path], folder: Path) -> BuildGraph:
+    """From the `.d` files that compilers write for make. Relative paths start in `folder`."""
+    texts = (os.fsdecode(path.read_bytes()) for path in dependency_files if path.is_file())
     words = {word for text in texts for word in re.findall(r"(?:\\ |\S)+", text)}
     return BuildGraph(folder, _absolute(folder, (word.replace("\\ ", " ") for word in words)))
 

@@ -6,7 +6,7 @@ again only if the kernel has seen a write to it, or the machine has restarted an
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,39 +22,45 @@ class Seal:
         self._known: dict[str, tuple[str | None, str | None]] = {}  # a version and a hash, by path
 
     @property
-    def paths(self) -> Iterable[str]:
+    def paths(self) -> Collection[str]:
         return self._known
+
+    @property
+    def is_open(self) -> bool:
+        """Before a build, this means that the last one was killed."""
+        return self._open.exists()
 
     def why_broken(self) -> str | None:
         try:
             boot, known = json.loads(self._path.read_bytes())
             self._known = {path: (version, digest) for path, (version, digest) in known.items()}
         except (OSError, ValueError, TypeError, AttributeError):
-            boot = None
-        if self._open.exists():  # a build tool recovers from being killed, but not from a power cut
-            is_same_boot = self._open.read_bytes() == _boot().encode()
-            return None if is_same_boot else "the machine stopped during a build"
-        if boot is None:
-            return "there is no record of its files"
+            is_first = self.is_open and not self._path.exists()
+            return None if is_first else "there is no record of its files"
         has_restarted = boot != _boot()
         for path, (version, digest) in self._known.items():
             if (has_restarted or files.version_of(path) != version) and _hash(path) != digest:
-                return f"{path} is damaged"
+                return "the last build was killed" if self.is_open else f"{path} is damaged"
         return None
+
+    def unsealed(self, roots: Iterable[Path]) -> set[str]:
+        return set(_files_under(roots)) - set(self._known)
 
     def open(self) -> None:
         """From now on, a build may change the files."""
-        self._open.write_text(_boot())
+        self._open.touch()
 
     def close(self, roots: Iterable[Path]) -> None:
         entries = {}
-        for path in (
-            path for root in roots if not root.is_symlink() for path in _files_in(str(root))
-        ):
+        for path in _files_under(roots):
             version, known = files.version_of(path), self._known.get(path)
             entries[path] = known if known and known[0] == version else (version, _hash(path))
         files.write_atomically(self._path, json.dumps([_boot(), entries]).encode())
         self._open.unlink(missing_ok=True)
+
+
+def _files_under(roots: Iterable[Path]) -> Iterator[str]:
+    return (path for root in roots if not root.is_symlink() for path in _files_in(str(root)))
 
 
 def _files_in(root: str) -> Iterator[str]:

@@ -6,22 +6,26 @@ that a step reads undeclared, and a new file that a compiler would now find firs
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from agent.native.build_graph import BuildGraph, Edge
-from agent.recipes.base import Steps
-from agent.source.inputs import C_FAMILY
+from agent.recipes.base import Recipe, Steps
 from agent.source.tree import Difference
 
+# Every build tool notices an edit to one of these, even one that leaves no record of it.
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".S", ".rs", ".go", ".zig")
 _NAME = re.compile(r"[\w.+-]+")
-_EMBEDS = re.compile(r"incbin|INCBIN|\.include\s")
-_RUNS_PROGRAMS = re.compile(r"(?i)execute_process|PATCH_COMMAND|file\s*\(\s*(COPY|ARCHIVE_EX)")
+_EMBEDS = re.compile(r"(?:incbin|INCBIN|\.include\s).*")
 _FLAG_FILE = re.compile(r"(?m)^  FLAGS =(.* )?\"?(@|--config)")
 _LINK_COMMAND = re.compile(r"(?m)^  (POST_BUILD|PRE_LINK) = (?!:$)")
+# What CMake files can do while they are configured.
+_RUNS_PROGRAMS = re.compile(r"(?i)execute_process|PATCH_COMMAND|file\s*\(\s*(COPY|ARCHIVE_EX)")
+_WRITES = re.compile(r"(?i)configure_file|file\s*\(\s*(WRITE|APPEND|GENERATE|CONFIGURE|TOUCH)")
+_INSPECTS = re.compile(r"(?i)(?:\bcheck_\w+|try_compile|execute_process)\s*\([^)]*|file\s*\([^)]*")
 _LONGEST_TEXT = 8 << 20
 
 
@@ -31,159 +35,170 @@ class Verdict:
     remove: tuple[Path, ...] = ()  # otherwise, it is enough that these are made again
 
 
-def judge(graph: BuildGraph, source: Path, changes: Sequence[Difference], steps: Steps) -> Verdict:
-    """`source` is already at the new commit, and `graph` still that of the last build."""
-    build = _Build(graph, source, steps)
-    untracked = [change for change in changes if not build.tracks(change)]
-    for change in changes:
-        if reason := build.why_spoiled_by(change, is_tracked=build.tracks(change)):
-            return Verdict(f"{change.path} changed, and {reason}")
-    new_cmake_files = any(str(source / change.path) in build.cmake_files for change in changes)
-    if new_cmake_files and (reason := build.why_spoiled_by_cmake_files()):
-        return Verdict(f"a CMake file changed, and {reason}")
-    remove = []
-    # Linkers report nothing of what they read: version scripts, or libraries found through -L.
-    if new_cmake_files or untracked or any(map(build.is_named_by_a_link, changes)):
-        remove += [Path(p) for e in graph.with_rule("(SHARED|MODULE)_LIBRARY_") for p in e.outputs]
-    # CMake's cache keeps the old default of an `option()`, and what `find_path` once found.
-    if new_cmake_files or (untracked and steps is Steps.CMAKE):
-        remove.append(graph.folder / "CMakeCache.txt")
-    return Verdict(remove=tuple(remove))
-
-
 @dataclass
-class _Build:
+class LastBuild:
+    """`graph` is that of the last build, while `source` is already at the new commit."""
+
     graph: BuildGraph
     source: Path
-    steps: Steps
+    recipe: Recipe
+    left: Collection[str]  # the files that it left, in the checkout too
 
-    def tracks(self, change: Difference) -> bool:
-        return change.is_edit and str(self.source / change.path) in self._declared
+    def judge(self, changes: Sequence[Difference]) -> Verdict:
+        for change in changes:
+            if reason := self._why_spoiled_by(change):
+                return Verdict(f"{change.path} changed, and {reason}")
+        remove = [path for edge in self._steps_to_repeat(changes) for path in edge.outputs]
+        if any(map(self._outdates_cmake_cache, changes)):
+            remove.append(f"{self.graph.folder}/CMakeCache.txt")
+        return Verdict(remove=tuple(map(Path, remove)))
 
-    def is_named_by_a_link(self, change: Difference) -> bool:
-        return _name_of(change.path) in self._named_by_links
-
-    def why_spoiled_by(self, change: Difference, *, is_tracked: bool) -> str | None:
-        name = _name_of(change.path)
+    def _why_spoiled_by(self, change: Difference) -> str | None:
+        name, path = _name_of(change.path), str(self.source / change.path)
+        is_cmake_file, is_tracked = path in self._cmake_files, self._tracks(change)
         if change.is_link:
             return "the build tool does not look at where a link leads"
-        if name in self._read_undeclared:
+        if change.path.startswith(self.recipe.read_unseen) or name in self._embedded_names:
             return "the build reads it without telling the build tool"
-        if is_tracked:
+        if is_tracked and not is_cmake_file:
             return None
         if self._unknown_reader:
-            return f"{self._unknown_reader} may read it; if none does, add it to `ignore`"
-        if name in self._named_by_compiles:
+            advice = "" if is_tracked else "; if the build never reads it, add it to `ignore`"
+            return f"{self._unknown_reader} may depend on it{advice}"
+        if (is_cmake_file or not change.is_edit) and self._generates_headers(path):
+            return "CMake may now generate other headers"
+        if name in _names_in([self._compile_flags]):
             return "a compiler's flags name it"
-        if not change.is_edit and self._could_be_included(change.path):
+        if not change.is_edit and (self._hides_a_header(path) or name in self._probed_names):
             return "it can change which header a compiler finds"
-        if (
-            self.steps is Steps.KNOWN
-            and not name.endswith((*C_FAMILY, ".md"))
-            and name in self._named_by_cmake
-        ):
-            return "CMake may have read it" if change.is_edit else None  # a patch, for one
         return None
 
-    def why_spoiled_by_cmake_files(self) -> str | None:
-        if self.steps is Steps.KNOWN:
-            return None
-        if self._unknown_reader:
-            return f"what {self._unknown_reader} made may be out of date"
-        for path in self.graph.compiled:
-            own = _is_in(path, self.graph.folder) and not re.search("/(_deps|CMakeFiles)/", path)
-            if own and _name_of(path) not in self._named_by_cmake:
-                return f"the generated {os.path.basename(path)} may no longer be generated"
-        return None
+    def _steps_to_repeat(self, changes: Sequence[Difference]) -> list[Edge]:
+        paths = [self.source / change.path for change in changes]
+        commands = [edge for edge in self._commands if self._may_read(edge, paths)]
+        # Linkers report nothing of what they read: version scripts, or libraries found through -L.
+        named = _names_in(edge.variables for edge in self.graph.with_rule("_LINKER"))
+        relink = any(
+            not self._tracks(change)
+            or str(path) in self._cmake_files
+            or _name_of(path.name) in named
+            for change, path in zip(changes, paths, strict=True)
+        )
+        return commands + (self.graph.with_rule("(SHARED|MODULE)_LIBRARY_") if relink else [])
+
+    def _outdates_cmake_cache(self, change: Difference) -> bool:
+        """It keeps an `option()`'s old default, and what `find_path` or a check once found."""
+        if str(self.source / change.path) in self._cmake_files:
+            return True
+        if self.recipe.steps is not Steps.CMAKE:
+            return False
+        inspections = _INSPECTS.findall(self._cmake_text)
+        is_header = not change.path.endswith(_SOURCES)
+        is_inspected = (is_header and inspections) or _name_of(change.path) in _names_in(
+            inspections
+        )
+        return bool(is_inspected) or not self._tracks(change)
+
+    def _tracks(self, change: Difference) -> bool:
+        is_obvious = not self.graph.edges and change.path.endswith(_SOURCES)
+        return change.is_edit and (is_obvious or str(self.source / change.path) in self._declared)
+
+    def _may_read(self, command: Edge, paths: Iterable[Path]) -> bool:
+        """A script of the project may read any file, and a program those that it is pointed to."""
+        text = command.variables.replace("$$", "$").replace("\\", "")
+        named = re.findall(rf"{re.escape(str(self.source))}[^\s\"']*", text)
+        scripts = (path for path in self._in_source([*named, *command.inputs]) if _is_script(path))
+        is_pointed_to = (path.is_relative_to(each) for path in paths for each in named)
+        return any(scripts) or any(is_pointed_to)
+
+    def _generates_headers(self, changed: str) -> bool:
+        """One that is no longer generated would stay, and a new one may hide another."""
+        if self.recipe.steps is Steps.KNOWN:
+            return False
+        made = self.graph.compiled.difference(*(edge.outputs for edge in self.graph.edges))
+        if any(path in self.left and "/CMakeFiles/" not in path for path in made):
+            return True
+        added = _text(changed) if changed.endswith((".cmake", "CMakeLists.txt")) else ""
+        return bool(_WRITES.search(self._cmake_text + added) or _RUNS_PROGRAMS.search(added))
+
+    def _hides_a_header(self, path: str) -> bool:
+        """Whether `#include "TAIL"` has found another file, and could now find FOLDER/TAIL."""
+        namesakes = [each for each in self._headers if each.endswith(f"/{os.path.basename(path)}")]
+        for folder in map(str, Path(path).parents) if namesakes and os.path.exists(path) else ():
+            is_used = any(each.endswith(path.removeprefix(folder)) for each in namesakes)
+            includers = (each for each in self.graph.compiled if each.startswith(f"{folder}/"))
+            if is_used and (folder in self._compile_flags or any(includers)):
+                return True
+        return False
 
     @cached_property
-    def cmake_files(self) -> set[str]:
-        return self._in_source(
-            p for edge in self.graph.with_rule("RERUN_CMAKE") for p in edge.inputs
-        )
+    def _unknown_reader(self) -> str | None:
+        """What may read any file at all."""
+        if self.recipe.steps is Steps.SCRIPT or not self.graph.edges:
+            return "a step of the build"
+        if self._embedded_names:
+            return "an assembler"
+        if _FLAG_FILE.search(self._compile_flags):
+            return "a compiler with a file of flags"
+        if self.recipe.steps is Steps.KNOWN:
+            return None
+        has_commands = self._commands or _RUNS_PROGRAMS.search(self._cmake_text)
+        return "a command of the CMake files" if has_commands else None
+
+    @cached_property
+    def _commands(self) -> list[Edge]:
+        """The project's. CMake's own, such as `rebuild_cache`, end in `.util`."""
+        if self.recipe.steps is Steps.KNOWN:
+            return []
+        custom, links = map(self.graph.with_rule, ("CUSTOM_COMMAND", "_LINKER"))
+        own = [edge for edge in custom if not any(p.endswith(".util") for p in edge.outputs)]
+        return own + [edge for edge in links if _LINK_COMMAND.search(edge.variables)]
 
     @cached_property
     def _declared(self) -> frozenset[str]:
         return self.graph.compiled.union(*(edge.inputs for edge in self.graph.edges))
 
     @cached_property
-    def _unknown_reader(self) -> str | None:
-        """What may read any file at all."""
-        if self.steps is Steps.SCRIPT or not self.graph.edges:
-            return "a step of the build"
-        if self._embedding_sources:
-            return "an assembler"
-        if any(_FLAG_FILE.search(edge.variables) for edge in self.graph.with_rule("_COMPILER")):
-            return "a compiler with a file of flags"
-        if self.steps is Steps.KNOWN:
-            return None
-        programs = any(_RUNS_PROGRAMS.search(_text(path)) for path in self.cmake_files)
-        return "a command of the CMake files" if programs or self._commands else None
+    def _cmake_files(self) -> set[str]:
+        return self._in_source(self._inputs_of("RERUN_CMAKE"))
 
     @cached_property
-    def _commands(self) -> list[Edge]:
-        """CMake's own, such as `rebuild_cache`, end in `.util`."""
-        custom = self.graph.with_rule("CUSTOM_COMMAND")
-        own = [edge for edge in custom if not any(p.endswith(".util") for p in edge.outputs)]
-        return own + [
-            e for e in self.graph.with_rule("_LINKER") if _LINK_COMMAND.search(e.variables)
-        ]
+    def _cmake_text(self) -> str:
+        return "\n".join(map(_text, self._cmake_files))
 
     @cached_property
-    def _embedding_sources(self) -> list[str]:
-        sources = (path for edge in self.graph.with_rule("_COMPILER") for path in edge.inputs)
-        texts = map(_text, self._in_source([*sources, *self.graph.compiled]))
-        return [text for text in texts if _EMBEDS.search(text)]
+    def _headers(self) -> frozenset[str]:
+        return self.graph.compiled - self._inputs_of("_COMPILER")
 
     @cached_property
-    def _read_undeclared(self) -> set[str]:
-        """The names that an assembler's input, a command or a command's script mentions."""
-        embedded = re.findall(r"(?i)(?:incbin|\.include)\b.*", "\n".join(self._embedding_sources))
-        names = _names_in(embedded)
-        for edge in self._commands if self.steps is not Steps.KNOWN else ():
-            named = re.findall(rf"{re.escape(str(self.source))}/[^\s\"']+", edge.variables)
-            scripts = self._in_source([*named, *edge.inputs])
-            declared = set(map(_name_of, edge.inputs))
-            names |= _names_in([edge.variables, *map(_text, scripts)]) - declared
-        return names
-
-    @cached_property
-    def _named_by_compiles(self) -> set[str]:
+    def _compile_flags(self) -> str:
         variables = "".join(edge.variables for edge in self.graph.with_rule("_COMPILER"))
-        return _names_in(set(re.findall(r"(?m)^  (?:FLAGS|DEFINES) =.*", variables)))
+        return "\n".join(set(re.findall(r"(?m)^  (?:FLAGS|DEFINES|INCLUDES) =.*", variables)))
 
     @cached_property
-    def _named_by_links(self) -> set[str]:
-        return _names_in(edge.variables for edge in self.graph.with_rule("_LINKER"))
+    def _embedded_names(self) -> set[str]:
+        """The words on lines that have an assembler read a file."""
+        texts = map(_text, self._in_source(self.graph.compiled | self._inputs_of("_COMPILER")))
+        return _names_in(line for text in texts for line in _EMBEDS.findall(text))
 
     @cached_property
-    def _named_by_cmake(self) -> set[str]:
-        return _names_in(map(_text, self.cmake_files))
-
-    def _could_be_included(self, path: str) -> bool:
-        """Whether an object that is left alone could now find this file, or no longer."""
-        if str(self.source / path) in self._declared and not (self.source / path).exists():
-            return _name_of(path) in self._probed  # otherwise, the build tool misses it and acts
-        return _name_of(path) in self._probed or _name_of(path) in self._included
-
-    @cached_property
-    def _included(self) -> set[str]:
-        sources = {path for edge in self.graph.with_rule("_COMPILER") for path in edge.inputs}
-        return set(map(_name_of, self.graph.compiled - sources))
-
-    @cached_property
-    def _probed(self) -> set[str]:
+    def _probed_names(self) -> set[str]:
         """A macro may stand between `__has_include` and the name, so the whole file counts."""
         texts = (_text(path) for path in self.graph.compiled if not path.endswith(".o"))
         probing = (text for text in texts if "__has_include" in text)
         return _names_in(re.sub(r"(?m)^\s*#\s*include\b.*", "", text) for text in probing)
 
+    def _inputs_of(self, rule: str) -> set[str]:
+        return {path for edge in self.graph.with_rule(rule) for path in edge.inputs}
+
     def _in_source(self, paths: Iterable[str]) -> set[str]:
-        return {path for path in paths if _is_in(path, self.source)}
+        return {path for path in paths if path.startswith(f"{self.source}/")}
 
 
-def _is_in(path: str, folder: Path) -> bool:
-    return path.startswith(f"{folder}/")
+def _is_script(path: str) -> bool:
+    return os.path.isfile(path) and (
+        path.endswith((".py", ".sh", ".pl", ".cmake")) or os.access(path, os.X_OK)
+    )
 
 
 def _name_of(path: str) -> str:

@@ -13,10 +13,10 @@ from agent import files
 from agent.errors import AgentError, SourceError
 from agent.logs import log
 from agent.model import Blob, PinnedSource
-from agent.native import staleness
-from agent.native.build_graph import BuildGraph, graph_in
+from agent.native.build_graph import BuildGraph, graph_from, graph_in
 from agent.native.fingerprint import Setup
 from agent.native.seal import Seal
+from agent.native.staleness import LastBuild
 from agent.process.output import BuildLog
 from agent.recipes.base import Workspace
 from agent.source.checkout import check_out, ignored_files
@@ -26,6 +26,7 @@ from agent.source.tree import differences
 from agent.store.cache import Cache
 from agent.tasks import uninterrupted
 
+_COMPILED = (".o", ".a", ".so")
 _BUILT = "the commit"  # in the stamp, beside the setup
 
 
@@ -37,6 +38,8 @@ async def prepared(
     request, stamp, seal = space.request, space.root / "setup", Seal(space.root / "seal")
     setup = setup | {"the place of its folders": files.digest(space.source, space.build_dir)}
     reason, built = await asyncio.to_thread(_reason_to_wipe, space, stamp, setup, seal)
+    if not reason and seal.is_open and await _has_unsealed_products(space, seal):
+        reason = "the last build was killed, so its files cannot be checked"
     seal.open()
     try:
         if not (reason or request.in_place):
@@ -95,7 +98,7 @@ async def _remove_stale(
         is_no_input = matcher(request.no_inputs)
         inputs = [change for change in changes if not is_no_input(change.path)]
         for graph in graphs:
-            verdict = staleness.judge(graph, space.source, inputs, request.recipe.steps)
+            verdict = LastBuild(graph, space.source, request.recipe, seal.paths).judge(inputs)
             if verdict.wipe_because:
                 return verdict.wipe_because
             for path in verdict.remove:
@@ -113,16 +116,29 @@ def _graphs_of(space: Workspace, seal: Seal) -> list[BuildGraph]:
     for folder in sorted(folders):  # one inside another belongs to a dependency
         if not any(folder.is_relative_to(graph.folder) for graph in found):
             found += filter(None, [graph_in(folder)])
+    if not found and any(path.endswith(_COMPILED) for path in seal.paths):  # by make, for one
+        return [graph_from((Path(p) for p in seal.paths if p.endswith(".d")), space.source)]
     return found
 
 
+async def _has_unsealed_products(space: Workspace, seal: Seal) -> bool:
+    try:
+        unsealed = await asyncio.to_thread(seal.unsealed, await _kept(space))
+    except SourceError:
+        return True
+    return any(path.endswith((*_COMPILED, "/CMakeCache.txt", ".cmake")) for path in unsealed)
+
+
 async def _close(seal: Seal, space: Workspace) -> None:
-    """The folders of `package` are the user's, whose own tools may work in them."""
     with suppress(AgentError, OSError):  # an open seal is no worse than after a kill
-        roots = [] if space.request.build_dir else [space.build_dir]
-        if not space.request.in_place:
-            roots += await ignored_files(space.request.pinned, space.source)
-        await asyncio.to_thread(seal.close, roots)
+        await asyncio.to_thread(seal.close, await _kept(space))
+
+
+async def _kept(space: Workspace) -> list[Path]:
+    """What builds leave. The folders of `package` are the user's, whose tools may work in them."""
+    request = space.request
+    ignored = [] if request.in_place else await ignored_files(request.pinned, space.source)
+    return ignored if request.build_dir else [space.build_dir, *ignored]
 
 
 def _reset(space: Workspace, cache: Cache, wipe: bool) -> None:

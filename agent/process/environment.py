@@ -29,6 +29,8 @@ _LOOKS_SECRET = re.compile(
     r"(_|$)",
     re.IGNORECASE,
 )
+# Too many harmless names end like these to withhold them all, but their values can be masked.
+_MAY_BE_SECRET = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|_(PAT|AUTH|KEY|PASS))$", re.IGNORECASE)
 _URL_WITH_LOGIN = re.compile(r"[A-Za-z][\w+]{0,20}://[^/\s]+@")
 
 
@@ -107,7 +109,8 @@ def _holds_login(name: str, value: str) -> bool:
 
 def _mask_secrets_in(name: str, value: str) -> None:
     # A switch such as USE_TOKEN=true holds none, and masking it would garble every log.
-    if _LOOKS_SECRET.search(name) and value.lower() not in ("true", "false"):
+    is_likely = _LOOKS_SECRET.search(name) or (_MAY_BE_SECRET.search(name) and len(value) >= 8)
+    if is_likely and value.lower() not in ("true", "false"):
         redact.register(value, redact.Kind.PASSED_ON)
     if name.lower().endswith("_proxy") and "://" not in value:
         value = f"http://{value}"

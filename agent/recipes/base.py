@@ -124,6 +124,8 @@ class Recipe(KeyGroup):
 
     name: ClassVar[str]
     steps: ClassVar[Steps] = Steps.SCRIPT
+    # The beginnings of paths that known steps read without telling the build tool.
+    read_unseen: ClassVar[tuple[str, ...]] = ()
     default_group: ClassVar[str | None] = None
     failures: ClassVar[tuple[Signature, ...]] = ()
     # A change to any other option empties the build folder.

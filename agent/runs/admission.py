@@ -54,13 +54,18 @@ class Admission:
     async def _take_over(self, coordinates: Coordinates) -> None:
         """A change of configuration can give one lane's coordinates to another."""
         run, lane = self.record.run, lane_of(self.record)
+        ours = {"run": run.id, "lane": lane, "key": self.record.checkpoint.key}
         if last := await self.journal.recall(NEWEST, str(coordinates)):
             is_another = tuple(last["lane"]) != lane
             if last["run"] > run.id:
                 raise Stopped(State.SUPERSEDED, dropped=is_another)
-            if is_another:
+            if last["lane"][0] != run.project and last.get("after") == [*lane, ours["key"]]:
+                # Their commits' own settings collide. They would take turns for ever.
+                other = f"The project {last['lane'][0]} publishes {coordinates} too."
+                run.warnings.append(f"{other} Give one of them its own artifact_id.")
+            elif is_another:
                 self.on_displaced(tuple(last["lane"]), last["key"])
-        ours = {"run": run.id, "lane": lane, "key": self.record.checkpoint.key}
+            ours["after"] = [*last["lane"], last["key"]]
         self.journal.note(NEWEST, str(coordinates), ours)
 
 

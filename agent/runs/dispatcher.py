@@ -16,7 +16,7 @@ from agent.pipeline.publishing import where_it_is_live
 from agent.pipeline.recorder import Checkpoint, Record, Stopped
 from agent.plan.catalog import Order
 from agent.runs.journal import Journal
-from agent.runs.queued_refs import revision_key
+from agent.runs.queued_refs import Lane, revision_key
 from agent.schedule import policy
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
@@ -67,6 +67,10 @@ class Dispatcher:
     def busy_variants(self) -> set[tuple[str, str]]:
         return {names for names, line in self._lines.items() if line.by_ref}
 
+    def waiting_in(self, lane: Lane) -> list[Record]:
+        line = self._lines[lane[:2]]
+        return [record for record in line.by_ref.get(lane[2], ()) if record.run.id in line.waiting]
+
     def is_running(self, run_id: int) -> bool:
         return run_id in self._tasks
 
@@ -83,7 +87,7 @@ class Dispatcher:
         line = self._line_of(record)
         # While draining for an upgrade, what runs is left to finish.
         earlier = map(self._entry, line.by_ref.get(run.ref, ()))
-        entries = [entry for entry in earlier if not (self.paused and entry.running)]
+        entries = (entry for entry in earlier if not (self.paused and entry.running))
         for old in policy.superseded_by(self._entry(record), entries):
             record.checkpoint.protected |= old.running or old.protected
             run.clean |= self._active[old.id].run.clean

@@ -37,7 +37,7 @@ from agent.runs.old_tags import OldTags
 from agent.runs.queued_refs import Lane, QueuedRefs, lane_of, revision_key
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
-from agent.source.project import Commit, Source
+from agent.source.project import Commit, Revision, Source
 from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
@@ -225,7 +225,10 @@ class Engine:
                 raise Stopped(State.CANCELLED, "`settings` was changed.", dropped=True)
             (variant,) = own.select((run.variant,))
         assert variant
-        if not (run.is_tag or any(key in checkpoint.key for key in variant.equal_keys)):
+        revision = Revision(run.ref, run.commit, checkpoint.main)
+        if not (
+            run.is_tag or checkpoint.key in {revision_key(k, revision) for k in variant.equal_keys}
+        ):
             self._queue_again(lane_of(record), checkpoint.key)  # it builds something else
         execute = partial(
             steps.execute,

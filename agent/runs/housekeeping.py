@@ -107,6 +107,8 @@ class Housekeeper:
             return True
         if not (variants := engine.catalog.projects.get(project)) or path.stat().st_mtime < oldest:
             return False
+        if (settings := engine.settings.get(project)) and settings.are_possible:
+            return True  # some branch may have a variant or an ABI that the folder lacks
         if variant := variants.valid.get(name):
             return abi in (*variant.targets, "check", "package")
         return name in variants.broken or WHOLE_FOLDER in variants.broken

@@ -10,7 +10,7 @@ from agent.logs import log
 from agent.runs.journal import Journal
 from agent.runs.queued_refs import QueuedRefs
 from agent.source.origin import TAGS, Refs, matches
-from agent.source.project import Source
+from agent.source.project import Source, TagDate
 from agent.store import notes, runs
 
 _KIND = "old tags"
@@ -50,10 +50,10 @@ class OldTags:
     def watch(self, source: Source, variants: Collection[str], refs: Refs) -> None:
         """Call this with each listing of the refs. No variant at all is an outage, not a choice."""
         project, origin = source.project.name, source.origin.url
-        if not (variants and (refs.branches or refs.detached)):  # it is being cloned or mounted
+        if not (refs.branches or refs.detached):  # it is being cloned or mounted
             return
         for variant in {*variants, *(name for of, name in self._watches if of == project)}:
-            globs = source.project.tags if variant in variants else ()
+            globs = source.project.tags if variant in variants or not variants else ()
             known = self._watches.get((project, variant))
             if known and known.origin == origin and set(known.since) == set(globs):
                 continue
@@ -62,7 +62,7 @@ class OldTags:
                 ref: id_
                 for ref, id_ in refs.tags.items()
                 if not matches(ref, TAGS, known.since)
-                and not self._queued.has((project, variant, ref), id_, or_dropped=True)
+                and not self._queued.has_had((project, variant, ref), id_)
             }
             since = {glob: known.since.get(glob, int(time.time())) for glob in globs}
             self._store(project, variant, _Watch(origin, known.tags | unwatched, since))
@@ -70,54 +70,64 @@ class OldTags:
     async def due(self, source: Source, refs: Refs) -> dict[str, list[str]]:
         """The tags to release, each with the variants that saw it appear."""
         project, due = source.project.name, dict[str, list[str]]()
-        for (of, variant), watch in list(self._watches.items()):
-            if of != project or watch.origin != source.origin.url:
-                continue
-            new = {
-                ref: id_
-                for ref, id_ in refs.tags.items()
-                if watch.tags.get(ref) != id_
-                and matches(ref, TAGS, watch.since)
-                and not self._queued.has((project, variant, ref), id_)
-            }
-            arrived = [
-                ref
-                for ref, id_ in new.items()
-                if not self._queued.has((project, variant, ref), id_, or_dropped=True)
-            ]
-            if history := await _history_among(arrived, watch, source, refs):
-                names = ", ".join(ref.removeprefix(TAGS) for ref in history[:10])
+        variants = [name for of, name in self._watches if of == project]
+        unseen = {ref for name in variants for ref in self._unseen(source, name, refs)}
+        dates = await source.tag_dates(unseen, refs) if unseen else {}
+        for variant in variants:
+            arrived = {r: dates[r] for r in self._unseen(source, variant, refs) if r in dates}
+            watch = self._watches[project, variant]
+            if history := _history_among(arrived, watch, source, refs):
                 log.warning(
                     "these tags seem older than the watch for them, and are not released; "
                     "`aar-agent trigger --ref TAG` releases one",
                     variant=variant,
-                    tags=names,
+                    tags=", ".join(ref.removeprefix(TAGS) for ref in history[:10]),
                 )
-                watch.tags = watch.tags | {ref: new.pop(ref) for ref in history}
+                watch.tags |= {ref: refs.tags[ref] for ref in history}
                 self._store(project, variant, watch)
-            for ref in new:
-                due.setdefault(ref, []).append(variant)
+            for ref, id_ in self._watched(source, variant, refs).items():
+                is_dropped = self._queued.was_dropped((project, variant, ref), id_)
+                if ref in arrived or is_dropped:
+                    due.setdefault(ref, []).append(variant)
         return due
+
+    def _watched(self, source: Source, variant: str, refs: Refs) -> dict[str, str]:
+        """The ids of the tags that the variant watches, and that are not old."""
+        watch = self._watches[source.project.name, variant]
+        tags = refs.tags.items() if watch.origin == source.origin.url else ()
+        return {
+            r: id_ for r, id_ in tags if watch.tags.get(r) != id_ and matches(r, TAGS, watch.since)
+        }
+
+    def _unseen(self, source: Source, variant: str, refs: Refs) -> list[str]:
+        project, watched = source.project.name, self._watched(source, variant, refs)
+        return [
+            r for r, id_ in watched.items() if not self._queued.has_had((project, variant, r), id_)
+        ]
 
     def _store(self, project: str, variant: str, watch: _Watch) -> None:
         self._watches[project, variant] = watch
         self._journal.note(_KIND, f"{project}/{variant}", asdict(watch))
 
 
-async def _history_among(
-    arrived: list[str], watch: _Watch, source: Source, refs: Refs
+def _history_among(
+    arrived: dict[str, TagDate], watch: _Watch, source: Source, refs: Refs
 ) -> list[str]:
     """A fetch or a push can bring tags that were made long ago.
 
-    An annotated tag says when it was made. A plain one has only its commit's date, and tagging
-    an earlier commit is common; so it is history only if it was fetched, or came with others.
+    An annotated tag says when it was made. A lightweight one has only its commit's date. If that
+    is early, we release it only where it looks made on purpose: alone, and either at the tip of
+    a branch or in a folder that people work in.
     """
-    dates = await source.tag_dates(arrived, refs) if arrived else {}
 
     def is_early(ref: str) -> bool:
         since = min(when for glob, when in watch.since.items() if matches(ref, TAGS, [glob]))
-        return dates[ref].time < since
+        return arrived[ref].time < since
 
-    early = list(filter(is_early, dates))
-    are_several = len({refs.tags[ref] for ref in early}) > 1
-    return [r for r in early if dates[r].is_annotated or dates[r].was_fetched or are_several]
+    early = list(filter(is_early, arrived))
+    commits = {refs.tags[ref] for ref in early}
+    is_pushed_to = source.origin.git_dir == source.origin.folder  # a remote, or a bare repository
+    at_tips = commits <= set(refs.branches.values())
+    if not at_tips and (is_pushed_to or len(commits) > 1):
+        return early
+    return [ref for ref in early if arrived[ref].is_annotated or arrived[ref].was_fetched]

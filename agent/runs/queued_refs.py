@@ -52,9 +52,11 @@ class QueuedRefs:
             return False
         return queued != current
 
-    def has(self, lane: Lane, key: str, *, or_dropped: bool = False) -> bool:
-        queued = self._keys.get(lane, "")
-        return key == (queued.removeprefix(_DROPPED) if or_dropped else queued)
+    def was_dropped(self, lane: Lane, key: str) -> bool:
+        return self._keys.get(lane) == _DROPPED + key
+
+    def has_had(self, lane: Lane, key: str) -> bool:
+        return self._keys.get(lane) in (key, _DROPPED + key)
 
     def lanes(self, project: str) -> Iterator[Lane]:
         return (lane for lane in self._keys if lane[0] == project)
@@ -65,7 +67,7 @@ class QueuedRefs:
 
     def drop(self, lane: Lane, key: str) -> None:
         """Have it queued again when it applies, unless something else has been queued since."""
-        if self.has(lane, key):
+        if self._keys.get(lane) == key:
             self.store(lane, _DROPPED + key)
 
     def note_outcome(self, record: Record) -> None:

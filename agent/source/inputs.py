@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from agent.model import NoInputs
 from agent.source.tree import GITLINK, SYMLINK, Entries, is_under
 
-# Compilers report each of these that they read, and CMake each of its own.
-C_FAMILY = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".h", ".hh", ".hpp", ".hxx")
-_REPORTED = (*C_FAMILY, ".cmake", "CMakeLists.txt")
+# Compilers report each of these that they read.
+_REPORTED = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".h", ".hh", ".hpp", ".hxx")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from agent.logs import log
 from agent.model import PinnedSource
 from agent.source import objects
 from agent.source.git import common_dir_of, git, init
+from agent.store.retention import set_aside
 from agent.tasks import lock_for, uninterrupted
 
 T = TypeVar("T")
@@ -158,21 +159,25 @@ class Mirror:
 
     async def with_repair(self, action: Callable[[], Awaitable[T]]) -> T:
         """If `action` fails and the mirror turns out damaged, repeat it on an empty one."""
+        made = files.version_of(self.path / "config")
         try:
             return await action()
-        except SourceError:
-            if not await self._discard_if_damaged():
+        except (SourceError, FileNotFoundError):
+            is_the_same = not await self._discard_if_damaged()
+            if is_the_same and made in (None, files.version_of(self.path / "config")):
                 raise
         return await action()
 
     @asynccontextmanager
     async def reading(self, pinned: PinnedSource) -> AsyncIterator[None]:
         """Where what reads a commit fails because of the mirror, its run has to fetch it again."""
+        commits, config = [pinned.commit, *pinned.modules.values()], self.path / "config"
+        # Another run may discard the mirror meanwhile, and even fill it again.
+        made = files.version_of(config) if all(map(self.has, commits)) else "incomplete"
         try:
             yield
         except (SourceError, OSError) as error:
-            commits = [pinned.commit, *pinned.modules.values()]
-            if all(map(self.has, commits)) and not await self._discard_if_damaged():
+            if not await self._discard_if_damaged() and made == files.version_of(config):
                 raise
             raise DamagedState(f"The mirror {self.path} was damaged: {error}") from error
 
@@ -181,7 +186,7 @@ class Mirror:
             if not self.path.exists() or await self._is_intact():
                 return False
             log.warning("the mirror is damaged; fetching it anew", folder=self.path)
-            await uninterrupted(asyncio.to_thread(files.remove, self.path))
+            await uninterrupted(asyncio.to_thread(files.remove, set_aside(self.path)))
             return True
 
     async def _is_intact(self) -> bool:

@@ -19,7 +19,9 @@ from agent.source.git import common_dir_of, git, git_dir_of
 
 HEADS, TAGS = "refs/heads/", "refs/tags/"
 DETACHED = "HEAD"  # the ref of a run that follows a checkout which is on no branch
-_CLONED = [f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")]
+_USUAL = (f"{HEADS}main", f"{HEADS}master")
+_REMOTE = "refs/remotes/origin/"
+_CLONED = [_REMOTE + name for name in ("HEAD", "main", "master")]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Refs:
     current: str | None = None  # the branch that HEAD names, if that exists
     subjects: dict[str, str] = field(default_factory=dict)  # of the commits that came with them
     detached: str | None = None  # the commit that a folder's HEAD names in place of a branch
-    may_be_main: bool = True  # false where `current` may be all that a CI job has fetched
+    default: str | None = None  # the main branch of a folder that has no `main` or `master`
 
     def shows(self, ref: str) -> bool:
         """Whether a folder has that ref, or that commit id, checked out."""
@@ -110,14 +112,24 @@ class Origin:
         current = next((row[0] for row in rows if row[3].startswith("*")), None)
         subjects = {row[1]: row[3][1:] for row in rows if row[2] == "commit"}
         ids = {row[0]: row[1] for row in rows}
-        is_shallow = (common_dir_of(self.git_dir) / "shallow").exists()
-        has_other_main = _CLONED[0] not in ids and any(ref in ids for ref in _CLONED)
-        return replace(
-            _split(ids, current),
-            subjects=subjects,
-            detached=None if current else await self.commit_named("HEAD"),
-            may_be_main=not (is_shallow or has_other_main),
-        )
+        detached = None if current else await self.commit_named("HEAD")
+        refs = replace(_split(ids, current), subjects=subjects, detached=detached)
+        if any(ref in ids for ref in _USUAL):
+            return refs
+        return replace(refs, default=await self._default_of_clone(self.git_dir, ids, current))
+
+    async def _default_of_clone(
+        self, git_dir: Path, ids: dict[str, str], current: str | None
+    ) -> str | None:
+        """The checked-out branch counts only where nothing suggests that others were left out."""
+        if (common_dir_of(git_dir) / "shallow").exists():
+            return _USUAL[0]
+        if _CLONED[0] in ids:
+            target = await git(git_dir, "symbolic-ref", _CLONED[0], check=False)
+            return HEADS + target.text.removeprefix(_REMOTE) if target.text else current
+        fetched = (await git(git_dir, "config", "remote.origin.fetch", check=False)).text
+        is_partial = any(ref in ids for ref in _CLONED) or (fetched and "*" not in fetched)
+        return _USUAL[0] if is_partial else current
 
     async def commit_named(self, name: str) -> str | None:
         """Only of a local repository."""
@@ -161,16 +173,18 @@ class Origin:
         for name in self._project.branches or ():
             if not set(name) & set("*?["):
                 return HEADS + name.removeprefix(HEADS)
-        usual = [ref for ref in (f"{HEADS}main", f"{HEADS}master") if ref in refs.branches]
-        current = refs.current if refs.may_be_main else None
-        choices = [*usual, current] if self.folder else [current, *usual]
-        return next((ref for ref in choices if ref), f"{HEADS}main")
+        usual = [ref for ref in _USUAL if ref in refs.branches]
+        choices = [*usual, refs.default] if self.folder else [refs.current, *usual]
+        return next((ref for ref in choices if ref), _USUAL[0])
 
     def default_ref(self, refs: Refs) -> str:
-        """The main branch; or else what is checked out, in a clone that may just lack it."""
+        """The main branch; or else what is checked out, in a clone that has left it out.
+
+        Beside a branch that may be the main one, a detached HEAD is only a rebase or a bisection.
+        """
         main = self.main_ref(refs)
-        if main in refs.branches or (refs.may_be_main and not refs.detached):
-            return main
+        if main in refs.branches or not (refs.default and refs.default != refs.current):
+            return DETACHED if refs.detached and not refs.branches else main
         return DETACHED if refs.detached else refs.current or main
 
     def watches(self, branch: str, refs: Refs) -> bool:

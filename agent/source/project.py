@@ -1,7 +1,7 @@
 """One project's source, as the rest of the agent sees it: revisions to build, and their trees."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -47,7 +47,7 @@ class Commit:
 class TagDate:
     time: int  # of its commit, unless it is annotated
     is_annotated: bool
-    was_fetched: bool  # into the user's repository, and not made there
+    was_fetched: bool  # by the last `git fetch` in the user's repository
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ class Source:
             except SourceError as error:
                 log.warning("cannot fetch the tags", cause=error)
 
-    async def tag_dates(self, tags: Sequence[str], refs: Refs) -> dict[str, TagDate]:
+    async def tag_dates(self, tags: Collection[str], refs: Refs) -> dict[str, TagDate]:
         """Of those of the tags that are still as `refs` has them."""
 
         async def listed() -> str:
@@ -172,11 +172,11 @@ class Source:
             return (await git(git_dir or self.mirror.path, "for-each-ref", form, TAGS)).text
 
         rows = (line.split(" ") for line in (await self._filling(listed)).split("\n") if line)
-        fetched, wanted = await asyncio.to_thread(self.origin.fetched_tags), set(tags)
+        fetched = await asyncio.to_thread(self.origin.fetched_tags)
         return {
             ref: TagDate(int(time or 0), kind == "tag", ref in fetched)
             for ref, id_, kind, time in rows
-            if ref in wanted and refs.tags[ref] == id_
+            if ref in tags and refs.tags[ref] == id_
         }
 
     async def commit_of_tag(self, tag: str) -> str | None:

@@ -35,9 +35,10 @@ def test_a_damaged_seal_vouches_for_nothing(root):
     assert why_broken(root) == "there is no record of its files"
 
 
-def test_a_killed_build_goes_on_unless_the_machine_stopped_too(root):
-    Seal(root / "seal").open()
+def test_what_a_killed_build_wrote_is_not_vouched_for(root):
+    (killed := Seal(root / "seal")).open()
+    write(root, {"build/y.o": ""})
+    assert killed.why_broken() is None
+    assert killed.unsealed([root / "build"]) == {f"{root}/build/y.o"}
     write(root, {"build/a/x.o": "compiled again"})
-    assert why_broken(root) is None
-    write(root, {"boot": "2"})
-    assert why_broken(root) == "the machine stopped during a build"
+    assert why_broken(root) == "the last build was killed"

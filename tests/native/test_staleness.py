@@ -7,8 +7,8 @@ import re
 import pytest
 
 from agent.native.build_graph import graph_in
-from agent.native.staleness import judge
-from agent.recipes.base import Steps
+from agent.native.staleness import LastBuild
+from agent.recipes import RECIPES
 from agent.source.tree import Difference
 from tests.support.machine import need, sh, write
 
@@ -36,9 +36,13 @@ def built(root, more="", files=None, generator="Ninja"):
     sh(need("cmake"), "-S", source, "-B", root / "build", "-G", generator)
     sh("cmake", "--build", root / "build")
 
-    def verdict(path, *, new=False, link=False, steps=Steps.CMAKE):
+    def verdict(path, *, new=False, link=False, recipe="cmake"):
         """`wipe`, or the names of the files to remove."""
-        found = judge(graph_in(root / "build"), source, [Difference(path, not new, link)], steps)
+        left = set(map(str, (root / "build").rglob("*")))
+        last = LastBuild(graph_in(root / "build"), source, RECIPES[recipe](), left)
+        if new:
+            write(source, {path: ""})
+        found = last.judge([Difference(path, not new, link)])
         return "wipe" if found.wipe_because else " ".join(path.name for path in found.remove)
 
     return verdict
@@ -64,25 +68,29 @@ def test_a_plain_project_keeps_its_objects_wherever_that_is_safe(plain):
 
 
 def test_a_script_is_trusted_only_with_what_its_build_tool_tracks(plain):
-    assert plain("a.c", steps=Steps.SCRIPT) == ""
+    assert plain("a.c", recipe="command") == ""
     for path in ("exports.map", "CMakeLists.txt", "build.sh"):
-        assert plain(path, steps=Steps.SCRIPT) == "wipe", path
+        assert plain(path, recipe="command") == "wipe", path
 
 
-def test_a_known_project_is_wiped_for_a_file_that_its_cmake_files_name(tmp_path):
-    verdict = built(tmp_path, "set(patch fix.patch)\nexecute_process(COMMAND true)")
-    assert verdict("fix.patch", steps=Steps.KNOWN) == "wipe"
-    assert verdict("other.py", steps=Steps.KNOWN) == "libtiny.so"
-    assert verdict("CMakeLists.txt", steps=Steps.KNOWN) == RECONFIGURE
+def test_onnx_runtimes_own_commands_are_trusted_except_with_its_patches(tmp_path):
+    verdict = built(tmp_path, "execute_process(COMMAND true)")
+    assert verdict("cmake/patches/fix.patch", recipe="onnxruntime") == "wipe"
+    assert verdict("other.py", recipe="onnxruntime") == "libtiny.so"
+    assert verdict("unused/a.h", new=True, recipe="onnxruntime") == "libtiny.so"
+    assert verdict("CMakeLists.txt", recipe="onnxruntime") == RECONFIGURE
     assert verdict("other.py") == "wipe"
+    assert verdict("include/a.h") == "CMakeCache.txt"
 
 
-def test_a_command_may_read_anything_and_a_tracked_file_that_its_script_names(tmp_path):
-    command = """add_custom_command(OUTPUT made.h COMMAND ${top}/generate made.h DEPENDS generate)
-        target_sources(tiny PRIVATE made.h)"""
-    verdict = built(tmp_path, command)
-    assert [verdict(path) for path in ("data.bin", "include/a.h")] == ["wipe", "wipe"]
-    assert [verdict(path) for path in ("a.c", "generate")] == ["", ""]
+def test_a_script_runs_again_after_any_edit_and_a_program_if_it_is_pointed_to_the_file(tmp_path):
+    commands = """add_custom_command(OUTPUT made.h COMMAND ${top}/generate made.h)
+        add_custom_command(OUTPUT listed.h COMMAND ls ${top}/include > listed.h)
+        target_sources(tiny PRIVATE made.h listed.h)"""
+    verdict = built(tmp_path, commands)
+    assert verdict("data.bin") == "wipe"
+    assert verdict("a.c") == "made.h"
+    assert set(verdict("include/a.h").split()) == {"made.h", "listed.h"}
 
 
 def test_an_assembler_or_a_file_of_flags_may_read_anything(tmp_path):
@@ -92,11 +100,13 @@ def test_an_assembler_or_a_file_of_flags_may_read_anything(tmp_path):
     assert built(tmp_path / "2", flags)("nested.rsp") == "wipe"
 
 
-def test_a_header_that_cmake_no_longer_generates_does_not_linger(tmp_path):
-    more = "configure_file(data.bin config.h)"
-    verdict = built(tmp_path, more, {"a.c": 'int a =\n#include "config.h"\n;'})
-    assert verdict("CMakeLists.txt") == RECONFIGURE
-    write(tmp_path / "the source", {"CMakeLists.txt": LISTS})
+def test_generated_headers_neither_linger_nor_hide_others(tmp_path):
+    generate = "configure_file(data.bin config.h)"
+    verdict = built(tmp_path / "1", generate, {"a.c": 'int a =\n#include "config.h"\n;'})
+    write(tmp_path / "1/the source", {"CMakeLists.txt": LISTS})
+    assert verdict("CMakeLists.txt") == "wipe"
+    verdict = built(tmp_path / "2")
+    write(tmp_path / "2/the source", {"CMakeLists.txt": LISTS + generate})
     assert verdict("CMakeLists.txt") == "wipe"
 
 

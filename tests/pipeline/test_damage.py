@@ -67,3 +67,17 @@ async def test_check_command_must_leave_the_files_alone(project, script):
     run = await project.run()
     assert "check_command changed" in run.error
     assert not list(Path(project.state).glob("maven/**/*.aar"))
+
+
+async def test_a_makefile_is_trusted_only_with_edits_to_sources(project):
+    project.commit({"exports.map": "old"})
+    project.hook('[ -e "$AAR_BUILD_DIR/x.o" ] || cp exports.map "$AAR_BUILD_DIR/x.o"')
+    await succeeded(project)
+    (product,) = project.state.glob("work/**/x.o")
+    made = product.stat().st_mtime_ns
+    project.commit()
+    await succeeded(project)
+    assert product.stat().st_mtime_ns == made
+    project.commit({"exports.map": "new"})
+    await succeeded(project)
+    assert product.read_text() == "new"

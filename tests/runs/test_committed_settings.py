@@ -70,8 +70,35 @@ async def test_a_run_that_took_up_another_branchs_settings_does_not_publish(proj
         main, feature = await daemon.scan()
         daemon.engine.dispatcher.cancel(main.id)
         project.git("checkout", "-q", "main")
-        assert await daemon.queued() == []
+        daemon.engine.catalog.load(daemon.engine.project("tiny"))
         daemon.engine.dispatcher.set_paused(False)
         await until(lambda: feature.state.final)
         assert feature.artifact is None
         assert [min_sdk(run) for run in await daemon.built()] == [28]
+
+
+async def test_a_queued_run_does_not_wait_for_another_branchs_broken_settings(project):
+    project.commit({"settings/default.json": "{"})
+    project.git("checkout", "-q", "main")
+    async with tracking(project, paused=True) as daemon:
+        await daemon.scan()
+        project.git("checkout", "-q", "feature")
+        daemon.engine.dispatcher.cancel(2)
+        (main,) = await daemon.scan()
+        daemon.engine.dispatcher.set_paused(False)
+        await daemon.wait(main)
+    assert min_sdk(main) == 24
+
+
+async def test_two_projects_whose_branches_collide_do_not_take_turns_for_ever(project):
+    files = {f"{folder}/default.json": settings(24) for folder in ("settings", "second")}
+    project.commit({name: settings(24, artifact_id="same") for name in files})
+    project.git("checkout", "-q", "main")
+    project.commit(files)
+    keys = 'branches = ["f*"]\ncommand = ["./build.sh"]\ngroup = "org.example"\nsource = "source"'
+    second = f'[[project]]\nname = "second"\nsettings = "source/second"\n{keys}'
+    project.configure(f'settings = "source/settings"\nbranches = ["f*"]\n{second}')
+    async with tracking(project) as daemon:
+        runs = [run for name in ("tiny", "second") * 3 for run in await daemon.built(name)]
+    assert [run.project for run in runs] == ["tiny", "second", "tiny"]
+    assert "The project second publishes org.example:same:" in runs[-1].warnings[0]

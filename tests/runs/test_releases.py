@@ -71,7 +71,9 @@ async def test_so_do_old_tags_that_a_push_brings(project, long_ago, monkeypatch)
         project.git("tag", "v2", second)
         assert await daemon.queued() == []
         project.git("tag", "v3", first)
-        assert await daemon.queued() == ["v3"]
+        assert await daemon.queued() == []
+        project.git("tag", "v6", second)  # at the tip
+        assert await daemon.queued() == ["v6"]
         project.git("tag", "-m", "Made today", "v4", first)
         monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-02T00:00:00Z")
         project.git("tag", "-m", "Made long ago", "v5", first)

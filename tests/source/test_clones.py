@@ -38,11 +38,21 @@ async def test_a_branch_is_not_main_for_being_alone(clone, branch, keys, is_main
     assert (found.ref, found.main) == (f"refs/heads/{branch}", is_main)
 
 
-async def test_nor_is_it_beside_a_main_branch_of_its_remote(clone):
-    job = clone()
-    assert (await revision(job)).main  # it is the remote's default branch
-    git(job, "remote", "set-head", "origin", "-d")
-    assert not (await revision(job)).main
+@pytest.mark.parametrize("options", [[], ["--single-branch"]])
+async def test_nor_in_a_full_clone_unless_it_is_the_remotes_default(clone, tmp_path, options):
+    git(tmp_path / "repo", "checkout", "-q", "main")
+    git(tmp_path / "repo", "branch", "-m", "trunk")
+    job = clone(*options, "-b", "feature")
+    found = await revision(job)
+    assert (found.ref, found.main) == ("refs/heads/feature", False)
+    git(tmp_path, "clone", "-q", *options, "repo", "second/job")
+    assert (await revision(tmp_path / "second/job")).main
+
+
+async def test_a_rebase_in_a_repository_without_main_starts_nothing(clone, tmp_path):
+    git(repo := tmp_path / "repo", "branch", "-D", "main")
+    git(repo, "checkout", "-q", "--detach")
+    assert (await source_of(repo, tmp_path).survey()).branches == []
 
 
 @pytest.mark.parametrize("trigger", ["commit", "save"])

@@ -13,18 +13,18 @@ class Tracking:
         self.events = []
         engine.journal.listeners.add(self.events.append)
 
-    async def scan(self):
+    async def scan(self, name="tiny"):
         """The runs that one look at the source has queued."""
         before = len(self.events)
-        await Tracker(self.engine, "tiny").scan()
+        await Tracker(self.engine, name).scan()
         ids = [event.run.id for event in self.events[before:] if event.type == "run.queued"]
         return [(await self.engine.journal.record(run_id)).run for run_id in ids]
 
     async def queued(self):
         return [run.ref_name for run in await self.scan()]
 
-    async def built(self):
-        runs = await self.scan()
+    async def built(self, name="tiny"):
+        runs = await self.scan(name)
         await self.wait(*runs)
         return runs
 

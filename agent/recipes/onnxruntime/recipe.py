@@ -49,6 +49,7 @@ _FAILURES = (
 class OnnxRuntimeRecipe(Recipe):
     name = "onnxruntime"
     steps = Steps.KNOWN
+    read_unseen = ("cmake/patches/", "cmake/deps.txt", "cmake/vcpkg", upstream.BUILD_PY)
     default_group = upstream.GROUP
     failures = _FAILURES
     harmless_to_build_folder: ClassVar[tuple[str, ...]] = ("packager",)
