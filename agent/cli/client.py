@@ -58,11 +58,17 @@ class Client:
     def run(self, run_id: int) -> Run:
         return as_run(self.get(f"/api/runs/{run_id}"))
 
-    def choose(self, names: Sequence[str]) -> dict[str, list[str]]:
+    def choose(self, names: Sequence[str], *, trusting: bool = False) -> dict[str, list[str]]:
+        """With `trusting`, the daemon judges unknown variants: another ref may have its own."""
         status = self.get("/api/status")
         known: dict[str, list[str]] = {project: [] for project in status["projects"]}
         for each in status["variants"]:
             known[each["project"]].append(each["variant"])
+        for name in (name for name in names if trusting and name not in known):
+            project, _, variant = name.rpartition("/")
+            variants = known.get(project or (next(iter(known)) if len(known) == 1 else ""))
+            if variants is not None and variant not in variants:
+                variants.append(variant)
         return choose(names, known)
 
     def _find(self, state: StateFolder) -> str:

@@ -11,7 +11,7 @@ import click
 from agent.cli.client import POLL, Client, as_run
 from agent.cli.live import Block
 from agent.cli.options import config_option, json_option
-from agent.cli.report import headline, print_runs, progress_lines
+from agent.cli.report import headline, plain, print_runs, progress_lines
 from agent.errors import AgentError
 from agent.model import Run, State
 
@@ -44,7 +44,7 @@ def trigger(
 ) -> None:
     """Have the daemon build those variants, or all, now."""
     client, runs = Client(config_path), list[Run]()
-    for project, variants in client.choose(names).items():
+    for project, variants in client.choose(names, trusting=bool(ref)).items():
         path = f"/api/projects/{quote(project)}/trigger"
         for run in map(as_run, client.post(path, variants=variants, ref=ref, clean=clean)):
             runs.append(run)
@@ -77,6 +77,8 @@ def cancel(config_path: Path, everything: bool, ids: tuple[int, ...]) -> None:
             client.post(f"/api/runs/{run.id}/cancel")
     for before, run in zip(runs, _wait_for(client, runs), strict=True):
         click.echo(f"run {run.id} {'had already ended: ' * before.state.final}{run.state}")
+        if run.artifact and run.error and not before.state.final:
+            click.echo(f"  {plain(run.error)}")
     if not runs:
         click.echo("Nothing is queued or running.")
 

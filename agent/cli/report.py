@@ -56,5 +56,7 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
             click.echo(
                 f"  {artifact.coordinates} ({format_size(artifact.size)})\n  {artifact.path}"
             )
+        for target in (target for target in run.targets if target.state is State.SUCCEEDED):
+            click.echo(plain(f"  {target.target}: {target.detail or target.state}"))
         if run.error:
             click.echo(f"  {plain(run.error)}")

@@ -27,9 +27,8 @@ def republish(config_path: Path, as_json: bool, run_id: int) -> None:
     except NoDaemon:
         run = asyncio.run(_republish_here(config_path, run_id))
     print_runs([run], as_json=as_json)
-    for target in () if as_json else run.targets:
-        if target.state is State.SUCCEEDED:
-            click.echo(plain(f"  {target.target}: {target.detail or target.state}"))
+    if run.state is not State.SUCCEEDED and "".join(run.warnings[-1:]).startswith("`republish`"):
+        click.echo(plain(run.warnings[-1]), err=True)
     sys.exit(0 if run.state is State.SUCCEEDED else 1)
 
 

@@ -65,4 +65,6 @@ class CommittedSettings:
             exported = await tree.export(held := set(wanted), self._cache)
             found = await asyncio.to_thread(read_variants, project, [top / n for n in names], read)
         self._catalog.settle_coordinates(project, found)
-        return replace(found, are_committed=True), outside
+        where = f"In the commit {tree.pinned.commit[:10]}"
+        broken = {name: f"{where}, {problem}" for name, problem in found.broken.items()}
+        return replace(found, broken=broken, are_committed=True), outside

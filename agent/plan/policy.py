@@ -46,7 +46,10 @@ def version_of(ref: str, main: bool, upcoming: str, tag_prefix: str | None = Non
     """`upcoming` is the version that the source names, which only the main branch uses."""
     if ref.startswith("refs/tags/"):
         tag = ref.removeprefix("refs/tags/")
-        version = checked(without_prefix(tag, tag_prefix), f"The tag {tag}")
+        version = checked(
+            without_prefix(tag, tag_prefix),
+            f"The tag {tag}, less `tag_prefix`," if tag_prefix else f"The tag {tag}",
+        )
         if version.upper().endswith("SNAPSHOT"):
             raise PackageError(f"The tag {tag} names a snapshot. Tag a release, such as v1.2.3.")
         return version

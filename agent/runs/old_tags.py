@@ -64,6 +64,10 @@ class OldTags:
                 if not matches(ref, TAGS, known.since)
                 and not self._queued.has_had((project, variant, ref), id_)
             }
+            if skipped := [
+                ref for ref in unwatched.keys() - known.tags if matches(ref, TAGS, globs)
+            ]:
+                _tell_of(sorted(skipped), variant)
             since = {glob: known.since.get(glob, int(time.time())) for glob in globs}
             self._store(project, variant, _Watch(origin, known.tags | unwatched, since))
 
@@ -77,12 +81,7 @@ class OldTags:
             arrived = {r: dates[r] for r in self._unseen(source, variant, refs) if r in dates}
             watch = self._watches[project, variant]
             if history := _history_among(arrived, watch, source, refs):
-                log.warning(
-                    "these tags seem older than the watch for them, and are not released; "
-                    "`aar-agent trigger --ref TAG` releases one",
-                    variant=variant,
-                    tags=", ".join(ref.removeprefix(TAGS) for ref in history[:10]),
-                )
+                _tell_of(history, variant)
                 watch.tags |= {ref: refs.tags[ref] for ref in history}
                 self._store(project, variant, watch)
             for ref, id_ in self._watched(source, variant, refs).items():
@@ -108,6 +107,15 @@ class OldTags:
     def _store(self, project: str, variant: str, watch: _Watch) -> None:
         self._watches[project, variant] = watch
         self._journal.note(_KIND, f"{project}/{variant}", asdict(watch))
+
+
+def _tell_of(old: list[str], variant: str) -> None:
+    log.info(
+        "tags from before the watch are not released; `aar-agent trigger --ref TAG` releases one",
+        variant=variant,
+        count=len(old),
+        tags=", ".join(ref.removeprefix(TAGS) for ref in old[-10:]),
+    )
 
 
 def _history_among(

@@ -13,6 +13,8 @@ from agent.runs.engine import Engine
 from agent.source.project import Revision
 from agent.tasks import lock_for
 
+_NOTHING = "`republish` sent nothing"
+
 
 async def republish(engine: Engine, run_id: int) -> Run:
     """The run says how it went. It turns green only if a target has taken its files."""
@@ -66,6 +68,7 @@ async def _send(engine: Engine, record: Record, placed: list[Publication]) -> No
     source, backoff = engine.sources[project.name], engine.config.retry.backoff
     if run.is_tag and (reason := await why_tag_is_off(source, run, backoff)):
         raise UsageError(f"{reason} Put the tag back, or tag a new version.")
+    run.warnings = [warning for warning in run.warnings if not warning.startswith(_NOTHING)]
     try:
         await distribute(engine.journal, record, targets, placed)
     except PublishError as error:
@@ -81,9 +84,9 @@ async def _send(engine: Engine, record: Record, placed: list[Publication]) -> No
 
 
 def _note_that_nothing_was_sent(run: Run, reason: str) -> None:
-    warning = f"`republish` sent nothing: {reason}."
-    if run.state is not State.SUCCEEDED and warning not in run.warnings:
-        run.warnings.append(warning)
+    if run.state is not State.SUCCEEDED:
+        others = (warning for warning in run.warnings if not warning.startswith(_NOTHING))
+        run.warnings = [*others, f"{_NOTHING}: {reason}."]
 
 
 async def _has_a_successor(engine: Engine, run: Run) -> bool:

@@ -84,7 +84,8 @@ async def _is_committed(top: Path, guess: Guess) -> bool:
     """Whether the main branch has all that the configuration names."""
     origin = Origin(Project.model_construct(name=guess.name, source=str(top)))
     refs = await origin.refs()
-    if not (origin.git_dir and (commit := refs.branches.get(origin.main_ref(refs)))):
+    commit = refs.branches.get(origin.default_ref(refs), refs.detached)
+    if not (origin.git_dir and commit):
         return False
     files = await listing.committed(origin.git_dir, commit)
     named = (guess.script, *guess.java, guess.headers, guess.version_file)

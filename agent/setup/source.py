@@ -26,6 +26,10 @@ from agent.source.tree import Listing, is_under
 
 _IMPORTS_ANDROID = re.compile(rf"(?m)^import\s+(static\s+)?{ANDROID_PACKAGES}\.".encode())
 _MAIN = Revision(f"{HEADS}main", "", main=True)
+_DETACHED = (
+    "HEAD is detached, so `build` gives that commit a version of its own. For a tag, use "
+    "`build --ref TAG`; for a branch, run `git checkout -B NAME` first."
+)
 _NOT_MAIN = (
     "This clone has no main branch, so what is checked out gets a version of its own. "
     "If it is the main branch, name it first in `branches`."
@@ -53,7 +57,9 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
             ref = _main_branch(origin, refs)
             commit = refs.branches.get(ref) or refs.detached or ""
             yield Status.OK, f"{origin.url}: {ref.removeprefix(HEADS)} at {commit[:10]}"
-            if ref != origin.main_ref(refs):
+            if refs.detached:
+                yield Status.WARNING, _DETACHED
+            elif ref != origin.main_ref(refs):
                 yield Status.WARNING, _NOT_MAIN
             if origin.git_dir:
                 files = await listing.committed(origin.git_dir, commit, origin.folder)

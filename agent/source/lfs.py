@@ -1,14 +1,16 @@
 """Gets a commit's Git LFS content into the mirror, from wherever `git clone` would get it."""
 
 import asyncio
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import unquote
 
 from agent import files, redact
 from agent.errors import SourceError, UnusableSource
-from agent.source.git import ALL_OF_LFS, common_dir_of, git
+from agent.source.git import ALL_OF_LFS, common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
 
@@ -38,7 +40,7 @@ async def fetch(mirror: Mirror, origin: Origin, commit: str, url: str, copy: Pat
     except SourceError as error:
         raise SourceError(
             f"Git LFS content of {commit[:10]} is not available from {redact.mask(url)}: "
-            f"{error} Push it there, or run `git lfs fetch` in the source."
+            f"{str(error).rstrip('.')}. Push it there, or run `git lfs fetch` in the source."
         ) from error
     return True
 
@@ -63,8 +65,15 @@ async def _download(
 ) -> None:
     env = origin.access(url)
     settings = {"remote.origin.url": Path(url).as_uri() if url[0] == "/" else bare(url)}
-    if copy:  # git-lfs looks beside the alternates before it asks the remote
-        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(common_dir_of(copy) / "objects")
+    # git-lfs looks beside the alternates before it asks the remote. It cannot ask one that is a
+    # folder, since it would take our repository for that one.
+    folder = unquote(url.removeprefix("file://")) if url.startswith("file:///") else url
+    nearby = filter(None, [copy, git_dir_of(Path(folder)) if folder.startswith("/") else None])
+    stores = (
+        json.dumps(str(common_dir_of(each) / "objects"), ensure_ascii=False) for each in nearby
+    )
+    env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = ":".join(stores)
+    if copy:
         query = ("config", "-z", "--get-regexp", r"^(lfs\.url|remote\.origin\.lfsurl)$")
         for record in (await git(copy, *query, check=False)).text.split("\0")[:-1]:
             key, _, server = record.partition("\n")

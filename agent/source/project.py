@@ -137,9 +137,14 @@ class Source:
         if name.isprintable() and (commit := await self.origin.commit_named(name)):
             return await self.fetch(Revision(commit, commit), refs)
         branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
+        lone = (
+            "`git checkout -B NAME` gives HEAD a branch."
+            if refs.detached
+            else "Make a first commit."
+        )
         raise UsageError(
             f"{redact.mask(self.origin.url)} has no branch or tag {name.removeprefix(HEADS)!r}. "
-            + (f"Its branches: {branches}." if branches else "Make a first commit.")
+            + (f"Its branches: {branches}." if branches else lone)
         )
 
     async def fetch(self, revision: Revision, refs: Refs) -> Commit:

@@ -49,6 +49,8 @@ def test_a_user_name_that_is_shaped_like_a_token_is_withheld_anywhere(export, to
 def test_what_a_build_gets_is_masked_and_stays_available(export):
     given = {
         "DEPS_TOKEN": "deps-value",
+        "PGPASSWORD": "database-word",
+        "CACHE_KEY": "main",
         "USE_TOKEN": "true",
         "VENDOR": "vendor-value",
         "https_proxy": "bob:proxy%21word@127.0.0.1:1",
@@ -58,6 +60,7 @@ def test_what_a_build_gets_is_masked_and_stays_available(export):
     keep = ["DEPS_TOKEN", "USE_TOKEN", "VENDOR"]
     for_build(keep)
     assert redact.mask("deps-value proxy!word index-word") == "*** *** ***"
+    assert redact.mask("database-word main") == "*** main"
     assert redact.mask("true vendor-value bob") == "true vendor-value bob"
     assert given.items() <= for_build(keep).variables.items()
 
