@@ -18,6 +18,7 @@ from agent.source.tree import Difference
 
 # Every build tool notices an edit to one of these, even one that leaves no record of it.
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".S", ".rs", ".go", ".zig")
+_CMAKE = (".cmake", "CMakeLists.txt")
 _NAME = re.compile(r"[\w.+-]+")
 _EMBEDS = re.compile(r"(?:incbin|INCBIN|\.include\s).*")
 _FLAG_FILE = re.compile(r"(?m)^  FLAGS =(.* )?\"?(@|--config)")
@@ -88,16 +89,15 @@ class LastBuild:
 
     def _outdates_cmake_cache(self, change: Difference) -> bool:
         """It keeps an `option()`'s old default, and what `find_path` or a check once found."""
-        if str(self.source / change.path) in self._cmake_files:
-            return True
+        is_read = str(self.source / change.path) in self._cmake_files
         if self.recipe.steps is not Steps.CMAKE:
-            return False
+            return is_read and change.path.endswith(_CMAKE)
         inspections = _INSPECTS.findall(self._cmake_text)
         is_header = not change.path.endswith(_SOURCES)
         is_inspected = (is_header and inspections) or _name_of(change.path) in _names_in(
             inspections
         )
-        return bool(is_inspected) or not self._tracks(change)
+        return is_read or bool(is_inspected) or not self._tracks(change)
 
     def _tracks(self, change: Difference) -> bool:
         is_obvious = not self.graph.edges and change.path.endswith(_SOURCES)
@@ -118,7 +118,7 @@ class LastBuild:
         made = self.graph.compiled.difference(*(edge.outputs for edge in self.graph.edges))
         if any(path in self.left and "/CMakeFiles/" not in path for path in made):
             return True
-        added = _text(changed) if changed.endswith((".cmake", "CMakeLists.txt")) else ""
+        added = _text(changed) if changed.endswith(_CMAKE) else ""
         return bool(_WRITES.search(self._cmake_text + added) or _RUNS_PROGRAMS.search(added))
 
     def _hides_a_header(self, path: str) -> bool:

@@ -77,6 +77,7 @@ async def test_a_hosted_jni_library_is_published(tmp_path):
         assert (library.api, "Java_org_example_Tiny_parse" in library.exports) == (24, True)
 
 
+@pytest.mark.heavy
 async def test_the_shared_stl_is_shipped_and_lto_links(tmp_path):
     params = ["-DANDROID_STL=c++_shared", "-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON"]
     libraries = await published(jni_project(tmp_path), build_abis=ABIS, build_params=params)

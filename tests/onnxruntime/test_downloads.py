@@ -12,6 +12,7 @@ from tests.support.machine import write
 from tests.support.project import git
 
 
+@pytest.mark.heavy
 def test_each_archive_is_downloaded_once_or_else_left_to_the_builds(warm, archives):
     ort = warm
     ort.settings(build_abis=["x86", "x86_64"])
@@ -33,6 +34,7 @@ def test_each_archive_is_downloaded_once_or_else_left_to_the_builds(warm, archiv
     assert "the server answered 404" in log and "its SHA-1 is" in log
 
 
+@pytest.mark.heavy
 def test_an_unknown_archive_is_kept_once_a_build_has_downloaded_it(warm, archives):
     ort = warm
     write(ort.source, {"cmake/deps.txt": archives.offer("new")})
@@ -49,6 +51,7 @@ def test_an_unknown_archive_is_kept_once_a_build_has_downloaded_it(warm, archive
     assert len(ort.calls()) == 3
 
 
+@pytest.mark.heavy
 def test_submodules_that_the_build_does_not_use_are_not_fetched(ort):
     for name in ("emsdk", "libprotobuf-mutator", "onnx", "own"):
         ort.add_submodule(name)

@@ -73,6 +73,7 @@ def test_a_commit_compiles_only_what_it_changes(ort):
     assert compiled() == ["kernels.c"]
 
 
+@pytest.mark.heavy
 def test_only_a_tag_or_a_clean_build_names_its_commit(ort):
     ort.configure()
     git(ort.source, "tag", "v1.24.0")
@@ -129,6 +130,7 @@ def test_packaging_with_gradle_warns_of_the_wrapper_before_it_compiles(ort):
     assert f"{WRAPPER_JAR} is missing" in ort.log(run).partition("build.py")[0]
 
 
+@pytest.mark.heavy
 def test_package_names_a_tagged_commit_unless_it_is_edited(warm):
     ort = warm
     git(ort.source, "tag", "-am", "A release", "v1.24.0")

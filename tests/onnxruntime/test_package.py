@@ -20,6 +20,7 @@ def core_with(ort, text):
     write(ort.source, {CORE: git(ort.source, "show", f"HEAD:{CORE}") + f"\n{text}\n"})
 
 
+@pytest.mark.heavy
 def test_builds_all_abis_at_once_and_forgets_a_removed_one(warm):
     ort = warm
     ort.settings(build_abis=list(ABIS))
@@ -96,6 +97,7 @@ def test_a_library_that_was_not_built_is_an_error(warm):
     assert not (warm.build_dir / "intermediates/jnilibs/Release").exists()
 
 
+@pytest.mark.heavy
 def test_an_ignored_file_is_named_and_in_place_builds_with_it(warm):
     ort = warm
     write(ort.source, {"extra.local": "--cmake_extra_defines=OPERATORS=local\n"})
@@ -148,6 +150,7 @@ def test_output_inside_the_source_is_no_input(ort):
     assert ort.packaged("--build_d", "out")["abis"]["x86_64"]["cached"]
 
 
+@pytest.mark.heavy
 def test_gradle_packages_a_tree_with_telemetry(warm):
     ort = warm
     write(ort.source, {TELEMETRY: "package ai.onnxruntime.telemetry; class HttpClient {}"})

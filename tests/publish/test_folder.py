@@ -167,6 +167,7 @@ async def test_kill_at_any_moment_of_publishing(repository, tmp_path, version):
         assert version in listed(files) and current(files) == (b"new" if new.stamp else b"old")
 
 
+@pytest.mark.heavy
 async def test_kill_at_any_moment_of_pruning(repository, tmp_path):
     for version, build in ((SNAPSHOT, 1), (SNAPSHOT, 2), ("branch-x-SNAPSHOT", 1)):
         await repository.publish(sample(tmp_path, version, b"%d" % build, stamp(build)))

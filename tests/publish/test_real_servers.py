@@ -59,6 +59,7 @@ async def test_maven_resolves_from_nginx(nginx, tmp_path):
     assert_resolves(resolve_with_maven, tmp_path, nginx.url)
 
 
+@pytest.mark.heavy
 async def test_maven_resolves_from_a_pruned_folder(tmp_path):
     root = tmp_path / "repository"
     await publish_history(target(root), tmp_path)

@@ -144,6 +144,7 @@ def test_an_unknown_tree_is_refused_with_the_way_on(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["Makefile"]
 
 
+@pytest.mark.heavy
 async def test_an_onnxruntime_tree_checks_and_builds(tmp_path, monkeypatch):
     ort = StandIn(tmp_path)
     project, settings = await initialised(ort.source)

@@ -126,6 +126,6 @@ async def test_a_silent_submodule_host_holds_up_nothing_and_is_hung_up_on(repo, 
 async def test_lfs_content_comes_from_the_folder_that_the_source_was_cloned_from(
     with_lfs, tmp_path, scheme
 ):
-    git(tmp_path, "clone", "-q", f"{scheme}{with_lfs}", "clone")
-    assert (tmp_path / "clone/model.bin").read_text() == POINTER
+    git(tmp_path, "clone", "-q", "--no-checkout", f"{scheme}{with_lfs}", "clone")
+    assert not (tmp_path / "clone/.git/lfs/objects").exists()
     assert (await checked_out(source_of(tmp_path / "clone", tmp_path)))["model.bin"] == WEIGHTS

@@ -77,6 +77,7 @@ def test_a_commit_a_retry_a_failure_and_a_cancel(browser, tmp_path):
         expect(page.get_by_role("status")).to_contain_text("does not answer")
 
 
+@pytest.mark.heavy
 def test_signing_in_and_out_on_a_phone(browser, tmp_path):
     abis = ("arm64-v8a", "x86_64")
     project = Project(tmp_path, abis, server='public_url = "https://ci.example.org"')
