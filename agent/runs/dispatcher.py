@@ -173,9 +173,8 @@ class Dispatcher:
                 works[entry.id] = work
             return bool(work)
 
-        waiting, running = (
-            map(self._entry, each.values()) for each in (line.waiting, line.running)
-        )
+        waiting = map(self._entry, line.waiting.values())
+        running = map(self._entry, line.running.values())
         for entry in list(policy.startable(waiting, running, can)):
             line.running[entry.id] = record = line.waiting.pop(entry.id)
             self._tasks[entry.id] = task = asyncio.create_task(self._run(record, works[entry.id]))

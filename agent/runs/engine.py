@@ -13,37 +13,31 @@ from pathlib import Path
 from typing import Self
 
 from agent import files
-from agent.backoff import Backoff
 from agent.config.project import Project
 from agent.config.root import Config
-from agent.errors import DamagedState, UsageError
+from agent.errors import UsageError
 from agent.logs import log
-from agent.model import Run, State
+from agent.model import Run
 from agent.native.local import LocalExecutor
 from agent.notify.outbox import Outbox
-from agent.pipeline import steps
-from agent.pipeline.recorder import Record, Recorder, Stopped
 from agent.plan.catalog import Catalog, Order, Variants
 from agent.plan.committed import CommittedSettings
-from agent.plan.variants import Variant
 from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish.folder import FolderRepository
 from agent.recipes.request import Executor
-from agent.runs.admission import Admission
-from agent.runs.dispatcher import Dispatcher, Work
+from agent.runs.dispatcher import Dispatcher
 from agent.runs.journal import Journal
 from agent.runs.old_tags import OldTags
 from agent.runs.queued_refs import Lane, QueuedRefs, lane_of, revision_key
+from agent.runs.work import work_for
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
-from agent.source.project import Commit, Revision, Source
+from agent.source.project import Commit, Source
 from agent.store import notes, runs
 from agent.store.cache import Cache
 from agent.store.database import Database
 from agent.store.folder import StateFolder
-
-_HEALING = Backoff(0, 0, attempts=4)  # each round makes anew what it found damaged
 
 
 @asynccontextmanager
@@ -90,8 +84,8 @@ class Engine:
         self.journal = Journal(database, self.outbox)
         self.dispatcher = Dispatcher(
             self.journal,
-            self._prepare,
-            lambda run: self._queue_again(lane_of(run), run.checkpoint.key),
+            partial(work_for, self),
+            lambda record: self.queue_again(lane_of(record), record.checkpoint.key),
             next_id,
         )
         self.queued = QueuedRefs(self.journal)
@@ -102,8 +96,8 @@ class Engine:
         self.sources: dict[str, Source] = {}
         self.settings: dict[str, CommittedSettings] = {}
         self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
+        self.compilers = asyncio.Semaphore(2)
         self._wiring = wiring
-        self._compilers = asyncio.Semaphore(2)
         self._url: str | None = None
         self.config = config
         self.executor = wiring.executor(self)
@@ -175,14 +169,12 @@ class Engine:
             found = await settings.variants_for(commit, of_folder)
             chosen = found.select(tuple(variants))
             orders = [Order.of(variant, own_settings=found.are_committed) for variant in chosen]
-            if source is self.sources.get(name) and self.queued.accept(
-                name, commit.revision, asked_at
-            ):
+            is_current = source is self.sources.get(name)
+            if is_current and self.queued.accept(name, commit.revision, asked_at):
                 break
         # Saved files are not to overtake a run of their branch's commit that was asked for.
-        is_tracked = commit.revision.ref.startswith("refs/") and not (
-            ref and source.origin.builds_saves
-        )
+        skips_saves = ref and source.origin.builds_saves
+        is_tracked = commit.revision.ref.startswith("refs/") and not skips_saves
         self.wake(name)
         return [self.submit(order, commit, clean=clean, track=is_tracked) for order in orders]
 
@@ -194,61 +186,9 @@ class Engine:
             self.queued.store(lane, revision_key(order.key, commit.revision))
         return self.dispatcher.submit(order, commit, clean=clean)
 
-    def _queue_again(self, lane: Lane, key: str) -> None:
+    def queue_again(self, lane: Lane, key: str) -> None:
         self.queued.drop(lane, key)
         self.wake(lane[0])
-
-    def _prepare(self, record: Record) -> Work | None:
-        async def give_up() -> None:
-            raise Stopped(State.CANCELLED, f"The project {run.project} was removed.", dropped=True)
-
-        run = record.run
-        if run.project not in self.sources:
-            return give_up
-        variant = self.catalog.projects.get(run.project, Variants()).valid.get(run.variant)
-        if variant is None and not record.checkpoint.own_settings:
-            return None
-        source, settings = self.sources[run.project], self.settings[run.project]
-        return partial(self._carry_out, record, variant, self.config, source, settings)
-
-    async def _carry_out(
-        self,
-        record: Record,
-        variant: Variant | None,
-        config: Config,
-        source: Source,
-        settings: CommittedSettings,
-    ) -> None:
-        run, checkpoint = record.run, record.checkpoint
-        if checkpoint.own_settings:
-            if not ((own := await settings.of(run.commit)) and run.variant in own.names):
-                raise Stopped(State.CANCELLED, "`settings` was changed.", dropped=True)
-            (variant,) = own.select((run.variant,))
-        assert variant
-        revision = Revision(run.ref, run.commit, checkpoint.main)
-        if not (
-            run.is_tag or checkpoint.key in {revision_key(k, revision) for k in variant.equal_keys}
-        ):
-            self._queue_again(lane_of(record), checkpoint.key)  # it builds something else
-        execute = partial(
-            steps.execute,
-            Recorder(record, self.journal, self.state, config.limits.log_size),
-            variant,
-            config=config,
-            source=source,
-            cache=self.cache,
-            executor=self.executor,
-            compilers=self._compilers,
-            repository=self.repository,
-            admission=Admission(
-                record, self.journal, source, settings, config.retry.backoff, self._queue_again
-            ),
-        )
-        await _HEALING.retry(execute, DamagedState, _log_healing)
-
-
-def _log_healing(error: DamagedState, _pause: float) -> None:
-    log.warning("starting the run over", cause=error)
 
 
 def _identity(db: sqlite3.Connection) -> str:

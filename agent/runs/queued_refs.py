@@ -9,7 +9,7 @@ from agent.model import State
 from agent.pipeline.recorder import Record
 from agent.plan.catalog import Order
 from agent.runs.journal import Journal
-from agent.source.origin import TAGS
+from agent.source.origin import HEADS, TAGS
 from agent.source.project import Revision
 from agent.store import notes
 
@@ -42,10 +42,8 @@ class QueuedRefs:
             self._keys[project, variant, ref] = key
 
     def is_new(self, order: Order, revision: Revision) -> bool:
-        lane, current = (
-            (order.project, order.variant, revision.ref),
-            revision_key(order.key, revision),
-        )
+        lane = (order.project, order.variant, revision.ref)
+        current = revision_key(order.key, revision)
         queued = self._keys.get(lane)
         if queued != current and queued in {revision_key(k, revision) for k in order.equal_keys}:
             self.store(lane, current)  # in today's form, which outlasts a new `ssh_key`
@@ -72,12 +70,11 @@ class QueuedRefs:
 
     def note_outcome(self, record: Record) -> None:
         """Of a run without a daemon. The next daemon is spared what it has published in full."""
-        if record.run.artifact and record.run.ref.startswith("refs/"):
-            has_succeeded = record.run.state is State.SUCCEEDED
-            if has_succeeded or not record.run.is_tag:
-                self.store(
-                    lane_of(record), ("" if has_succeeded else _DROPPED) + record.checkpoint.key
-                )
+        run, key = record.run, record.checkpoint.key
+        if run.state is State.SUCCEEDED and run.ref.startswith("refs/"):
+            self.store(lane_of(record), key)
+        elif run.artifact and run.ref.startswith(HEADS):
+            self.store(lane_of(record), _DROPPED + key)
 
     def forget(self, lane: Lane) -> None:
         self._keys.pop(lane, None)

@@ -1,6 +1,7 @@
 """Sends a finished run's files to the targets that lack them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from agent.errors import PublishError, UsageError, explain
 from agent.model import Coordinates, Run, State
@@ -35,14 +36,10 @@ async def republish(engine: Engine, run_id: int) -> Run:
 
 async def _stored(engine: Engine, record: Record) -> list[Publication]:
     """Its publications, each file with the hash that it had when the run checked it."""
-    run, gone = (
-        record.run,
-        f"The files of run {record.run.id} are gone; `aar-agent trigger` builds.",
-    )
+    run = record.run
+    gone = f"The files of run {run.id} are gone; `aar-agent trigger` builds."
     # Runs from before state format 2 have a hash only for their main files.
-    hashes = {
-        a.path.rpartition("/")[2]: a.sha256 for a in run.artifacts
-    } | record.checkpoint.published
+    hashes = record.checkpoint.published or {Path(a.path).name: a.sha256 for a in run.artifacts}
     placed = []
     for artifact in run.artifacts:
         stamp = record.checkpoint.stamps.get(artifact.coordinates)

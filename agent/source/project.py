@@ -128,20 +128,15 @@ class Source:
         if self.origin.builds_saves and (name is None or self.origin.is_plain_folder):
             known |= {revision.ref: revision for revision in survey.branches}
             name = name or (DETACHED if refs.detached else refs.current)
-        name = name or (
-            DETACHED if prefer_head and refs.detached else self.origin.default_ref(refs)
-        )
+        default = DETACHED if prefer_head and refs.detached else self.origin.default_ref(refs)
+        name = name or default
         for ref in (name, HEADS + name, TAGS + name):
             if ref in known:
                 return await self.fetch(known[ref], refs)
         if name.isprintable() and (commit := await self.origin.commit_named(name)):
             return await self.fetch(Revision(commit, commit), refs)
         branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
-        lone = (
-            "`git checkout -B NAME` gives HEAD a branch."
-            if refs.detached
-            else "Make a first commit."
-        )
+        lone = "Make one with `git checkout -B`." if refs.detached else "Make a first commit."
         raise UsageError(
             f"{redact.mask(self.origin.url)} has no branch or tag {name.removeprefix(HEADS)!r}. "
             + (f"Its branches: {branches}." if branches else lone)
@@ -187,9 +182,9 @@ class Source:
     async def commit_of_tag(self, tag: str) -> str | None:
         """What it names in the user's repository at this moment."""
         refs = await self.origin.refs()
-        return (
-            (await self.fetch(Revision(tag, refs.tags[tag]), refs)).id if tag in refs.tags else None
-        )
+        if tag not in refs.tags:
+            return None
+        return (await self.fetch(Revision(tag, refs.tags[tag]), refs)).id
 
     async def _obtain(self, wanted: str, object_id: str) -> str:
         if git_dir := self.origin.git_dir:
@@ -213,9 +208,8 @@ class Source:
 
         async def listed() -> Tree:
             await self._restore(commit)
-            return Tree(
-                await list_files(self.mirror.path, commit), PinnedSource(commit), self.mirror
-            )
+            entries = await list_files(self.mirror.path, commit)
+            return Tree(entries, PinnedSource(commit), self.mirror)
 
         return await self._filling(listed)
 
