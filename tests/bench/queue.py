@@ -24,7 +24,6 @@ def measure():
             waits = []
             batches = [_queue(project, daemon, n * _BATCH, waits) for n in range(4)]
             answers = {path: medians(11, partial(_timed, daemon, path))[0] for path in _PATHS}
-    print(answers)
     return [
         Row("The slowest request, with 10,000 runs queued", "s", max(answers.values()), target=0.2),
         Row("The slowest listing while they are queued", "s", max(waits), target=0.2),

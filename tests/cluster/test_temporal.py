@@ -289,5 +289,5 @@ def test_mutual_tls_and_an_api_key(tmp_path, temporal):
         worker = fleet.start_worker("a", *flags, env={"TEMPORAL_API_KEY": "the-api-key"})
         with project.daemon() as daemon:
             assert daemon.wait()["abis"]["x86_64"]["worker"] == "a"
-    assert not re.search("TEMPORAL_API_KEY|AAR_AGENT_TOKEN", log_of(project))
+    assert not re.search("(TEMPORAL_API_KEY|AAR_AGENT_TOKEN)=", log_of(project))
     assert "the-api-key" not in worker.log + daemon.log

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent.errors import PackageError
+from agent.files import file_digest
 from agent.model import AbiResult, Blob, Toolchain
 from agent.package import archive
 from agent.package.archive import write_zip
@@ -48,9 +49,10 @@ async def test_java_reads_plain_and_zip64_records(tmp_path, cache, monkeypatch, 
 @pytest.mark.heavy
 async def test_debug_files_beyond_4_gib(tmp_path, cache):
     small = result(cache, "x86", {}, debug={"z": b"after"})
-    blob = Blob("sparse", 4200 << 20)
-    with cache.blob_path(blob).open("wb") as file:
-        file.truncate(blob.size)
+    with (sparse := tmp_path / "sparse").open("wb") as file:
+        file.truncate(4200 << 20)
+    blob = Blob(file_digest(sparse), 4200 << 20)
+    cache.keep("blobs", blob.sha256, sparse)
     large = AbiResult("arm64-v8a", Toolchain("", ""), {}, {"a": blob})
     await write_debug_symbols([large, small], cache, tmp_path / "a.zip")
     with zipfile.ZipFile(tmp_path / "a.zip") as written:
