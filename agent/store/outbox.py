@@ -115,8 +115,14 @@ def of_topic(db: sqlite3.Connection, topic: str) -> list[OutboxEntry]:
 
 
 def next_in_line(db: sqlite3.Connection) -> list[OutboxEntry]:
-    """The oldest pending row of each endpoint."""
-    oldest = "SELECT min(id) FROM deliveries WHERE state = 'pending' GROUP BY endpoint"
+    """The oldest pending row of each endpoint. A GROUP BY would read the whole backlog."""
+    pending = "FROM deliveries INDEXED BY deliveries_in_line WHERE state = 'pending'"
+    oldest = f"""
+        WITH RECURSIVE endpoints (name) AS (
+            SELECT min(endpoint) {pending} UNION ALL
+            SELECT (SELECT min(endpoint) {pending} AND endpoint > name) FROM endpoints
+            WHERE name IS NOT NULL
+        ) SELECT (SELECT min(id) {pending} AND endpoint = name) FROM endpoints"""
     return [OutboxEntry(*row) for row in db.execute(f"{_ENTRIES} WHERE id IN ({oldest})")]
 
 

@@ -1,5 +1,5 @@
-"""A paused daemon with 20 variants is given 500 branches, 125 at a time. Then each request is
-made 11 times, and the slowest of their medians counts. So does the slowest answer while queueing.
+"""A paused daemon with 20 variants and a webhook is given 500 branches, 125 at a time. Then each
+request is made 11 times, and the slowest median counts. So does the slowest answer while queueing.
 """
 
 import subprocess
@@ -9,14 +9,16 @@ from functools import partial
 from tests.bench.measuring import Row, medians, scratch
 from tests.support.machine import wait_for
 from tests.support.project import Project
+from tests.support.receiver import SECRET, Receiver
 
 _VARIANTS, _BATCH = 20, 125
 _PATHS = ("/healthz", "/api/runs", "/api/runs/5000", "/api/status", "/metrics", "/")
 
 
 def measure():
-    with scratch() as root:
-        project = Project(root, project='branches = ["b*"]')
+    with scratch() as root, Receiver() as receiver:
+        webhook = f'kind = "webhook"\nurl = "{receiver.url}"\nsecret = "{SECRET}"'
+        project = Project(root, project=f'branches = ["b*"]\n[[project.notify]]\n{webhook}')
         for number in range(1, _VARIANTS):
             project.settings(f"v{number}")
         with project.daemon() as daemon:
