@@ -1,11 +1,13 @@
-"""A paused daemon with 20 variants and a webhook is given 500 branches, 125 at a time. Then each
-request is made 11 times, and the slowest median counts. So does the slowest answer while queueing.
+"""A paused daemon with 20 four-ABI variants and a webhook is given 500 branches, 125 at a time.
+Each request is then made 11 times, and the slowest median counts. So does the slowest answer
+while the runs are being queued.
 """
 
 import subprocess
 import time
 from functools import partial
 
+from agent.model import ABIS
 from tests.bench.measuring import Row, medians, scratch
 from tests.support.machine import wait_for
 from tests.support.project import Project
@@ -18,9 +20,9 @@ _PATHS = ("/healthz", "/api/runs", "/api/runs/5000", "/api/status", "/metrics", 
 def measure():
     with scratch() as root, Receiver() as receiver:
         webhook = f'kind = "webhook"\nurl = "{receiver.url}"\nsecret = "{SECRET}"'
-        project = Project(root, project=f'branches = ["b*"]\n[[project.notify]]\n{webhook}')
+        project = Project(root, ABIS, project=f'branches = ["b*"]\n[[project.notify]]\n{webhook}')
         for number in range(1, _VARIANTS):
-            project.settings(f"v{number}")
+            project.settings(f"v{number}", build_abis=ABIS)
         with project.daemon() as daemon:
             daemon.request("/api/pause", {})
             waits = []
