@@ -10,7 +10,7 @@ from agent.config.root import Limits, Retry
 from agent.errors import PackageError, SourceError, TransientBuildError, UnusableSource
 from agent.logs import log
 from agent.model import AbiStatus, State, now
-from agent.pipeline.recorder import Recorder
+from agent.pipeline.recorder import Recorder, Stopped
 from agent.plan.plan import Plan, plan
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
@@ -29,6 +29,8 @@ def take_up(recorder: Recorder, variant: Variant) -> None:
     """What a run did before a restart still counts, unless its settings have changed since."""
     run, checkpoint = recorder.run, recorder.record.checkpoint
     if checkpoint.built_with not in variant.equal_keys:
+        if checkpoint.stamps and not run.is_tag:  # a run publishes one build, and not two
+            raise Stopped(State.SUPERSEDED, "Its settings have changed.", dropped=True)
         checkpoint.built_with = variant.key
         checkpoint.results.clear()
         checkpoint.stamps.clear()

@@ -62,7 +62,8 @@ def where_it_is_live(record: Record) -> str | None:
     """For a run that is being stopped, since stopping it withdraws nothing."""
     run = record.run
     if not run.artifact:
-        return None
+        begun = ", ".join(record.checkpoint.stamps)
+        return f"{begun} may have reached the embedded repository." if begun else None
     reached = [s.target for s in run.targets if s.state is State.SUCCEEDED and not is_outdated(s)]
     places = ", ".join(["the embedded repository", *reached])
     text = f"{run.artifact.coordinates} is already live in {places}."

@@ -183,13 +183,13 @@ class Mirror:
 
     async def _discard_if_damaged(self) -> bool:
         async with self.lock:
-            if not self.path.exists() or await self._is_intact():
+            if not self.path.exists() or await self.is_intact():
                 return False
             log.warning("the mirror is damaged; fetching it anew", folder=self.path)
             await uninterrupted(asyncio.to_thread(files.remove, set_aside(self.path)))
             return True
 
-    async def _is_intact(self) -> bool:
+    async def is_intact(self) -> bool:
         walk = ("rev-list", "--quiet", "--objects", "--no-walk", "--all")
         complete = (await git(self.path, *walk, check=False)).code == 0
         return complete and await asyncio.to_thread(objects.are_intact, self.path)

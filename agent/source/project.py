@@ -160,6 +160,8 @@ class Source:
             try:
                 await self.mirror.sync_tags(self.origin.url, refs.tags, self.origin.access())
             except SourceError as error:
+                if not await self.mirror.is_intact():
+                    raise
                 log.warning("cannot fetch the tags", cause=error)
 
     async def tag_dates(self, tags: Collection[str], refs: Refs) -> dict[str, TagDate]:

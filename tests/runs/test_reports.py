@@ -82,3 +82,19 @@ async def test_republish_sends_only_what_the_run_checked_of_what_the_tag_names(p
         with pytest.raises(UsageError, match="v1 was moved"):
             await republish(daemon.engine, run.id)
     assert not (project.root / "target").exists()
+
+
+async def test_a_run_that_was_stopped_while_publishing_does_not_publish_other_settings(project):
+    with Receiver(secret=None) as server:
+        server.script(HANG)
+        project.configure(f'[[project.publish]]\nurl = "{server.url}"')
+        async with tracking(project) as daemon:
+            (run,) = await daemon.scan()
+            await until(lambda: run.targets)
+    project.settings(android_min_sdk_version=26)
+    async with tracking(project) as daemon:
+        (record,) = await daemon.engine.journal.unfinished()
+        daemon.engine.dispatcher.resume([record])
+        await daemon.wait(record.run)
+    assert (record.run.state, record.run.artifact) == ("superseded", run.artifact)
+    assert "is already live in the embedded repository" in record.run.error

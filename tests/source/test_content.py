@@ -129,3 +129,15 @@ async def test_lfs_content_comes_from_the_folder_that_the_source_was_cloned_from
     git(tmp_path, "clone", "-q", "--no-checkout", f"{scheme}{with_lfs}", "clone")
     assert not (tmp_path / "clone/.git/lfs/objects").exists()
     assert (await checked_out(source_of(tmp_path / "clone", tmp_path)))["model.bin"] == WEIGHTS
+
+
+async def test_a_mirror_that_has_lost_a_tags_object_heals(repo, tmp_path):
+    git(repo, "tag", "-m", "Release", "v1")
+    await checked_out(source := source_of(repo, tmp_path))
+    tag = git(repo, "rev-parse", "v1")
+    (tmp_path / "mirror/objects" / tag[:2] / tag[2:]).unlink()
+    commit(repo, {})
+    git(repo, "tag", "-m", "Release", "v2")
+    git(repo, "tag", "-d", "v1")
+    await checked_out(source)
+    assert git(tmp_path / "checkout", "describe") == "v2"
