@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import model_validator
 
-from agent.config.fields import Model, Name, matching
+from agent.config.fields import Model, Name, Some, matching
 
 _SHORT_FORM = re.compile(r"([^:@]+):([^:@]+):([^:@]+)(?:@([^:@]+))?")
+_Version = Annotated[str, matching(r"[\w.+,()\[\] -]+", 'write a version, or a range: "[1,2)"')]
+_Exclusion = Annotated[str, matching(r"([\w.-]+|\*):([\w.-]+|\*)", 'write "group:artifact"')]
 
 
 class Dependency(Model):
@@ -15,14 +17,17 @@ class Dependency(Model):
     """The Maven group."""
     artifact: Name
     """The artifact id."""
-    version: Annotated[str, matching(r"[\w.+,()\[\] -]+", 'write a version, or a range: "[1,2)"')]
-    """A version or a Maven range."""
+    version: _Version | None = None
+    """A version or a Maven range. It may be left out where an imported BOM has one."""
     type: Name | None = None
     """`aar` for an Android library; Maven assumes `jar`."""
     classifier: Name | None = None
     """The classifier, if the file has one."""
-    scope: Literal["compile", "runtime", "provided"] | None = None
-    """`compile`, which Maven assumes, is Gradle's `api`; `runtime` is `implementation`."""
+    scope: Literal["compile", "runtime", "provided", "import"] | None = None
+    """`compile`, which Maven assumes, is Gradle's `api`; `runtime` is `implementation`;
+    `provided` is `compileOnly`; `import` is `platform(...)`, for a BOM."""
+    exclusions: Some[_Exclusion] = ()
+    """What it must not bring along, as `group:artifact`. Either may be `*`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +39,11 @@ class Dependency(Model):
         return dict(zip(("group", "artifact", "version", "type"), match.groups(), strict=True))
 
     def __str__(self) -> str:
-        return f"{self.group}:{self.artifact}:{self.version}"
+        return ":".join(filter(None, (self.group, self.artifact, self.version)))
+
+    @property
+    def is_bom(self) -> bool:
+        return self.scope == "import"
 
 
 class License(Model):

@@ -75,6 +75,9 @@ class Project(Model):
 
     recipe: str = "command"
     """How one ABI is built."""
+    module: SourcePath | None = None
+    """A Gradle library module's folder. Its `src/main` and `src/release` supply whichever of
+    `java`, `manifest`, `res`, `assets`, `jni_libs` and `aidl` are not set."""
     ignore: Some[str] = ()
     """gitignore patterns for files that are no input to the native build."""
     env: Some[str] = ()
@@ -153,6 +156,15 @@ class Project(Model):
     def _one_version(cls, value: str | None, info: ValidationInfo) -> str | None:
         if value and info.data.get("version"):
             raise ValueError("`version` is set too; remove one of them")
+        return value
+
+    @field_validator("dependencies")
+    @classmethod
+    def _have_versions(cls, value: tuple[Dependency, ...]) -> tuple[Dependency, ...]:
+        has_bom = any(each.is_bom for each in value)
+        for each in value:
+            if not each.version and (each.is_bom or not has_bom):
+                raise ValueError(f'{each} has no version; add one, or a BOM with scope = "import"')
         return value
 
     @field_validator("publish")

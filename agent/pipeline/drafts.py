@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from agent import files
+from agent.config.pom import Dependency
 from agent.model import AbiResult
 from agent.package.archive import write_zip
 from agent.package.export import Export
@@ -33,6 +34,14 @@ class Draft:
     done: int = 0
     files: tuple[File, ...] = ()  # once it is finished; the main one first
 
+    @property
+    def dependencies(self) -> list[Dependency]:
+        """Those of the POM. The project's own win over those that a part has added."""
+        own = self.plan.dependencies
+        named = {(each.group, each.artifact) for each in own}
+        added = self.contents.dependencies
+        return [*own, *(each for each in added if (each.group, each.artifact) not in named)]
+
     async def advance(self, last: Stage) -> Self:
         contents, done = self.contents, self.done
         for part in self.plan.parts[done:]:
@@ -48,7 +57,7 @@ class Draft:
         if not (archive := draft.contents.archive):
             archive = out / f"library.{plan.extension}"
             await in_thread(write_zip, archive, draft.contents.entries)
-        pom = render_pom(plan.identity.coordinates, plan.extension, plan.pom, plan.dependencies)
+        pom = render_pom(plan.identity.coordinates, plan.extension, plan.pom, draft.dependencies)
         (out / "pom").write_bytes(pom)
         attached = draft.contents.attachments.items()
         beside = (File(path, Path(name).suffix[1:], Path(name).stem) for name, path in attached)

@@ -34,7 +34,7 @@ def problems_for(target: Target, pom: Pom | None, dependencies: Sequence[Depende
     return problems + [
         f"Maven Central refuses the snapshot dependency {dependency}; depend on a release"
         for dependency in dependencies
-        if "-SNAPSHOT" in dependency.version
+        if "-SNAPSHOT" in (dependency.version or "")
     ]
 
 

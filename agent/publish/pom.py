@@ -1,6 +1,6 @@
 """The POM."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
 from agent.config.pom import Dependency, Pom, Scm
@@ -36,11 +36,24 @@ def render_pom(
             "developerConnection": scm.developer_connection,
             "url": scm.url,
         },
-        "dependencies": {"dependency": [_dependency(entry) for entry in dependencies]},
+        "dependencyManagement": {"dependencies": _listed(d for d in dependencies if d.is_bom)},
+        "dependencies": _listed(each for each in dependencies if not each.is_bom),
     }
     return serialise(fill(Element("project", _ATTRIBUTES), project))
 
 
-def _dependency(dependency: Dependency) -> dict[str, str | None]:
-    fields = dependency.model_dump()
-    return {"groupId": fields.pop("group"), "artifactId": fields.pop("artifact"), **fields}
+def _listed(dependencies: Iterable[Dependency]) -> dict[str, object]:
+    return {"dependency": [_dependency(each) for each in dependencies]}
+
+
+def _dependency(dependency: Dependency) -> dict[str, object]:
+    excluded = (each.split(":") for each in dependency.exclusions)
+    return {
+        "groupId": dependency.group,
+        "artifactId": dependency.artifact,
+        "version": dependency.version,
+        "type": "pom" if dependency.is_bom else dependency.type,
+        "classifier": dependency.classifier,
+        "scope": dependency.scope,
+        "exclusions": {"exclusion": [{"groupId": g, "artifactId": a} for g, a in excluded]},
+    }

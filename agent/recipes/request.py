@@ -56,6 +56,8 @@ class AbiRequest(NativeBuild):
     no_inputs: NoInputs = field(default_factory=NoInputs)
     version_id: str | None = None  # of the version file's content
     jni_headers: dict[str, Blob] | None = None
+    # The dependencies' AARs that hold a prefab package, by coordinates.
+    prefab: dict[str, Blob] = field(default_factory=dict)
 
     build_dir: Path | None = None  # in place of the workspace's own
     in_place: Path | None = None  # the user's own tree, in place of a private checkout

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from agent.config.fields import KeyGroup
+from agent.config.pom import Dependency
 from agent.model import AbiResult, Coordinates
 from agent.package.archive import Content, Deflated
 from agent.package.export import Export
@@ -62,6 +63,7 @@ class Contents:
     java: Sources | None = None
     jni_headers: Path | None = None
     headers: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)  # by ABI
+    dependencies: tuple[Dependency, ...] = ()  # for the POM, beside those that the project names
     warnings: tuple[str, ...] = ()
 
     def paths(self) -> Iterator[Path]:
