@@ -45,3 +45,6 @@ class Backoff:
                 pause = max(self.pause(failures), min(getattr(error, "pause", 0), self.longest))
                 on_retry(error, pause)
             await asyncio.sleep(pause)
+
+
+NO_RETRY = Backoff(0, 0, attempts=1)

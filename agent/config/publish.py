@@ -1,23 +1,12 @@
 """One [[project.publish]] table."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from agent import redact
-from agent.config.fields import (
-    Duration,
-    HttpUrl,
-    LocalPath,
-    Model,
-    Secret,
-    http_url,
-    matching,
-    resolve,
-)
+from agent.config.fields import Duration, HttpUrl, LocalPath, Secret, matching
+from agent.config.repository import NEEDS, Location, folder_or_url, unpaired
 from agent.model import Coordinates
 
 Kind = Literal["folder", "http", "s3", "central"]
@@ -32,9 +21,7 @@ _KEYS: dict[Kind, set[str]] = {
 }
 _KIND_NAMES = {"folder": "a folder", "http": "an HTTP repository", "s3": "S3", "central": "Central"}
 _NEEDS = (
-    ("username", "password"),
-    ("password", "username"),
-    ("header", "token"),
+    *NEEDS,
     ("access_key_id", "secret_access_key"),
     ("secret_access_key", "access_key_id"),
     ("gpg_home", "gpg_key"),
@@ -42,7 +29,7 @@ _NEEDS = (
 )
 
 
-class Target(Model):
+class Target(Location):
     url: str = Field(repr=False)
     """An http(s) URL, a folder, `file://`, or `s3://bucket/prefix`."""
     snapshots: bool | None = None
@@ -54,14 +41,6 @@ class Target(Model):
 
     username: str | None = None
     """For Basic authentication, or the name of a Central user token."""
-    password: Secret | None = None
-    """Goes with `username`."""
-    token: Secret | None = None
-    """Sent as `Authorization: Bearer`, or in `header`."""
-    header: Annotated[str, matching(r"[\w-]+", 'write a name like "Private-Token"')] | None = None
-    """The header that carries `token`, such as GitLab's `Private-Token`."""
-    ca_file: LocalPath | None = None
-    """PEM certificates to trust besides the system's."""
     attempts: Annotated[int, Field(ge=1)] = 5
     """How often to try when the network or the server fails."""
     delay: Duration = 1
@@ -101,25 +80,8 @@ class Target(Model):
         return "central" if self.central or self.label == _PORTAL else "http"
 
     @property
-    def label(self) -> str:
-        """The URL without its credentials."""
-        return redact.without_credentials(self.url)
-
-    @property
-    def folder(self) -> Path | None:
-        return None if self.is_remote else Path(self.url)
-
-    @property
     def is_remote(self) -> bool:
         return self.kind != "folder"
-
-    @property
-    def login(self) -> tuple[str, str] | None:
-        """The user name and the password, from their keys or from the URL."""
-        if self.username and self.password:
-            return self.username, self.password.get_secret_value()
-        parts = urlsplit(self.url)
-        return (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
 
     def accepts(self, coordinates: Coordinates) -> bool:
         if not coordinates.is_snapshot:
@@ -129,29 +91,10 @@ class Target(Model):
     @field_validator("url")
     @classmethod
     def _known_place(cls, value: str, info: ValidationInfo) -> str:
-        if not (value := value.strip()):
-            raise ValueError("is empty; write a folder or a repository's URL")
-        if local := re.fullmatch(r"file:(?://(?:localhost)?)?(/(?!/).*)", value):
-            return str(resolve(unquote(local[1]), info))
-        if not re.match(r"[A-Za-z][\w+.-]*:/", value):
-            return str(resolve(value, info))
-        redact.register_url(value)
-        if re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", value):
-            return value.rstrip("/")
-        if not value.startswith(("http://", "https://")):
-            raise ValueError(
-                "write a folder, file:///path, http(s)://host/path or s3://bucket/path"
-            )
-        if re.search(r"[?#\s]", value):
-            raise ValueError("holds '?', '#' or a space; remove it, or percent-encode it")
-        return http_url(value).rstrip("/")
-
-    @field_validator("token")
-    @classmethod
-    def _fits_a_header(cls, value: Secret | None) -> Secret | None:
-        if value and not value.get_secret_value().strip().isprintable():
-            raise ValueError("holds a line break or a control character; give the token alone")
-        return value
+        if re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", value.strip()):
+            return value.strip().rstrip("/")
+        forms = "a folder, file:///path, http(s)://host/path or s3://bucket/path"
+        return folder_or_url(value, info, forms)
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -164,7 +107,7 @@ class Target(Model):
             for key in sorted(given & foreign)
         ]
         given -= foreign
-        problems += [f"`{a}` needs `{b}`, so add it" for a, b in _NEEDS if given & {a, b} == {a}]
+        problems += unpaired(given, _NEEDS)
         if "token" in given and self.login and not self.header:
             problems.append("`token` and a password exclude each other, so remove one")
         if self.kind == "central":

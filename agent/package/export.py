@@ -1,7 +1,7 @@
 """A folder with those of a commit's files that are packaged. Reading it blocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,13 @@ class Export:
         root = self._existing(key, name, "folder")
         paths = self._walk(root, suffix, (root.resolve(),))
         return {path.relative_to(root).as_posix(): path for path in paths}
+
+    def folders(
+        self, key: str, names: Sequence[str] | None, suffix: Suffix = ""
+    ) -> dict[str, Path]:
+        """The same of several folders. As in Gradle's source sets, a later one wins."""
+        found = (self.folder(key, name, suffix) for name in names or ())
+        return {name: path for each in found for name, path in each.items()}
 
     def _existing(self, key: str, name: str, kind: PathKind) -> Path:
         """The plan has checked the same, except behind links."""

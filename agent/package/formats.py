@@ -6,12 +6,22 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from agent.config.project import Project
-from agent.package.parts import AAR_PARTS, assets, jars, java
+from agent.package.parts import AAR_PARTS
+from agent.package.parts.assets import Assets
 from agent.package.parts.base import Part
-from agent.package.parts.desktop_jar import DesktopJar, DesktopJava
+from agent.package.parts.build_config import BuildConfig
+from agent.package.parts.dependencies import Dependencies
+from agent.package.parts.desktop_jar import DesktopJar, DesktopJava, DesktopPlatform
+from agent.package.parts.generate import Generate
+from agent.package.parts.jars import Jars
+from agent.package.parts.java import Javadoc
 
 PARTS: list[type[Part]] = [resolve_name(f"agent.package.parts.{name}") for name in AAR_PARTS]
 PARTS_WITH_KEYS: list[type[Part]] = [*PARTS, DesktopJar]
+_DESKTOP: list[type[Part]] = [
+    *(Dependencies, DesktopPlatform, Jars, BuildConfig, Generate),
+    *(DesktopJava, Javadoc, Assets, DesktopJar),
+]
 
 
 @dataclass(frozen=True)
@@ -27,5 +37,4 @@ def formats_of(project: Project, abis: Sequence[str]) -> Iterator[Format]:
     yield Format("", "aar", dict.fromkeys(abis), tuple(part.of(project) for part in PARTS))
     if (jar := DesktopJar.of(project)).desktop:
         targets = {target: jar.desktop_toolchains.get(target) for target in jar.desktop}
-        parts = (jars.Jars, DesktopJava, java.Javadoc, assets.Assets, DesktopJar)
-        yield Format("-desktop", "jar", targets, tuple(part.of(project) for part in parts))
+        yield Format("-desktop", "jar", targets, tuple(part.of(project) for part in _DESKTOP))

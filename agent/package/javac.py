@@ -1,19 +1,26 @@
 """javac and javadoc, each run once for the same sources."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from agent import files
+from agent import __version__, files
 from agent.errors import BuildError, PackageError
 from agent.logs import log
+from agent.package import java_base
+from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
 from agent.package.archive import Content, write_zip
 from agent.package.parts.base import Assembly
-from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, Sources
+from agent.package.sources import Sources
+from agent.process.runner import Runner
 from agent.store.cache import Cache
 from agent.tasks import lock_for
 from agent.threads import in_thread
 
-_JAVAC_FLAGS = ("-g", "-proc:none", "-implicit:none", "-nowarn", "-Xlint:-options")
+_JAVAC_FLAGS = (
+    *("-g", "-proc:none", "-implicit:none", "-nowarn", "-Xlint:-options"),
+    "-parameters",  # without it, JDK 21 writes parameters that have no name, which crash older D8
+)
 _JAVADOC_FLAGS = (
     *("-quiet", "-notimestamp", "-Xdoclint:none"),
     *("-docencoding", "UTF-8", "-charset", "UTF-8"),
@@ -34,7 +41,7 @@ async def compile_java(sources: Sources, assembly: Assembly) -> Path:
                 (scratch / name).mkdir(parents=True)
             flags = [*_JAVAC_FLAGS, "-d", f"{scratch}/classes", "-h", f"{scratch}/made/headers"]
             if failure := await _run("javac", flags, sources, scratch, assembly):
-                raise PackageError(_explain(failure, sources, scratch))
+                raise PackageError(_explain(failure, sources, scratch, assembly))
             return await in_thread(_store_classes, sources, scratch, cache, key)
 
 
@@ -62,39 +69,98 @@ async def _run(
     program: str, flags: list[str], sources: Sources, scratch: Path, assembly: Assembly
 ) -> str | None:
     """Returns what the program printed, if it failed."""
-    if sources.jdk is None:
+    if sources.jdk is None or not sources.has(".java"):
         return None
-    arguments = [*flags, *await in_thread(sources.stage, scratch)]
+    arguments = [
+        *(*flags, "-encoding", "UTF-8", "-classpath", sources.class_path(scratch)),
+        *("-sourcepath", sources.listed([scratch / "visible"])),
+        *await in_thread(sources.stage, scratch, ".java"),
+    ]
     name = program.replace("javac", "java") + assembly.suffix  # as the step is called
     async with assembly.compilers, assembly.runners.open(name, sources.tree, 1800) as run:
-        code, output = await sources.jdk.run(run, program, arguments, scratch)
+        level = await _level(program, sources, assembly.cache, run)
+        code, output = await sources.jdk.run(run, program, [*level, *arguments], scratch)
     return (output.strip() or f"exit {code}, with no output") if code else None
+
+
+async def _level(program: str, sources: Sources, cache: Cache, run: Runner) -> list[str]:
+    """The flags that choose the language level, and where `java.*` comes from."""
+    release = str(sources.release)
+    if not (sources.platform and sources.platform.has_java):
+        return ["--release", release]
+    base = sources.listed([await _java_base(sources, sources.platform.jar, cache, run)])
+    # As in Gradle, `+` on strings does not become a call that Android lacks.
+    target = ["-target", release, "-XDstringConcat=inline"] if program == "javac" else []
+    if sources.release == 8:
+        return ["-source", release, *target, "-bootclasspath", base]
+    return ["-source", release, *target, "--system", "none", "--module-path", base]
+
+
+async def _java_base(sources: Sources, android_jar: Path, cache: Cache, run: Runner) -> Path:
+    assert sources.jdk
+    content = await in_thread(files.remembered_digest, android_jar)
+    key = files.digest(content, sources.jdk.identity, __version__)
+    async with lock_for(cache.root, key):
+        if not (folder := await in_thread(cache.get, "java-base", key)):
+            async with cache.async_scratch() as scratch:
+                arguments = await in_thread(java_base.stage, android_jar, scratch)
+                there = replace(run, cwd=scratch)
+                code, output = await sources.jdk.run(there, "javac", arguments, scratch)
+                if code:
+                    raise PackageError(
+                        f"javac cannot take `java.*` from {android_jar}:\n{_quote_errors(output)}\n"
+                        'Name another `android_jar`, or set java_api = "jdk".'
+                    )
+                classes = await in_thread(files.files_under, scratch / "classes")
+                await in_thread(write_zip, scratch / "made/java.base.jar", classes)
+                folder = await in_thread(cache.put, "java-base", key, scratch / "made")
+    return folder / "java.base.jar"
 
 
 def _store_classes(sources: Sources, scratch: Path, cache: Cache, key: str) -> Path:
     made = scratch / "made"
-    texts: dict[str, Content] = {**sources.written, **sources.generated}
-    write_zip(made / "classes.jar", files.files_under(scratch / "classes"))
+    texts: dict[str, Content] = {**sources.prebuilt, **sources.written, **sources.generated}
+    kotlin = files.files_under(sources.kotlin_classes) if sources.kotlin_classes else {}
+    classes = {**sources.resources, **kotlin, **files.files_under(scratch / "classes")}
+    write_zip(made / "classes.jar", classes)
     write_zip(made / "sources.jar", texts)
     return cache.put("javac", key, made)
 
 
-def _explain(output: str, sources: Sources, scratch: Path) -> str:
+def _explain(output: str, sources: Sources, scratch: Path, assembly: Assembly) -> str:
     quoted = _quote_errors(output).replace(f"{scratch}/", "")
     lines = [f"javac failed:\n{quoted}"]
-    has_android = any(jar.name == "android.jar" for jar in sources.class_path)
-    if re.search(r"release version \d+ not supported|invalid flag: --release", output):
+    too_new = r"release version \d+ not supported|invalid (flag: --release|\w+ release)"
+    if re.search(too_new, output):
         lines.append(
             f"This JDK cannot compile for Java {sources.release}. "
             "Change `java_release`, or point JAVA_HOME at another JDK."
         )
-    elif re.search(f"package {ANDROID_PACKAGES}|NativeHandles", quoted) and not has_android:
+    elif re.search(f"package {ANDROID_PACKAGES}|NativeHandles", quoted) and not sources.platform:
         lines.append(f"These sources need android.jar. {GET_ANDROID_JAR}")
     elif re.search(r"not supported in -source|use -source \d+ or higher", output):
         lines.append(f"`java_release` is {sources.release}; raise it to use newer Java.")
+    elif sources.platform and re.search(rf"package (java\.|{ANDROID_PACKAGES})", quoted):
+        lines.append(
+            f"{sources.platform.jar} lacks that. Install a newer platform and name it in "
+            '`compile_sdk`, or set java_api = "jdk" to take `java.*` from the JDK.'
+        )
+    elif re.search(r"(variable|class) BuildConfig\b", quoted):
+        lines.append("Set `build_config = true`.")
+    elif re.search(r"package R does not exist|class R\b", quoted):
+        lines.append("Name the folder of the resources in `res`, and check `namespace`.")
     elif re.search(r"package \S+ does not exist", output):
-        lines.append("Add the package's root to `java`, or its jar to `jars`.")
+        lines.append(missing_package_advice(sources, assembly))
     return "\n".join(lines)
+
+
+def missing_package_advice(sources: Sources, assembly: Assembly) -> str:
+    if assembly.dependencies and not sources.libraries:
+        return 'To compile against `dependencies`, add repositories = ["google", "central"].'
+    return (
+        "Add the package's root to `java`, or its library to `dependencies`, with the "
+        "`repositories` that have it."
+    )
 
 
 def _quote_errors(output: str) -> str:

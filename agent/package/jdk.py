@@ -35,10 +35,9 @@ class Jdk:
     async def run(
         self, run: Runner, name: str, arguments: Iterable[str | Path], scratch: Path
     ) -> tuple[int, str]:
-        """Run javac or javadoc. Arguments go through a file, since sources can be thousands."""
-        listing = scratch / f"{name}.arguments"
-        listing.write_bytes(os.fsencode("\n".join(map(_quote, arguments))))
-        argv = [str(self.program(name)), *(f"-J{flag}" for flag in JVM_FLAGS), f"@{listing}"]
+        """Run javac or javadoc."""
+        listing = write_arguments(scratch / f"{name}.arguments", arguments)
+        argv = [str(self.program(name)), *(f"-J{flag}" for flag in JVM_FLAGS), listing]
         return await run.attempt(argv, env=ENVIRONMENT)
 
 
@@ -57,6 +56,12 @@ def find_jdk() -> Jdk:
     root = javac.parent.parent
     parts = [path.stat() for path in (javac, root / "lib/modules") if path.exists()]
     return Jdk(root, files.digest(root, [(part.st_size, part.st_mtime_ns) for part in parts]))
+
+
+def write_arguments(path: Path, arguments: Iterable[str | Path]) -> str:
+    """Arguments go through a file, since sources can be thousands. Returns the word for it."""
+    path.write_bytes(os.fsencode("\n".join(map(_quote, arguments))))
+    return f"@{path}"
 
 
 def _quote(argument: str | Path) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,13 +24,14 @@ _LAUNCHER = {"aaragent/SmokeTest.java": TEMPLATES / "smoke/aaragent/SmokeTest.ja
 
 async def smoke_test(
     assembly: Assembly,
-    jar: Path,
+    jars: Sequence[Path],
     host: AbiResult,
     resources: str,
     loader: str | None,
     main: str | None,
 ) -> None:
-    """Load every library below `resources`, through the `loader` class if any, then run `main`."""
+    """Load every library below `resources` in the first of the jars, through the `loader` class
+    if there is one. Then run `main`."""
     jdk = await in_thread(find_jdk)
     launcher = await compile_java(Sources(TEMPLATES, 8, _LAUNCHER), replace(assembly, fresh=False))
     linkage = await in_thread(read_linkage, host, assembly.cache)
@@ -38,13 +40,15 @@ async def smoke_test(
         if loader:
             libraries = [load_names(order)[file] for file in order]
         else:
-            libraries = await in_thread(_extract, jar, [f"{resources}/{f}" for f in order], scratch)
+            names = [f"{resources}/{file}" for file in order]
+            libraries = await in_thread(_extract, jars[0], names, scratch)
+        class_path = (str(jar.absolute()) for jar in (launcher / "classes.jar", *jars))
         progress = scratch / "progress"
         progress.touch()
         argv: list[str | Path] = [
             *(jdk.program("java"), *JVM_FLAGS, "-ea", "-XX:-CreateCoredumpOnCrash"),
             *(f"-Djava.io.tmpdir={scratch}", f"-Djava.library.path={scratch / resources}"),
-            *("-cp", f"{launcher.absolute()}/classes.jar{os.pathsep}{jar.absolute()}"),
+            *("-cp", os.pathsep.join(class_path)),
             *("aaragent.SmokeTest", str(progress), loader or "", main or "", *libraries),
         ]
         try:

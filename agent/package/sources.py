@@ -1,86 +1,101 @@
-"""Gathers all that javac and javadoc read, and names it by its content. All of it blocks."""
+"""Gathers all that the compilers read, and names it by its content. All of it blocks."""
 
 import os
-import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from agent import __version__, files
 from agent.errors import PackageError
+from agent.package.android_api import AndroidApi
 from agent.package.export import Export
 from agent.package.jdk import Jdk, find_jdk
 
 TEMPLATES = Path(__file__).parent / "java"
-GET_ANDROID_JAR = (
-    "Set `android_jar`, or point ANDROID_HOME at an SDK that has a platform "
-    "(sdkmanager 'platforms;android-34')."
-)
-# The packages that android.jar has and a JDK lacks.
-ANDROID_PACKAGES = r"\b(?:android|dalvik|javax\.microedition|org\.(?:json|xmlpull|apache\.http))\b"
-USES_ANDROID = re.compile(rf"{ANDROID_PACKAGES}\.".encode())
 
 
 @dataclass(frozen=True)
 class Sources:
+    """Java and Kotlin together, since each compiler has to see the other's classes."""
+
     tree: Path
     release: int
-    written: dict[str, Path]  # the project's files, by path below their root
-    generated: dict[str, bytes] = field(default_factory=dict)
-    visible: dict[str, bytes] = field(default_factory=dict)  # may be used, but get no class file
-    class_path: tuple[Path, ...] = ()
+    written: Mapping[str, Path]  # the project's files, by path below their root
+    generated: Mapping[str, bytes] = field(default_factory=dict)
+    visible: Mapping[str, bytes] = field(default_factory=dict)  # may be used, but get no class file
+    jars: tuple[Path, ...] = ()  # the project's prebuilt classes
+    libraries: tuple[Path, ...] = ()  # the classes of its dependencies
+    platform: AndroidApi | None = None
+    kotlin_classes: Path | None = None  # a folder, once kotlinc has made it
+    resources: Mapping[str, Path] = field(default_factory=dict)  # for classes.jar
+    prebuilt: Mapping[str, Path] = field(default_factory=dict)  # sources of classes in `jars`
+    has_loader: bool = False
 
     @cached_property
     def jdk(self) -> Jdk | None:
         """None where there is nothing to compile."""
         return find_jdk() if self.written or self.generated else None
 
-    def key(self, flags: Sequence[str]) -> str:
+    def has(self, suffix: str) -> bool:
+        return any(name.endswith(suffix) for name in (*self.written, *self.generated))
+
+    def key(self, flags: Sequence[object]) -> str:
         """Equal keys promise the same output of the tool that takes those flags."""
-        paths = self.written.items()
+        groups = (group.items() for group in (self.written, self.resources, self.prebuilt))
         return files.digest(
-            [(name, path.relative_to(self.tree), files.file_digest(path)) for name, path in paths],
-            [files.remembered_digest(jar) for jar in self.class_path],
+            [
+                [
+                    (name, path.relative_to(self.tree), files.file_digest(path))
+                    for name, path in each
+                ]
+                for each in groups
+            ],
+            [files.remembered_digest(jar) for jar in self._jars()],
             [self.generated, self.visible, self.release, flags],
+            [self.platform and self.platform.has_java],
+            [self.kotlin_classes and self.kotlin_classes.name],  # which is its hash
             [__version__, self.jdk and self.jdk.identity],
         )
 
-    def stage(self, scratch: Path) -> list[str | Path]:
-        """Write the generated files. Returns what javac and javadoc both take, run in `tree`."""
+    def stage(self, scratch: Path, suffix: str | tuple[str, ...]) -> list[str | Path]:
+        """Write the generated files. Returns the sources of one kind, as seen from `tree`."""
         for folder, texts in (("generated", self.generated), ("visible", self.visible)):
             (scratch / folder).mkdir()
             for name, text in texts.items():
                 files.write_atomically(scratch / folder / name, text)
-        # An empty class path would mean $CLASSPATH, or the current folder.
-        class_path = os.pathsep.join(map(self._listed, self.class_path or [scratch / "visible"]))
+        own = (path for name, path in self.written.items() if name.endswith(suffix))
         return [
-            *("--release", str(self.release), "-encoding", "UTF-8"),
-            *("-classpath", class_path, "-sourcepath", self._listed(scratch / "visible")),
-            *(f"./{path.relative_to(self.tree)}" for path in self.written.values()),
-            *(scratch / "generated" / name for name in self.generated),
+            *(f"./{path.relative_to(self.tree)}" for path in own),
+            *(scratch / "generated" / name for name in self.generated if name.endswith(suffix)),
         ]
 
-    def _listed(self, path: Path) -> str:
+    def class_path(self, scratch: Path) -> str:
+        """Never empty, which would mean $CLASSPATH, or the current folder."""
+        entries = [*filter(None, [self.kotlin_classes]), *self._jars()]
+        return self.listed(entries or [scratch / "visible"])
+
+    def _jars(self) -> list[Path]:
+        return [*self.jars, *self.libraries, *([self.platform.jar] if self.platform else [])]
+
+    def listed(self, paths: Iterable[Path]) -> str:
         """A colon in the state folder's path would split an entry of a class path."""
-        if os.pathsep not in str(path):
-            return str(path)
-        return os.path.relpath(path.resolve(), self.tree.resolve())
+        return os.pathsep.join(
+            os.path.relpath(path.resolve(), self.tree.resolve())
+            if os.pathsep in str(path)
+            else str(path.absolute())
+            for path in paths
+        )
 
 
-def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path | None:
-    """The one that was named, else the SDK's for that API level, else the SDK's newest."""
-    if named and not named.is_file():
-        raise PackageError(f"`android_jar` names {named}, which is no file. Correct the path.")
-    if named or not sdk:
-        return named
+def has_entry(jar: Path, name: str) -> bool:
+    return _has_entry(jar, files.remembered_digest(jar), name)
 
-    def rank(jar: Path) -> tuple[bool, list[int], str]:
-        numbers = [int(number) for number in re.findall(r"\d+", jar.parent.name)]
-        return numbers == [level], numbers, jar.parent.name
 
-    return max(sdk.absolute().glob("platforms/android-*/android.jar"), key=rank, default=None)
+@lru_cache(maxsize=16)  # listing a recent android.jar takes a tenth of a second
+def _has_entry(jar: Path, _digest: str, name: str) -> bool:
+    return name in jar_entries(jar)
 
 
 def jar_entries(jar: Path) -> list[str]:
@@ -94,15 +109,17 @@ def jar_entries(jar: Path) -> list[str]:
         ) from None
 
 
-def written_sources(source: Export, roots: Sequence[str]) -> dict[str, Path]:
+def written_sources(source: Export, roots: Sequence[str], suffix: str) -> dict[str, Path]:
     written: dict[str, Path] = {}
     seen: set[Path] = set()
     for root in roots:
-        for name, path in source.folder("java", root, ".java").items():
+        for name, path in source.folder("java", root, suffix).items():
             # Android has no modules, and one descriptor would put javac into module mode.
             if path.name == "module-info.java" or path in seen:
                 continue
             seen.add(path)
+            if suffix == ".kt" and name in written:  # a Kotlin file's name need not be its class's
+                name = f"{root}/{name}"
             if written.setdefault(name, path) != path:
                 raise PackageError(
                     f"{name} is in two of the Java roots ({', '.join(roots)}). Keep one of them."
@@ -110,7 +127,7 @@ def written_sources(source: Export, roots: Sequence[str]) -> dict[str, Path]:
     return written
 
 
-def from_template(namespace: str, name: str, written: dict[str, Path]) -> dict[str, bytes]:
+def from_template(namespace: str, name: str, written: Mapping[str, Path]) -> dict[str, bytes]:
     path = f"{namespace.replace('.', '/')}/{name}.java"
     if path in written:
         raise PackageError(

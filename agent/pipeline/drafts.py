@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from agent import files
+from agent.backoff import Backoff
 from agent.config.pom import Dependency
-from agent.model import AbiResult
+from agent.model import AbiResult, Blob
 from agent.package.archive import write_zip
 from agent.package.export import Export
 from agent.package.parts.base import Assembly, Contents, Stage
@@ -45,7 +46,7 @@ class Draft:
     async def advance(self, last: Stage) -> Self:
         contents, done = self.contents, self.done
         for part in self.plan.parts[done:]:
-            if part.stage > last:
+            if part.due > last:
                 break
             contents, done = await part.make(self.assembly, contents), done + 1
         return replace(self, contents=contents, done=done)
@@ -71,6 +72,11 @@ class Draft:
         folder = self.contents.jni_headers
         return list(files.files_under(folder).values()) if folder else []
 
+    def prefab_packages(self) -> dict[str, Blob]:
+        """The dependencies' AARs that hold one. Blocks."""
+        holders = (each for each in self.contents.libraries if each.entry("prefab"))
+        return {str(each.coordinates): self.assembly.cache.add_blob(each.file) for each in holders}
+
 
 def _hashed(made: Iterable[File]) -> tuple[File, ...]:
     return tuple(replace(file, sha256=files.file_digest(file.path)) for file in made)
@@ -83,6 +89,7 @@ async def begin(
     cache: Cache,
     runners: Runners,
     compilers: asyncio.Semaphore,
+    retry: Backoff,
 ) -> list[Draft]:
     roots = (each.path for part in plan.parts for each in part.paths())
     exported = await tree.export(roots, cache, fresh=recorder.run.clean)
@@ -97,6 +104,8 @@ async def begin(
             cache=cache,
             runners=runners,
             compilers=compilers,
+            dependencies=publication.dependencies,
+            retry=retry,
             fresh=recorder.run.clean,
         )
         drafts.append(Draft(publication, assembly, Contents()))

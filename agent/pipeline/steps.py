@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,12 +16,13 @@ from agent.pipeline.recorder import Recorder
 from agent.plan import state_path
 from agent.plan.variants import Variant
 from agent.publish.folder import FolderRepository
-from agent.recipes.request import Executor
+from agent.recipes.request import AbiRequest, Executor
 from agent.source.project import Source
 from agent.store.cache import Cache
 from agent.tasks import all_of, uninterrupted
 
 Results = dict[str, AbiResult]
+Begin = Callable[[], Awaitable[list[Draft]]]
 
 
 async def execute(
@@ -46,10 +48,17 @@ async def execute(
                 state_path.require_for_run, config.state_dir, plan, elsewhere=bool(config.cluster)
             )
         runners = preparation.runners(recorder, tree, variant.project.env, config.limits)
-        begin = partial(drafts.begin, recorder, plan, tree, cache, runners, compilers)
+        backoff = config.retry.backoff
+        begin: Begin = partial(
+            drafts.begin, recorder, plan, tree, cache, runners, compilers, backoff
+        )
         requests = await abis.requests_for(recorder.run, plan, variant, source, tree, config.limits)
-        build = partial(abis.build, recorder, executor, cache, config.retry, requests)
-        compiled, results = await _compile(recorder, begin, build, variant.jni_headers)
+        build = partial(abis.build, recorder, executor, cache, config.retry)
+        if plan.has_downloads:
+            begin, requests = await _resolve_dependencies(recorder, begin, requests)
+        compiled, results = await _compile(
+            recorder, begin, partial(build, requests), variant.jni_headers
+        )
         with recorder.step("package"):
             finished = await all_of(*(draft.finish(results) for draft in compiled))
         recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
@@ -63,9 +72,24 @@ async def execute(
         await uninterrupted(asyncio.to_thread(files.remove, recorder.folder / drafts.FOLDER))
 
 
+async def _resolve_dependencies(
+    recorder: Recorder, begin: Begin, requests: list[AbiRequest]
+) -> tuple[Begin, list[AbiRequest]]:
+    """This comes before the native builds, which may use the dependencies' prefab packages."""
+    with recorder.step("dependencies"):
+        aar, *others = await begin()
+        aar = await aar.advance(Stage.DEPENDENCIES)
+        prefab = await asyncio.to_thread(aar.prefab_packages)
+
+    async def go_on() -> list[Draft]:
+        return [aar, *others]
+
+    return go_on, [replace(each, prefab=prefab) if each.is_android else each for each in requests]
+
+
 async def _compile(
     recorder: Recorder,
-    begin: Callable[[], Awaitable[list[Draft]]],
+    begin: Begin,
     build: Callable[[list[Path] | None], Awaitable[Results]],
     natives_need_headers: bool,
 ) -> tuple[list[Draft], Results]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from agent.config.pom import Dependency, Pom
 from agent.errors import PackageError
 from agent.model import Coordinates, NamedPath, named
 from agent.package.formats import Format
 from agent.package.parts.base import Identity, Part
+from agent.package.parts.dependencies import Dependencies
 from agent.plan.policy import RunPolicy, policy_for, version_for
 from agent.plan.variants import Variant
 from agent.recipes.base import Planning
 from agent.recipes.request import NativeBuild
 from agent.recipes.toolchain import find_ndk, find_sdk, is_in_source
 from agent.source.project import Revision
-from agent.source.tree import Listing
+from agent.source.tree import SYMLINK, Listing
 from agent.verify.policy import Allowance, Policy
 
 
@@ -41,6 +43,12 @@ class Plan:
     @property
     def native(self) -> list[NativeBuild]:
         return [build for publication in self.publications for build in publication.native]
+
+    @property
+    def has_downloads(self) -> bool:
+        aar = self.publications[0]
+        resolving = (p for p in aar.parts if isinstance(p, Dependencies) and p.repositories)
+        return bool(aar.dependencies) and any(resolving)
 
     @property
     def parts(self) -> list[Part]:
@@ -70,13 +78,19 @@ def plan(variant: Variant, revision: Revision, files: Listing, version_text: byt
         )
         try:
             parts = variant.recipe.parts(kind.parts, planning)
+            if module := project.module:
+                parts = tuple(part.within(module, files.holds) for part in parts)
         except PackageError as error:
             parts = ()
             problems.append(str(error))
         coordinates = Coordinates(variant.group, variant.artifact + kind.suffix, version)
         levels = settings.android_min_sdk_version, settings.android_target_sdk_version
         return PublicationPlan(
-            identity=Identity(coordinates, variant.namespace, *levels, find_sdk(project.sdk)),
+            identity=Identity(
+                *(coordinates, variant.namespace, *levels),
+                sdk=find_sdk(project.sdk),
+                is_debug=settings.config == "Debug",
+            ),
             suffix=kind.suffix,
             extension=kind.extension,
             pom=variant.pom,
@@ -85,8 +99,14 @@ def plan(variant: Variant, revision: Revision, files: Listing, version_text: byt
             parts=parts,
         )
 
+    if project.module and (link := _link_in_the_way(project.module, files)):
+        problems.append(
+            f"{link} is a link, so the folders of `module` cannot be found. Name the real folder "
+            "in `module`, or set `java`, `manifest`, `res` and the others in its place."
+        )
     publications = tuple(map(publication, variant.formats))
     paths = [
+        *named("module", "folder", project.module),
         *variant.recipe.paths(),
         *named("check_command", "program", *filter(is_in_source, project.check_command[:1])),
         *(path for each in publications for part in each.parts for path in part.paths()),
@@ -129,3 +149,9 @@ def _path_problems(paths: Iterable[NamedPath], files: Listing) -> Iterator[str]:
             yield f"`{each.key}` names {path}, which is no {each.kind}. Correct it."
         elif each.kind == "program" and not files.is_executable(path):
             yield f"{path} is not executable. Run `chmod +x` on it, and commit that."
+
+
+def _link_in_the_way(module: str, files: Listing) -> str | None:
+    below = (PurePosixPath(module, "src", name) for name in ("main", "release"))
+    steps = (str(step) for path in below for step in (path, *path.parents))
+    return next((step for step in steps if files.entries.get(step, "").startswith(SYMLINK)), None)

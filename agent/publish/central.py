@@ -22,7 +22,6 @@ from agent.errors import PublishError
 from agent.files import digest, write_atomically
 from agent.publish.bundle import with_placeholders, write_bundle
 from agent.publish.client import Client, Reply, TransientError
-from agent.publish.http import encoded_login
 from agent.publish.layout import Publication
 from agent.publish.signing import signed
 
@@ -137,7 +136,7 @@ class Portal:
         self, path: str, query: dict[str, str], what: str, bundle: Path | None = None
     ) -> Reply:
         url = (URL(self._target.label) / "api/v1/publisher" / path).with_query(query)
-        headers = {"Authorization": f"Bearer {encoded_login(self._target)}"}
+        headers = {"Authorization": f"Bearer {self._target.encoded_login()}"}
         return await self._client.send("POST", url, headers, bundle, what=what, field="bundle")
 
     def _refusal(self, what: str, reply: Reply) -> PublishError:

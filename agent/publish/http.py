@@ -1,6 +1,5 @@
 """Reading and writing single files on a server that takes PUT."""
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -8,7 +7,6 @@ from typing import Literal
 from yarl import URL
 
 from agent import redact
-from agent.config.publish import Target
 from agent.errors import PublishError
 from agent.publish.checksums import Checksums
 from agent.publish.client import Client, Reply
@@ -31,14 +29,6 @@ _ADVICE = {
 }
 
 
-def encoded_login(target: Target) -> str | None:
-    if not target.login:
-        return None
-    encoded = base64.b64encode(":".join(target.login).encode()).decode()
-    redact.register(encoded)
-    return encoded
-
-
 class HttpStore:
     advice: Mapping[int, str] = _ADVICE
 
@@ -53,14 +43,7 @@ class HttpStore:
         return URL(self.target.label) / path
 
     def credentials(self) -> dict[str, str]:
-        headers = {}
-        if login := encoded_login(self.target):
-            headers["Authorization"] = f"Basic {login}"
-        if self.target.token:
-            token = self.target.token.get_secret_value().strip()
-            name = self.target.header
-            headers[name or "Authorization"] = token if name else f"Bearer {token}"
-        return headers
+        return self.target.credentials()
 
     def safeguards(self, sums: Checksums, replaces: Reply | None) -> dict[str, str]:
         """Headers with which the server refuses a damaged upload. These are Artifactory's."""

@@ -110,7 +110,7 @@ class Housekeeper:
         if (settings := engine.settings.get(project)) and settings.are_possible:
             return True  # some branch may have a variant or an ABI that the folder lacks
         if variant := variants.valid.get(name):
-            return abi in (*variant.targets, "check", "package")
+            return abi in (*variant.targets, "check", "package", "generate", "generate-desktop")
         return name in variants.broken or WHOLE_FOLDER in variants.broken
 
 

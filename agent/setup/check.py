@@ -1,4 +1,4 @@
-"""Finds in seconds what would stop a run. It takes no lock, and leaves the state folder alone."""
+"""Finds early what would stop a run. It takes no lock, and leaves the state folder alone."""
 
 import asyncio
 import fnmatch
@@ -17,7 +17,7 @@ from agent.plan.configuration import load_config
 from agent.plan.variants import Variant, make_variant
 from agent.publish.bundle import problems_for
 from agent.publish.targets import check_target
-from agent.setup import machine, source, tools, unit
+from agent.setup import classes, machine, source, tools, unit
 from agent.setup.results import Note, Result, Status
 from agent.verify.rules import rule_ids
 
@@ -60,7 +60,7 @@ def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[
         ("source", source.check(project, variants)),
         ("state", machine.state_for(config, plans)),
         ("toolchain", tools.native(plans, tree, elsewhere=bool(config.cluster))),
-        ("java", tools.java(plans)),
+        ("java", classes.check(project, variants, config.limits)),
         *(("publish", _target(target, variants)) for target in project.publish),
     ]
 
@@ -76,7 +76,9 @@ async def _perform(project: str | None, name: str, check: Check) -> list[Result]
     """Whatever ends one check is its last result, and stops no other."""
     notes: list[Note] = []
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(
+            None if name == "java" else _PATIENCE
+        ):  # compilers have their own
             if isinstance(check, Iterator):
                 await asyncio.to_thread(notes.extend, check)
             else:

@@ -2,14 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from agent.source.git import git, git_dir_of, init
+from agent.errors import SourceError
+from agent.source.git import as_committed, git, git_dir_of, init
 from agent.source.origin import Origin
-from agent.source.tree import EXECUTABLE, GITLINK, SYMLINK, Listing, list_files
+from agent.source.tree import (
+    EXECUTABLE,
+    GITLINK,
+    SYMLINK,
+    Entries,
+    Listing,
+    id_of,
+    is_under,
+    list_files,
+)
 
 _PATIENCE = 20
 
@@ -35,6 +46,45 @@ class Preview(Listing):
             return await asyncio.to_thread((self.place / path).read_bytes)
         blob = ("cat-file", "blob", f"{self.commit}:{path}")
         return (await git(self.place, *blob, env=self.access, timeout=_PATIENCE)).stdout
+
+    async def copy(self, roots: Collection[str], out: Path) -> None:
+        """Write these files and folders. Raises `SourceError` where only a run could get them."""
+        chosen = {p: e for p, e in self.entries.items() if any(is_under(p, r) for r in roots)}
+        if any(map(self.hides, (*roots, *chosen))):  # a link may lead anywhere in the source
+            chosen = self.entries
+        out.mkdir()
+        modules = [path for path, entry in chosen.items() if entry.startswith(GITLINK)]
+        wanted = [m for m in modules if any(is_under(m, r) or is_under(r, m) for r in roots)]
+        if absent := [m for m in wanted if not (self.folder and any((self.folder / m).glob("*")))]:
+            raise SourceError(f"the submodule {absent[0]} is not checked out here")
+        if self.commit:
+            await self._check_out({p: e for p, e in chosen.items() if p not in modules}, out)
+        names = wanted if self.commit else [*(chosen.keys() - modules), *wanted]
+        await asyncio.to_thread(_copy_saved, self.folder or self.place, names, out)
+
+    async def _check_out(self, chosen: Entries, out: Path) -> None:
+        """Through an index of its own, which leaves the repository as it is."""
+        attributes = {p: e for p, e in self.entries.items() if p.endswith(".gitattributes")}
+        records = "".join(f"{entry}\t{path}\0" for path, entry in (attributes | chosen).items())
+        env = {**(self.access or {}), "GIT_INDEX_FILE": f"{out}.index"}
+        fill = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
+        await git(self.place, *fill, tree=out, env=env, stdin=os.fsencode(records))
+        if self.access is not None:  # git would ask the server for one file at a time
+            ids = "\n".join(map(id_of, (attributes | chosen).values())).encode()
+            fetch = ("fetch", "-q", "--no-tags", "--no-write-fetch-head", "--stdin", "origin")
+            quick = ("-c", "fetch.negotiationAlgorithm=noop")
+            await git(self.place, *quick, *fetch, env=self.access, stdin=ids, check=False)
+        lfs = bool(shutil.which("git-lfs"))
+        await git(self.place, *as_committed(lfs=lfs), "checkout-index", "--all", tree=out, env=env)
+
+
+def _copy_saved(folder: Path, names: Iterable[str], out: Path) -> None:
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        if (folder / name).is_dir() and not (folder / name).is_symlink():
+            shutil.copytree(folder / name, out / name, True, shutil.ignore_patterns(".git"))
+        else:
+            shutil.copy(folder / name, out / name, follow_symlinks=False)
 
 
 async def saved(folder: Path) -> Preview:

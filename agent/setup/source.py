@@ -11,9 +11,6 @@ from pathspec import GitIgnoreSpec
 
 from agent.config.project import Project
 from agent.errors import SourceError
-from agent.package.omissions import is_uncompiled, refusal
-from agent.package.parts.java import Java
-from agent.package.sources import ANDROID_PACKAGES, GET_ANDROID_JAR, find_android_jar
 from agent.plan.plan import Plan, plan
 from agent.plan.policy import without_prefix
 from agent.plan.variants import Variant
@@ -22,9 +19,8 @@ from agent.setup.listing import Preview
 from agent.setup.results import Note, Status
 from agent.source.origin import DETACHED, HEADS, TAGS, Origin, Refs, matches
 from agent.source.project import Revision
-from agent.source.tree import Listing, is_under
+from agent.source.tree import Listing
 
-_IMPORTS_ANDROID = re.compile(rf"(?m)^import\s+(static\s+)?{ANDROID_PACKAGES}\.".encode())
 _MAIN = Revision(f"{HEADS}main", "", main=True)
 _DETACHED = (
     "HEAD is detached, so `build` gives that commit a version of its own. For a tag, use "
@@ -49,32 +45,26 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
     origin.check_trigger()
     for warning in _odd_versions(project, refs):
         yield Status.WARNING, warning
+    if origin.folder and origin.builds_saves:
+        yield Status.OK, f"{origin.url}: the files as they are saved"
+    else:
+        ref, commit = _main_branch(origin, refs)
+        yield Status.OK, f"{origin.url}: {ref.removeprefix(HEADS)} at {commit[:10]}"
+        if refs.detached:
+            yield Status.WARNING, _DETACHED
+        elif ref != origin.main_ref(refs):
+            yield Status.WARNING, _NOT_MAIN
     with TemporaryDirectory(prefix="aar-agent-") as scratch:
-        if origin.folder and origin.builds_saves:
-            files = await listing.saved(origin.folder)
-            yield Status.OK, f"{origin.url}: the files as they are saved"
-        else:
-            ref = _main_branch(origin, refs)
-            commit = refs.branches.get(ref) or refs.detached or ""
-            yield Status.OK, f"{origin.url}: {ref.removeprefix(HEADS)} at {commit[:10]}"
-            if refs.detached:
-                yield Status.WARNING, _DETACHED
-            elif ref != origin.main_ref(refs):
-                yield Status.WARNING, _NOT_MAIN
-            if origin.git_dir:
-                files = await listing.committed(origin.git_dir, commit, origin.folder)
-            else:
-                try:
-                    files = await listing.remote(origin, ref, commit, Path(scratch))
-                except SourceError as error:
-                    yield Status.WARNING, f"Its paths were not checked: {error} Try a build."
-                    return
+        try:
+            files = await preview(origin, refs, Path(scratch))
+        except SourceError as error:
+            if origin.folder:
+                raise
+            yield Status.WARNING, f"Its paths were not checked: {error} Try a build."
+            return
         for variant in variants:
-            made = await asyncio.to_thread(
-                plan, variant, _MAIN, files, await _version(variant, files)
-            )
-            android = await asyncio.to_thread(_lacks_android_jar, made, files)
-            for problem in filter(None, (*made.problems, android, _uncompiled(made, files))):
+            made = await plan_main(variant, files)
+            for problem in made.problems:
                 yield Status.FAILED, problem
             for warning in made.warnings:
                 yield Status.WARNING, warning
@@ -83,6 +73,20 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
                 Status.FAILED,
                 f"{stored} is stored in Git LFS, and git-lfs is missing. Install it.",
             )
+
+
+async def preview(origin: Origin, refs: Refs, scratch: Path) -> Preview:
+    """The files that the main branch's next run would see."""
+    if origin.folder and origin.builds_saves:
+        return await listing.saved(origin.folder)
+    ref, commit = _main_branch(origin, refs)
+    if origin.git_dir:
+        return await listing.committed(origin.git_dir, commit, origin.folder)
+    return await listing.remote(origin, ref, commit, scratch)
+
+
+async def plan_main(variant: Variant, files: Preview) -> Plan:
+    return await asyncio.to_thread(plan, variant, _MAIN, files, await _version(variant, files))
 
 
 def _odd_versions(project: Project, refs: Refs) -> Iterator[str]:
@@ -100,9 +104,10 @@ def _odd_versions(project: Project, refs: Refs) -> Iterator[str]:
             yield f"The tag {odd[-1]} would give the version {versions[odd[-1]]}. {fix} `tags`."
 
 
-def _main_branch(origin: Origin, refs: Refs) -> str:
+def _main_branch(origin: Origin, refs: Refs) -> tuple[str, str]:
+    """Its ref and its commit."""
     if (ref := origin.default_ref(refs)) in (*refs.branches, DETACHED):
-        return ref
+        return ref, refs.branches.get(ref) or refs.detached or ""
     names = ", ".join(branch.removeprefix(HEADS) for branch in list(refs.branches)[:10])
     fix = f"Name one of these in `branches`: {names}." if names else "Make a first commit."
     raise SourceError(f"{origin.url} has no branch {ref.removeprefix(HEADS)!r}. {fix}")
@@ -112,32 +117,6 @@ async def _version(variant: Variant, files: Preview) -> bytes | None:
     """A file behind a link is taken on trust."""
     name = variant.version_file or "."
     return b"0" if files.hides(name) else await files.read(name) if name in files.entries else None
-
-
-def _uncompiled(made: Plan, files: Preview) -> str | None:
-    """Only by the files' names. Where there are jars, the run looks into them."""
-    if any(path.key == "jars" for part in made.parts for path in part.paths()):
-        return None
-    parts = (part for part in made.parts if isinstance(part, Java) and part.is_shipped)
-    roots = {root for part in parts for root in part.java_roots()}
-    below = (name for name in files.entries if any(is_under(name, root) for root in roots))
-    return refusal(found) if (found := list(filter(is_uncompiled, below))) else None
-
-
-def _lacks_android_jar(made: Plan, files: Preview) -> str | None:
-    """Only of a local source, and by its saved files: a commit's would take a process each."""
-    identity = made.publications[0].identity
-    for java in (part for part in made.publications[0].parts if isinstance(part, Java)):
-        has_jars = any(path.key == "jars" for part in made.parts for path in part.paths())
-        if has_jars or java.android_jar or find_android_jar(None, identity.sdk, 0):
-            return None
-        for name in files.entries if files.folder else ():
-            if name.endswith(".java") and any(is_under(name, root) for root in java.java_roots()):
-                path = Path(files.folder or "", name)
-                if path.is_file() and _IMPORTS_ANDROID.search(path.read_bytes()):
-                    lack = f"{name} imports Android's classes, and there is no android.jar."
-                    return f"{lack} {GET_ANDROID_JAR}"
-    return None
 
 
 async def _unreadable_lfs_file(files: Preview) -> str | None:

@@ -9,7 +9,6 @@ from agent.config.root import Config
 from agent.errors import AgentError, BuildError, UsageError
 from agent.package.jdk import JVM_FLAGS, find_jdk
 from agent.package.parts.java import Java
-from agent.package.sources import find_android_jar
 from agent.plan.plan import Plan
 from agent.process import tool
 from agent.recipes import toolchain
@@ -104,4 +103,3 @@ async def java(plans: list[Plan]) -> AsyncIterator[Note]:
         yield Status.FAILED, f"{jdk.home} cannot compile for Java {release}: {reason}. {fix}"
     else:
         yield Status.OK, f"{done.text or jdk.home} compiles for Java {release}"
-    await asyncio.to_thread(find_android_jar, part.android_jar, None, 0)

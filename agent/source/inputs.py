@@ -28,7 +28,8 @@ def matcher(no_inputs: NoInputs) -> Callable[[str], bool]:
         ignored = GitIgnoreSpec.from_lines(no_inputs.ignore).match_file
 
     def matches(path: str) -> bool:
-        java = path.endswith(".java") and any(is_under(path, root) for root in no_inputs.java_roots)
+        roots = no_inputs.java_roots if path.endswith((".java", ".kt")) else ()
+        java = any(is_under(path, root) for root in roots)
         return java or is_settings_file(path, no_inputs.settings) or bool(ignored and ignored(path))
 
     return matches

@@ -79,7 +79,7 @@ class Project:
 async def project(folder):
     cache = Cache(folder / "cache")
     files = {"java/com/example/demo/Demo.java": DEMO, "assets/greeting.txt": "hello"}
-    fields = {"java": ("java",), "assets": "assets", "smoke_class": "com.example.demo.Demo"}
+    fields = {"java": ("java",), "assets": ("assets",), "smoke_class": "com.example.demo.Demo"}
     plan = sample(folder / "src", files, loader=True, **fields)
     built = libraries(folder / "built", 4)
     built["libgpu.so"] = library(folder / "built/libgpu.so", "int gpu;")

@@ -56,6 +56,7 @@ class Sample:
         assembly = Assembly(
             identity=self.identity,
             source=Export(self.tree),
+            dependencies=keys.get("dependencies", ()),
             out=out,
             cache=cache,
             runners=runners,

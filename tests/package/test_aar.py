@@ -22,7 +22,7 @@ FILES = {
     "assets/.gitkeep": "",
     "rules.pro": "\ufeff-dontwarn a.**\r\n",
 }
-FIELDS = {"java": ("java",), "headers": "include", "assets": "assets", "proguard": ("rules.pro",)}
+FIELDS = {"java": ("java",), "headers": "include", "assets": ("assets",), "proguard": ("rules.pro",)}
 
 
 def two_abis(cache):
@@ -98,15 +98,15 @@ async def test_the_projects_manifest_keeps_what_it_says(tmp_path, cache):
     [
         ({"java": ("gone",)}, "`java` names gone, which is not in the source"),
         ({"headers": "gone"}, "`headers` names gone, which is not in the source"),
-        ({"assets": "a/x.jar"}, "`assets` names a/x.jar, which is no folder"),
+        ({"assets": ("a/x.jar",)}, "`assets` names a/x.jar, which is no folder"),
         ({"proguard": ("a",)}, "`proguard` names a, which is no file"),
         ({"proguard": ("latin.pro",)}, "latin.pro is not UTF-8"),
         ({"manifest": "latin.pro"}, "latin.pro is not well-formed XML: .*line 1"),
         ({"manifest": "layout.xml"}, "layout.xml is no Android manifest"),
         ({"jars": ("a/x.jar",)}, "x.jar is not a jar"),
         ({"jars": ("a/x.jar", "b/x.jar")}, "two files called x.jar"),
-        ({"assets": ".."}, "leads outside"),
-        ({"assets": "odd"}, "is not UTF-8. Rename"),
+        ({"assets": ("..",)}, "leads outside"),
+        ({"assets": ("odd",)}, "is not UTF-8. Rename"),
     ],
 )
 async def test_bad_input_is_named(tmp_path, cache, fields, message):
@@ -118,7 +118,7 @@ async def test_bad_input_is_named(tmp_path, cache, fields, message):
 
 
 async def test_links_are_followed_inside_the_source_only(tmp_path, cache):
-    plan = sample(tmp_path / "src", {"assets/a": "a", "models/m": "m"}, assets="assets")
+    plan = sample(tmp_path / "src", {"assets/a": "a", "models/m": "m"}, assets=("assets",))
     (plan.tree / "assets/models").symlink_to("../models")
     (plan.tree / "assets/loop").symlink_to(".")
     found = entries(await aar(plan, cache))

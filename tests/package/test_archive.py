@@ -88,7 +88,7 @@ async def test_a_torn_cache_entry_is_made_again(cache, kept):
 
 async def test_large_files_are_streamed(tmp_path, cache):
     data = random.Random(2).randbytes(1 << 20) * 24
-    plan = sample(tmp_path / "src", {"assets/model": data}, assets="assets")
+    plan = sample(tmp_path / "src", {"assets/model": data}, assets=("assets",))
     built = result(cache, "x86", {"liba.so": data})
     tracemalloc.start()
     try:

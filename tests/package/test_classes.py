@@ -5,9 +5,9 @@ import pytest
 
 from agent.errors import PackageError
 from agent.package import javac
+from agent.package.android_api import find_android_jar
 from agent.package.jdk import Jdk, find_jdk
 from agent.package.parts.java import Java
-from agent.package.sources import find_android_jar
 from agent.store.cache import Cache
 from tests.package.samples import compile_java, entries, jar, sample
 from tests.support.machine import write

@@ -2,14 +2,21 @@
 
 # In the order in which they are made: each sees what those before it have added.
 AAR_PARTS = (
+    "dependencies:Dependencies",
+    "platform:Platform",
     "jars:Jars",
+    "manifest:Manifest",
+    "resources:Resources",
+    "build_config:BuildConfig",
+    "aidl:Aidl",
+    "generate:Generate",
     "java:Java",
     "java:Javadoc",
-    "manifest:Manifest",
-    "keep_rules:KeepRules",
+    "resources:SymbolList",
     "assets:Assets",
     "libraries:Libraries",
     "libraries:DebugSymbols",
+    "keep_rules:KeepRules",
     "headers:Headers",
     "prefab:Prefab",
 )

@@ -20,6 +20,7 @@ from agent.package.compress import deflated
 from agent.package.linkage import Linkage, load_names, read_linkage
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.parts.java import Java
+from agent.package.parts.platform import Platform
 from agent.package.smoke import smoke_test
 from agent.threads import in_thread
 
@@ -46,6 +47,12 @@ def _needs_a_jar(value: str | None, info: ValidationInfo) -> str | None:
 
 
 DesktopTarget = Annotated[str, AfterValidator(_known_target)]
+
+
+class DesktopPlatform(Platform):
+    """Shared sources may mention Android's classes, but `java.*` is the JDK's."""
+
+    on_android = False
 
 
 class DesktopJava(Java):
@@ -82,11 +89,12 @@ class DesktopJar(Part):
             assert contents.archive
             loader = f"{namespace}.NativeLoader" if _has_loader(contents) else None
             resources = _native_folder(namespace, host.abi)
-            await smoke_test(assembly, contents.archive, host, resources, loader, self.smoke_class)
+            jars = (contents.archive, *(contents.java.libraries if contents.java else ()))
+            await smoke_test(assembly, jars, host, resources, loader, self.smoke_class)
 
 
 def _has_loader(contents: Contents) -> bool:
-    return bool(contents.java and contents.java.generated)
+    return bool(contents.java and contents.java.has_loader)
 
 
 def _native_folder(namespace: str, target: str) -> str:

@@ -14,7 +14,8 @@ class Jars(Part):
     reads = (("jars", "file"),)
 
     jars: Some[SourcePath] = ()
-    """Prebuilt jars in the source, to compile against and to ship."""
+    """Prebuilt jars in the source, to compile against and to ship. A library that apps may have
+    too belongs in `dependencies`."""
 
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         jars: dict[str, Path] = {}

@@ -2,15 +2,28 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from typing import Annotated, Any
 
-from agent.model import AbiResult
+from pydantic import AfterValidator, ValidationInfo
+
+from agent.config.fields import Name, SourcePath
+from agent.errors import PackageError
+from agent.model import AbiResult, Blob, NamedPath, named
 from agent.package.archive import Content, below
+from agent.package.compress import deflated
 from agent.package.linkage import Linkage, read_linkage
 from agent.package.parts.base import Assembly, Contents, Identity, Part, Stage
+from agent.threads import in_thread
 
 _SHARED_STL = "libc++_shared.so"
 _FIRST_64_BIT_API = 21
+
+
+def _needs_prefab(value: Any, info: ValidationInfo) -> Any:
+    if value and info.data.get("prefab") is False:
+        raise ValueError("describes a prefab package; add prefab = true")
+    return value
 
 
 class Prefab(Part):
@@ -18,29 +31,59 @@ class Prefab(Part):
 
     prefab: bool = False
     """Whether to add a prefab package, for C++ consumers."""
+    prefab_name: Annotated[Name | None, AfterValidator(_needs_prefab)] = None
+    """The package's name, as in `find_package`. Default: the artifact id."""
+    prefab_modules: Annotated[dict[str, SourcePath], AfterValidator(_needs_prefab)] = {}
+    """The package's libraries, such as `core` for libcore.so, each with its folder of headers.
+    Default: every library that is built, with `headers`."""
 
-    def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:
-        return below("prefab", _modules(assembly, earlier)) if self.prefab else {}
+    def paths(self) -> Iterable[NamedPath]:
+        return named("prefab_modules", "folder", *self.prefab_modules.values())
 
+    async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
+        if not self.prefab:
+            return earlier
+        entries, blobs = await in_thread(self._modules, assembly, earlier)
+        entries |= await deflated(blobs, assembly.cache)
+        return earlier.with_entries(below("prefab", entries))
 
-def _modules(assembly: Assembly, earlier: Contents) -> dict[str, Content]:
-    """One for each library."""
-    identity, headers = assembly.identity, earlier.headers
-    entries: dict[str, Content] = {"prefab.json": _package(identity)}
-    for result in assembly.libraries:
-        abi, usual_headers = result.abi, next(iter(headers.values()))
-        linkage = read_linkage(result, assembly.cache)
-        for file in filter(_module, result.libraries):
-            module = f"modules/{_module(file)}"
-            exports = [f":{_module(each)}" for each in linkage.bundled[file] if _module(each)]
-            entries.setdefault(f"{module}/module.json", _json(export_libraries=exports))
-            entries |= below(f"{module}/include", usual_headers)
-            built = f"{module}/libs/android.{abi}"
-            entries[f"{built}/{file}"] = earlier.entries[f"jni/{abi}/{file}"]
-            entries[f"{built}/abi.json"] = _abi(identity, result, linkage, file)
-            if headers[abi] != usual_headers:
-                entries |= below(f"{built}/include", headers[abi])
-    return entries
+    def _modules(
+        self, assembly: Assembly, earlier: Contents
+    ) -> tuple[dict[str, Content], dict[str, Blob]]:
+        """One for each library. The libraries themselves are returned apart."""
+        identity, source = assembly.identity, assembly.source
+        name = self.prefab_name or identity.coordinates.artifact
+        entries: dict[str, Content] = {"prefab.json": _package(name, identity)}
+        own = {n: source.folder("prefab_modules", f) for n, f in self.prefab_modules.items()}
+        blobs = {}
+        for result in assembly.libraries:
+            abi, linkage = result.abi, read_linkage(result, assembly.cache)
+            modules = self._modules_of(result, earlier)
+            for file, name in modules.items():
+                module = f"modules/{name}"
+                exports = [f":{modules[each]}" for each in linkage.bundled[file] if each in modules]
+                entries.setdefault(f"{module}/module.json", _json(export_libraries=exports))
+                usual_headers = own.get(name, next(iter(earlier.headers.values())))
+                entries |= below(f"{module}/include", usual_headers)
+                built = f"{module}/libs/android.{abi}"
+                blobs[f"{built}/{file}"] = result.libraries[file]
+                entries[f"{built}/abi.json"] = _abi(identity, result, linkage, file)
+                if not own and earlier.headers[abi] != usual_headers:
+                    entries |= below(f"{built}/include", earlier.headers[abi])
+        return entries, blobs
+
+    def _modules_of(self, result: AbiResult, earlier: Contents) -> dict[str, str]:
+        """By file name. One that is asked for by name need not be in `jni/` too."""
+        chosen = {f"lib{name}.so": name for name in self.prefab_modules}
+        if absent := [file for file in chosen if file not in result.libraries]:
+            raise PackageError(
+                f"`prefab_modules` asks for {absent[0]}, but the build for {result.abi} made "
+                f"{', '.join(result.libraries)}. Correct the name."
+            )
+        shipped = (
+            file for file in result.libraries if f"jni/{result.abi}/{file}" in earlier.native
+        )
+        return chosen or {file: name for file in shipped if (name := _module(file))}
 
 
 def _module(file: str) -> str | None:
@@ -49,11 +92,11 @@ def _module(file: str) -> str | None:
     return match[1] if match and file != _SHARED_STL else None
 
 
-def _package(identity: Identity) -> bytes:
+def _package(name: str, identity: Identity) -> bytes:
     # CMake's versions are up to four numbers: no suffix, and nothing for a branch's snapshot.
     numbers = re.match(r"\d+(\.\d+){0,3}", identity.coordinates.version)
     version = {"version": numbers[0]} if numbers else {}
-    return _json(schema_version=2, name=identity.coordinates.artifact, dependencies=[], **version)
+    return _json(schema_version=2, name=name, dependencies=[], **version)
 
 
 def _abi(identity: Identity, result: AbiResult, linkage: Linkage, file: str) -> bytes:

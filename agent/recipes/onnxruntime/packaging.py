@@ -5,6 +5,7 @@ from agent.package.parts.base import Part
 from agent.package.parts.jars import Jars
 from agent.package.parts.java import Java
 from agent.package.parts.libraries import DebugSymbols
+from agent.package.parts.platform import Platform
 from agent.recipes.base import Planning
 from agent.recipes.onnxruntime import gradle, preflight, upstream
 from agent.recipes.onnxruntime.invocation import Caller
@@ -36,7 +37,7 @@ def choose_parts(
         params=words, qnn_version=qnn, sdk=project.sdk, ndk=project.ndk, caller=caller
     )
     headers = (gradle.JniHeaders if packager == "gradle" else JavaBesideGradle).of(rooted)
-    return Jars.of(project), headers, archive, DebugSymbols()
+    return Platform.of(project), Jars.of(project), headers, archive, DebugSymbols()
 
 
 def _java_roots(own: tuple[str, ...] | None, planning: Planning) -> tuple[str, ...]:

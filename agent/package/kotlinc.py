@@ -1,0 +1,111 @@
+"""Finds the Kotlin compiler, and runs it once for the same sources."""
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent import files
+from agent.config.pom import Dependency
+from agent.errors import PackageError
+from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
+from agent.package.javac import missing_package_advice
+from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, write_arguments
+from agent.package.parts.base import Assembly
+from agent.package.sources import Sources
+from agent.tasks import lock_for
+from agent.threads import in_thread
+
+STDLIB = ("org.jetbrains.kotlin", "kotlin-stdlib")
+_QUOTED_ERRORS = 5
+
+
+@dataclass(frozen=True)
+class Kotlinc:
+    home: Path
+    version: str
+
+    @property
+    def jars(self) -> list[Path]:
+        """What compiled Kotlin refers to."""
+        return [self.home / "lib/kotlin-stdlib.jar", *self.home.glob("lib/annotations-*.jar")]
+
+    @property
+    def stdlib(self) -> Dependency:
+        return Dependency(group=STDLIB[0], artifact=STDLIB[1], version=self.version)
+
+
+def find_kotlinc(named: Path | None, needed_by: str) -> Kotlinc:
+    """The one that was named, else that in KOTLIN_HOME, else the one on PATH. Blocks."""
+    if not (place := named or os.environ.get("KOTLIN_HOME") or shutil.which("kotlinc")):
+        raise PackageError(
+            f"{needed_by} is Kotlin, and kotlinc is neither in KOTLIN_HOME nor on PATH. "
+            "Install Kotlin's command-line compiler, or name it in `kotlinc`."
+        )
+    path = Path(place).resolve()
+    top = path if path.is_dir() else path.parent.parent
+    # Package managers put a script of their own before the real one.
+    for home in (top, top / "libexec", top / "libexec/kotlin") if path.exists() else ():
+        if (jar := home / "lib/kotlin-stdlib.jar").is_file() and zipfile.is_zipfile(jar):
+            with zipfile.ZipFile(jar) as archive:
+                manifest = archive.read("META-INF/MANIFEST.MF").decode()
+            if found := re.search(
+                r"Implementation-Version: (\d+\.\d+)\.(\d+(-[RB]\w+)?)", manifest
+            ):
+                # A build from source calls itself x.y.255, which no repository has.
+                return Kotlinc(home, f"{found[1]}.{found[2].replace('255', '0')}")
+    raise PackageError(
+        f"{place} is no Kotlin compiler: it has no lib/kotlin-stdlib.jar beside it. Point "
+        "`kotlinc` or KOTLIN_HOME at the folder that holds bin/kotlinc."
+    )
+
+
+async def compile_kotlin(
+    kotlinc: Kotlinc, options: Sequence[str], sources: Sources, assembly: Assembly
+) -> Path:
+    """A folder of classes. kotlinc reads the Java sources too, but leaves them to javac."""
+    cache, compiler = assembly.cache, kotlinc.home / "lib/kotlin-compiler.jar"
+    key = await in_thread(
+        sources.key, [*options, await in_thread(files.remembered_digest, compiler)]
+    )
+    async with lock_for(cache.root, key):
+        if not assembly.fresh and (folder := await in_thread(cache.get, "kotlinc", key)):
+            return folder
+        assert sources.jdk
+        async with cache.async_scratch() as scratch:
+            (scratch / "classes").mkdir()
+            has_java = sources.platform and sources.platform.has_java
+            target = "1.8" if sources.release == 8 else str(sources.release)
+            arguments = [
+                *("-d", scratch / "classes", "-classpath", sources.class_path(scratch)),
+                *("-no-stdlib", "-no-reflect", "-jvm-target", target),
+                "-no-jdk" if has_java else f"-Xjdk-release={target}",
+                *options,
+                *await in_thread(sources.stage, scratch, (".kt", ".java")),
+                scratch / "visible",
+            ]
+            listing = write_arguments(scratch / "kotlinc.arguments", arguments)
+            jvm = (f"-J{flag}" for flag in (*JVM_FLAGS, "-Xmx2g"))
+            argv = [str(kotlinc.home / "bin/kotlinc"), *jvm, listing]
+            env = {**ENVIRONMENT, "JAVA_HOME": str(sources.jdk.home)}
+            name = f"kotlin{assembly.suffix}"
+            async with assembly.compilers, assembly.runners.open(name, sources.tree, 1800) as run:
+                code, output = await run.attempt(argv, env=env)
+            if code:
+                raise PackageError(_explain(output.replace(f"{scratch}/", ""), sources, assembly))
+            return await in_thread(cache.put, "kotlinc", key, scratch / "classes")
+
+
+def _explain(output: str, sources: Sources, assembly: Assembly) -> str:
+    errors = re.findall(r"(?m)^(?:\S.*:\d+: )?error: .*(?:\n.*\n *\^+)?", output)
+    lines = ["kotlinc failed:", *(errors[:_QUOTED_ERRORS] or output.splitlines()[:10])]
+    if len(errors) > _QUOTED_ERRORS:
+        lines.append(f"... and {len(errors) - _QUOTED_ERRORS} more errors")
+    if not sources.platform and re.search(rf"(?m)^import {ANDROID_PACKAGES}", output):
+        lines.append(f"These sources need android.jar. {GET_ANDROID_JAR}")
+    elif re.search(r"unresolved reference.*\nimport ", output):
+        lines.append(missing_package_advice(sources, assembly))
+    return "\n".join(line[:600] for line in lines)

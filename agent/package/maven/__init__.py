@@ -1,0 +1,1 @@
+"""Maven dependencies: which files they are, and getting those."""

@@ -1,0 +1,45 @@
+"""What a resolved dependency offers to a build. All of it blocks."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent import files
+from agent.errors import PackageError
+from agent.model import Coordinates
+from agent.store.cache import Cache
+
+_USED = ("classes.jar", "libs/", "aidl/", "R.txt", "AndroidManifest.xml", "prefab/prefab.json")
+
+
+@dataclass(frozen=True)
+class Library:
+    coordinates: Coordinates
+    file: Path
+    jars: tuple[Path, ...]
+    folder: Path  # an AAR's entries, as far as we use them
+
+    def entry(self, name: str) -> Path | None:
+        return self.folder / name if (self.folder / name).exists() else None
+
+
+def open_library(coordinates: Coordinates, extension: str, file: Path, cache: Cache) -> Library:
+    key = files.remembered_digest(file)
+    if not (folder := cache.get("libraries", key)):
+        with cache.scratch() as scratch:
+            try:
+                (scratch / "made").mkdir()
+                with zipfile.ZipFile(file) as archive:
+                    used = [name for name in archive.namelist() if name.startswith(_USED)]
+                    archive.extractall(scratch / "made", used if extension == "aar" else [])
+            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+                raise PackageError(
+                    f"The {extension} of {coordinates} cannot be read: {error}. "
+                    "Check that `repositories` names Maven repositories."
+                ) from None
+            if extension == "jar":  # kotlinc passes over a jar whose name has another ending
+                (scratch / "made/classes.jar").write_bytes(file.read_bytes())
+            folder = cache.put("libraries", key, scratch / "made")
+    jars = (*folder.glob("classes.jar"), *sorted(folder.glob("libs/*.jar")))
+    return Library(coordinates, file, jars, folder)
