@@ -58,7 +58,8 @@ def test_each_key_of_a_recipe_or_part_has_a_default_and_each_source_path_is_chec
     fields = owner.model_fields
     assert [key for key in fields if fields[key].is_required()] == []
     for key in (k for k, f in fields.items() if "_inside_source" in f"{f.annotation}{f.metadata}"):
-        named = owner.model_construct(**{key: "somewhere"}).paths()
+        value = {"name": "somewhere"} if fields[key].default == {} else "somewhere"
+        named = owner.model_construct(**{key: value}).paths()
         assert key in [path.key for path in named], "add it to `reads`"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -37,9 +38,10 @@ async def serve(path: Path, load: Loader = load_config, on_ready: Greeter | None
     for number, event in {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hangup}.items():
         loop.add_signal_handler(number, event.set)
     async with AsyncExitStack() as stack:
+        text = _text_of(path)  # first, so that no edit during the start goes unnoticed
         config = load(path)
         engine = await stack.enter_async_context(Engine.open(config, "run", _wiring(config)))
-        daemon = Daemon(engine, path.absolute(), load, hangup)
+        daemon = Daemon(engine, path.absolute(), text, load, hangup)
         await daemon.start(stack)
         if on_ready:
             await on_ready(daemon)
@@ -48,6 +50,10 @@ async def serve(path: Path, load: Loader = load_config, on_ready: Greeter | None
         await stop.wait()
         systemd.notify("STOPPING=1")
         log.info("stopping; unfinished runs go on at the next start")
+
+
+def _text_of(path: Path) -> bytes | None:
+    return path.read_bytes() if os.access(path, os.R_OK) and path.is_file() else None
 
 
 def _wiring(config: Config) -> Wiring:
@@ -61,10 +67,13 @@ def _wiring(config: Config) -> Wiring:
 
 
 class Daemon:
-    def __init__(self, engine: Engine, path: Path, load: Loader, hangup: asyncio.Event) -> None:
+    def __init__(
+        self, engine: Engine, path: Path, text: bytes | None, load: Loader, hangup: asyncio.Event
+    ) -> None:
         self.engine = engine
         self.url = ""
         self._path = path
+        self._text = text  # of the configuration, as it was last read
         self._load = load
         self._hangup = hangup
         self._services = Services()
@@ -133,20 +142,14 @@ class Daemon:
         engine.dispatcher.start_what_can()
 
     async def _reload_on_change(self) -> None:
-        def signature() -> object:
-            return self._path.read_bytes() if self._path.is_file() else None
-
-        seen = signature()
-
         def look() -> None:
-            if signature() != seen:
+            if _text_of(self._path) != self._text:
                 self._hangup.set()
 
         async def reload_when_asked() -> None:
-            nonlocal seen
             while await self._hangup.wait():
                 self._hangup.clear()
-                seen = signature()
+                self._text = _text_of(self._path)
                 systemd.reloading()
                 await self._reload()
                 systemd.notify("READY=1")

@@ -55,10 +55,10 @@ class Res:
         return key
 
     def _add_file(self, folder: str, path: Path, shown: str) -> None:
-        kind, name = folder.partition("-")[0], path.name.partition(".")[0]
+        kind, name = folder.partition("-")[0], re.sub(r"(\.9)?\.[^.]*$", "", path.name)
         if kind not in _FILE_TYPES:
             raise PackageError(f"{shown}: {folder} is no folder of resources. Rename or move it.")
-        if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
+        if not re.fullmatch(r"[a-z_][a-z0-9_.]*", name):
             raise PackageError(f"{shown}: a resource's name takes a-z, 0-9 and _. Rename the file.")
         self._files[self._claim((folder, kind, name), shown)] = path
         self.symbols.add(kind, name)

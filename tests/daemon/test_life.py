@@ -1,5 +1,6 @@
 """Starting, stopping, reloading and dying."""
 
+import asyncio
 import os
 import re
 import signal
@@ -9,7 +10,9 @@ import sys
 
 import pytest
 
+from agent.daemon.daemon import serve
 from agent.daemon.services import Services
+from agent.plan.configuration import load_config
 from tests.conftest import ROOT
 from tests.process.test_supervise import alive
 from tests.support.machine import need, sh, until, wait_for
@@ -133,3 +136,23 @@ def test_a_full_disk_fails_the_run_visibly_and_corrupts_nothing(project, small_d
         daemon.wait(commit=project.commit())
     with project.daemon() as daemon:
         assert [run["state"] for run in daemon.runs()] == ["succeeded", "failed"]
+
+
+async def test_an_edit_of_the_configuration_during_the_start_is_not_lost(project):
+    ready = asyncio.Future()
+
+    def load_and_edit(path):
+        config = load_config(path)
+        project.configure('artifact = "edited"')
+        return config
+
+    async def on_ready(daemon):
+        ready.set_result(daemon.engine)
+
+    serving = asyncio.create_task(serve(project.config, load_and_edit, on_ready))
+    try:
+        engine = await ready
+        await until(lambda: engine.config.projects[0].artifact == "edited")
+    finally:
+        serving.cancel()
+        await asyncio.gather(serving, return_exceptions=True)

@@ -22,7 +22,12 @@ FILES = {
     "assets/.gitkeep": "",
     "rules.pro": "\ufeff-dontwarn a.**\r\n",
 }
-FIELDS = {"java": ("java",), "headers": "include", "assets": ("assets",), "proguard": ("rules.pro",)}
+FIELDS = {
+    "java": ("java",),
+    "headers": "include",
+    "assets": ("assets",),
+    "proguard": ("rules.pro",),
+}
 
 
 def two_abis(cache):
@@ -46,10 +51,10 @@ async def test_an_aar_holds_every_part_and_repeats_byte_for_byte(tmp_path, cache
     assert (found["jni/x86/liba.so"], found["headers/config.h"]) == (b"x86" * 999, b"first")
     assert "com/example/demo/Demo.class" in entries(io.BytesIO(found["classes.jar"]))
     assert found["proguard.txt"].decode().split("\n")[1:] == [
-        "-keep class Bare { *; }",
-        "-keep class com.example.demo.** { *; }",
-        "-keep class io.extra.* { *; }",
-        "-keep class org.other.* { *; }",
+        "-keep,includedescriptorclasses class Bare { *; }",
+        "-keep,includedescriptorclasses class com.example.demo.** { *; }",
+        "-keep,includedescriptorclasses class io.extra.* { *; }",
+        "-keep,includedescriptorclasses class org.other.* { *; }",
         *("", "-dontwarn a.**", ""),
     ]
 

@@ -7,10 +7,12 @@ from agent.errors import PackageError
 from agent.package import javac
 from agent.package.android_api import find_android_jar
 from agent.package.jdk import Jdk, find_jdk
+from agent.package.parts.base import Contents
 from agent.package.parts.java import Java
+from agent.package.parts.platform import Platform
 from agent.store.cache import Cache
 from tests.package.samples import compile_java, entries, jar, sample
-from tests.support.machine import write
+from tests.support.machine import android_sdk, need, sh, write
 
 DEMO = "java/com/example/demo/Demo.java"
 SOURCE = {DEMO: "package com.example.demo; /** Café. */ public class Demo { native int f(); }"}
@@ -18,9 +20,10 @@ SOURCE = {DEMO: "package com.example.demo; /** Café. */ public class Demo { nat
 
 def gather(plan):
     draft = plan.draft(Cache(plan.tree.with_name("cache")))
+    platform, java = (part for part in draft.plan.parts if isinstance(part, Platform | Java))
     jars = tuple(plan.tree / name for name in plan.keys.get("jars", ()))
-    java = next(part for part in draft.plan.parts if isinstance(part, Java))
-    return java.gather(draft.assembly, jars)[0]
+    earlier = Contents(jars=jars, platform=platform.find(plan.identity))
+    return java.gather(draft.assembly, earlier)[0]
 
 
 async def javadoc_jar(plan, cache):
@@ -101,6 +104,9 @@ async def test_odd_paths_and_prebuilt_jars(tmp_path, monkeypatch):
         ("import android.util.Log;", 8, ["package android.util", "need android.jar. Set"]),
         ("class A { Object o = java.util.List.of(); }", 8, ["method of()"]),
         ("class A {" + "Gone g;\n" * 7 + "}", 8, ["more errors"]),
+        ("class A { int a = BuildConfig.A; }", 8, ["Set `build_config = true`."]),
+        ("class A { int a = R.id.a; }", 8, ["resources in `res`"]),
+        ("import androidx.core.Gone;", 8, ["its library to `dependencies`"]),
         ("class A {}", 99, ["cannot compile for Java 99. Change `java_release`"]),
     ],
 )
@@ -148,10 +154,9 @@ def test_which_android_jar_is_used(tmp_path):
     with pytest.raises(PackageError, match=r"`android_jar` names .*gone"):
         find_android_jar(tmp_path / "gone", sdk, 34)
 
-    plan = sample(tmp_path / "src", SOURCE, java=("java",), sdk=sdk)
-    assert gather(plan).class_path == ()
-    write(plan.tree, {DEMO: "import android.util.Log;"})
-    assert gather(plan).class_path == (newest,)
+    plan = sample(tmp_path / "src", SOURCE, java=("java",), sdk=sdk, compile_sdk=33)
+    chosen = jar(sdk / "platforms/android-33/android.jar", {})
+    assert gather(plan).platform.jar == chosen
 
 
 async def test_javadoc_repeats_byte_for_byte(tmp_path, cache, calls):
@@ -167,3 +172,47 @@ async def test_javadoc_repeats_byte_for_byte(tmp_path, cache, calls):
 async def test_a_javadoc_failure_still_gives_a_jar(tmp_path, cache):
     plan = sample(tmp_path / "src", {"java/A.java": "class NotPublic {}"}, java=("java",))
     assert list(entries(await javadoc_jar(plan, cache))) == ["README.txt"]
+
+
+MAP = """public class A {
+    enum Kind { ONE }
+    class Inner {}
+    Object keys(java.util.concurrent.ConcurrentHashMap<String, String> map) {
+        Runnable print = () -> System.out.println("keys: " + map);
+        return map.keySet();
+    }
+}"""
+
+
+def on_android(tmp_path, text, **keys):
+    keys = {"java": ("java",), "sdk": android_sdk()} | keys
+    return sample(tmp_path / "src", {"java/A.java": text}, **keys)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("release", [8, 11])
+async def test_java_classes_come_from_android_jar(tmp_path, cache, release):
+    plan = on_android(tmp_path, MAP, java_release=release, version="1.0")
+    made = (await plan.finished(cache, [])).contents
+    compiled = entries(made.jars[0])["A.class"]
+    assert b"KeySetView" not in compiled
+    assert b"StringConcatFactory" not in compiled
+    assert compiled[7] == 44 + release
+    assert "A.html" in entries(made.attachments["javadoc.jar"])
+    with pytest.raises(PackageError, match=r'(?s)java.awt does not exist.*java_api = "jdk"'):
+        await compile_java(on_android(tmp_path, "import java.awt.Color;", **plan.keys), cache)
+
+
+@pytest.mark.heavy
+async def test_java_classes_come_from_the_jdk_on_request_and_on_the_desktop(tmp_path, cache):
+    asked = await compile_java(on_android(tmp_path, MAP, java_api="jdk"), cache)
+    assert b"KeySetView" in entries(asked.jar)["A.class"]
+    desktop = await compile_java(on_android(tmp_path, MAP), cache, desktop=True)
+    assert b"KeySetView" in entries(desktop.jar)["A.class"]
+
+
+async def test_every_parameter_has_a_name(tmp_path, cache):
+    classes = await compile_java(sample(tmp_path, {"java/A.java": MAP}, java=("java",)), cache)
+    listing = sh(need("javap"), "-v", "-p", "-cp", classes.jar, "A$Kind", "A$Inner")
+    assert "MethodParameters" in listing
+    assert "<no name>" not in listing

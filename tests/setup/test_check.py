@@ -6,6 +6,7 @@ import pytest
 
 from agent.recipes import toolchain
 from agent.setup.check import check_all
+from tests.support.git_server import https_server
 from tests.support.machine import free_port, need, write
 from tests.support.project import Project
 
@@ -46,11 +47,27 @@ async def test_a_sound_project_passes_and_nothing_is_written(project):
     assert listing() == before
 
 
-async def test_kotlin_under_a_java_root_is_reported(project):
+async def test_the_classes_are_compiled_as_a_run_would_see_them(project):
     need("javac")
-    project.commit({"java/Api.kt": "class Api", "other/Other.kt": "class Other"})
+    project.commit({"java/A.java": "import android.os.Build;"})
+    write(project.source, {"java/A.java": "class A { Gone gone; }"})
     project.configure('java = ["java"]')
-    assert_found(await problems(project), "failed source: classes of java/Api.kt would be")
+    assert_found(await problems(project), "failed java: These sources need android.jar")
+    project.configure('java = ["java"]\ntrigger = "save"')
+    assert_found(await problems(project), "failed java: java/A.java:1: error: cannot find symbol")
+    assert project.git("status", "--short") == "M java/A.java"
+
+
+async def test_the_classes_of_a_remote_source_are_compiled(project, monkeypatch):
+    need("javac")
+    project.commit({"java/A.java": "class A { Gone gone; }"})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    with https_server(project.root, "ci:hunter22") as server:
+        monkeypatch.setenv("GIT_SSL_CAINFO", str(server.ca))
+        url = f"https://ci:hunter22@127.0.0.1:{server.server_port}/source"
+        project.configure('java = ["java"]', source=url)
+        assert_found(await problems(project), "failed java: java/A.java:1: error: cannot find")
 
 
 async def test_everything_is_reported_at_once(project):
@@ -79,7 +96,6 @@ async def test_everything_is_reported_at_once(project):
         "failed source: `assets` names tiny.c, which is no folder",
         "failed source: include is not on the main branch",
         "failed source: gives the version 'one two'",
-        "failed source: java/A.java imports Android's classes",
         "failed java: cannot compile for Java 99",
         "failed publish: agent.toml is no folder",
         "failed publish: cannot connect",

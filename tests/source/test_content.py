@@ -138,6 +138,6 @@ async def test_a_mirror_that_has_lost_a_tags_object_heals(repo, tmp_path):
     (tmp_path / "mirror/objects" / tag[:2] / tag[2:]).unlink()
     commit(repo, {})
     git(repo, "tag", "-m", "Release", "v2")
-    git(repo, "tag", "-d", "v1")
     await checked_out(source)
     assert git(tmp_path / "checkout", "describe") == "v2"
+    assert git(tmp_path / "mirror", "cat-file", "-t", tag) == "tag"

@@ -44,6 +44,11 @@ def real_aar(name):
     return Path(need(str(TOOLS / "real-aars" / f"{name}.aar")))
 
 
+def android_sdk():
+    """With Debian's real android.jar, of API 23."""
+    return Path(need(str(TOOLS / "android-sdk")))
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

@@ -159,6 +159,7 @@ class _Context(maven.MavenContext):
     def __init__(self, owner: Resolver) -> None:
         super().__init__(remote_repos={}, offline=True)
         self.owner = owner
+        self._parents: dict[Path | str, Path | str] = {}
 
     def project(self, groupId: str, artifactId: str) -> maven.Project:
         return _Project(self, groupId, artifactId)
@@ -168,8 +169,12 @@ class _Context(maven.MavenContext):
             return None
         names = (pom.value(f"parent/{tag}") or "" for tag in ("groupId", "artifactId", "version"))
         parent = self.owner.chosen(*(name.strip() for name in names))
-        if (found := self.owner.pom_of(parent)).source == pom.source:
-            raise PackageError(f"The POM of {parent} is its own parent. Check `repositories`.")
+        found = self.owner.pom_of(parent)
+        self._parents[pom.source] = step = found.source
+        while step != pom.source and step in self._parents:
+            step = self._parents[step]
+        if step == pom.source:
+            raise PackageError(f"{parent} is among its own parents. Check `repositories`.")
         return found
 
     def pom_dependencies(self, pom: maven.POM, managed: bool = False) -> list[maven.Dependency]:
