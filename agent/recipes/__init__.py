@@ -7,6 +7,8 @@ from agent.recipes.base import Recipe
 _CLASSES = (
     "command:CommandRecipe",
     "cmake:CMakeRecipe",
+    "ndk_build:NdkBuildRecipe",
+    "cargo:CargoRecipe",
     "onnxruntime.recipe:OnnxRuntimeRecipe",
 )
 RECIPES: dict[str, type[Recipe]] = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from agent import files
-from agent.config.fields import SourcePath
+from agent.config.fields import Some, SourcePath
 from agent.errors import BuildError
 from agent.model import ABIS, NamedPath, host_target, named
 from agent.package.linkage import read_names
@@ -36,6 +36,8 @@ class CMakeRecipe(Recipe):
 
     cmake_dir: SourcePath = "."
     """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
+    cmake_targets: Some[str] = ()
+    """The targets that the `cmake` recipe builds and ships. Default: all that are libraries."""
 
     def paths(self) -> Iterable[NamedPath]:
         return named("cmake_dir", "file", f"{self.cmake_dir}/CMakeLists.txt")
@@ -68,6 +70,7 @@ class CMakeRecipe(Recipe):
         await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
         await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
         build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
+        build += ["--target", *self.cmake_targets] if self.cmake_targets else []
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])
         return await asyncio.to_thread(_collect, job)
