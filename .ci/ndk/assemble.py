@@ -1,5 +1,6 @@
 """Lays out the test NDK from LLVM's programs and the packages that `.ci/test-ndk` unpacked."""
 
+import json
 import os
 import re
 import shutil
@@ -21,6 +22,8 @@ USR = BIN.parent / "sysroot/usr"
 ARCHES = {"aarch64": (1, "aarch64"), "x86_64": (3, "x86")}
 LEVELS = range(21, 36)
 PROGRAMS = "addr2line ar cxxfilt dwarfdump nm objcopy objdump ranlib readelf size strings strip"
+INCLUDED_MAKEFILES = """CLEAR_VARS BUILD_SHARED_LIBRARY BUILD_STATIC_LIBRARY BUILD_EXECUTABLE
+PREBUILT_SHARED_LIBRARY PREBUILT_STATIC_LIBRARY"""
 PROPERTIES = """Pkg.Desc = Test stand-in for the Android NDK; never run or ship its output
 Pkg.Revision = 27.0.0
 """
@@ -68,8 +71,18 @@ def install_programs():
     for name in ("clang", "clang++"):
         (BIN / f"{name}.cfg").write_text(CLANG_CONFIG)
     shutil.copytree(resources(LLVM_BIN) / "include", resources(BIN) / "include")
-    (NDK / "build/cmake").mkdir(parents=True)
+
+
+def install_build_systems():
+    for folder in ("build/cmake", "build/core", "meta"):
+        (NDK / folder).mkdir(parents=True, exist_ok=True)
     shutil.copy(HERE / "android.toolchain.cmake", NDK / "build/cmake")
+    shutil.copy(HERE / "ndk-build", NDK)
+    shutil.copy(HERE / "build-local.mk", NDK / "build/core")
+    for name in INCLUDED_MAKEFILES.split():
+        (NDK / f"build/core/{name}.mk").write_text(f"$({name}.action)\n")
+    platforms = {"min": LEVELS[0], "max": LEVELS[-1], "aliases": {"25": 24}}
+    (NDK / "meta/platforms.json").write_text(json.dumps(platforms))
     (NDK / "source.properties").write_text(PROPERTIES)
 
 
@@ -183,11 +196,22 @@ def install_runtimes(arch):
         (folder / f"{level}/libc++.so").write_text("INPUT(-lc++_shared)\n")
 
 
+def install_openmp(arch):
+    """One function of it, in the place where the real one lies."""
+    path = resources(BIN) / f"lib/linux/{arch}/libomp.so"
+    path.parent.mkdir(exist_ok=True)
+    flags = ["-shared", "-Wl,-soname,libomp.so,-z,max-page-size=16384,-z,common-page-size=16384"]
+    source = "int omp_get_max_threads(void) { return 1; }"
+    clang(arch, LEVELS[0], *flags, "-xc", "-", "-o", path, text=source)
+
+
 if __name__ == "__main__":
     install_programs()
+    install_build_systems()
     install_headers()
     (WORK / "bionic.map").write_text("LIBC { global: *; };\n")
     in_parallel(lambda pair: install_level(*pair), product(ARCHES, LEVELS))
     for arch in ARCHES:
         install_builtins(arch)
         install_runtimes(arch)
+        install_openmp(arch)

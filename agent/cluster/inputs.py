@@ -1,4 +1,4 @@
-"""Fetches the commits, LFS content and JNI headers that a worker lacks for a request."""
+"""Fetches the commits, LFS content, JNI headers and AARs that a worker lacks for a request."""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ from functools import partial
 
 from agent.backoff import Backoff
 from agent.cluster.link import Link
-from agent.cluster.messages import Order
+from agent.cluster.messages import Order, blobs_of
 from agent.errors import SourceError
 from agent.model import Blob
 from agent.source import lfs
@@ -23,7 +23,7 @@ async def fetch(link: Link, order: Order, mirror: Mirror, cache: Cache) -> None:
     await Backoff(0, 0, attempts=3).retry(fetch_all, SourceError)
     for commit in commits if pinned.lfs else ():
         await _fetch_lfs(link, commit, mirror)
-    for blob in (order.request.jni_headers or {}).values():
+    for blob in blobs_of(order.request):
         if not await asyncio.to_thread(cache.has_blob, blob):
             await link.download("blobs", blob, cache.blob_path(blob))
 

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from agent.config.fields import Model
 from agent.errors import BuildError, OutOfMemory, TransientBuildError
-from agent.model import AbiResult
+from agent.model import AbiResult, Blob
 from agent.recipes.request import AbiRequest
 
 SHA256 = "[0-9a-f]{64}"
@@ -54,6 +54,11 @@ class Answer:
 class Order(Model):
     request: AbiRequest
     tags: dict[str, str]  # the mirror's, by full ref name
+
+
+def blobs_of(request: AbiRequest) -> list[Blob]:
+    """The files that a worker may fetch for it."""
+    return [*(request.jni_headers or {}).values(), *request.prefab.values()]
 
 
 class StatusUpdate(Model):

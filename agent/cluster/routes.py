@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from agent.cluster import transfer
-from agent.cluster.messages import SHA256, Order, Report, StatusUpdate
+from agent.cluster.messages import SHA256, Order, Report, StatusUpdate, blobs_of
 from agent.cluster.remote_jobs import Job, RemoteJobs
 from agent.errors import SourceError, explain
 from agent.native import results
@@ -109,7 +109,7 @@ class _Routes:
         return web.json_response(text=Report(result=result).model_dump_json())
 
     async def download(self, request: web.Request) -> web.FileResponse:
-        for blob in (self._job(request).request.jni_headers or {}).values():
+        for blob in blobs_of(self._job(request).request):
             if blob.sha256 == request.match_info["sha256"]:
                 return _file(self._cache.blob_path(blob))
         raise web.HTTPNotFound(text="That file is no input of this job.")

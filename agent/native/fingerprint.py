@@ -35,6 +35,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> Setup:
         "`sdk`": request.sdk,
         "the use of an operator configuration": request.ops_config is not None,
         "the use of JNI headers": request.jni_headers is not None,
+        "a dependency's prefab package": [(n, b.sha256) for n, b in request.prefab.items()] or None,
         "the version file": request.version_id,
         "a .gitattributes file": request.pinned.attributes,
         "the toolchain": tools.toolchain.identity,

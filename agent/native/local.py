@@ -22,7 +22,7 @@ from agent.units import format_duration
 
 
 class LocalExecutor:
-    """The commit must be in the project's mirror, and the JNI headers in the cache."""
+    """The commit must be in the project's mirror, and the JNI headers and AARs in the cache."""
 
     def __init__(self, state: StateFolder, slots: Slots) -> None:
         self._state = state

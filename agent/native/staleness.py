@@ -46,6 +46,8 @@ class LastBuild:
     left: Collection[str]  # the files that it left, in the checkout too
 
     def judge(self, changes: Sequence[Difference]) -> Verdict:
+        if self.recipe.steps is Steps.CARGO:
+            return _judge_for_cargo(changes)
         for change in changes:
             if reason := self._why_spoiled_by(change):
                 return Verdict(f"{change.path} changed, and {reason}")
@@ -85,7 +87,10 @@ class LastBuild:
             or _name_of(path.name) in named
             for change, path in zip(changes, paths, strict=True)
         )
-        return commands + (self.graph.with_rule("(SHARED|MODULE)_LIBRARY_") if relink else [])
+        programs = self.graph.with_rule("EXECUTABLE_")
+        shipped = [edge for edge in programs if any(p.endswith(".so") for p in edge.outputs)]
+        shipped += self.graph.with_rule("(SHARED|MODULE)_LIBRARY_")
+        return commands + (shipped if relink else [])
 
     def _outdates_cmake_cache(self, change: Difference) -> bool:
         """It keeps an `option()`'s old default, and what `find_path` or a check once found."""
@@ -193,6 +198,15 @@ class LastBuild:
 
     def _in_source(self, paths: Iterable[str]) -> set[str]:
         return {path for path in paths if path.startswith(f"{self.source}/")}
+
+
+def _judge_for_cargo(changes: Sequence[Difference]) -> Verdict:
+    """Only other people's crates are kept. Cargo's settings reach those, and it never looks for a
+    change to one that is vendored, which has a .cargo-checksum.json."""
+    for change in changes:
+        if change.is_link or "/.cargo" in f"/{change.path}":
+            return Verdict(f"{change.path} changed, and cargo may not notice")
+    return Verdict()
 
 
 def _is_script(path: str) -> bool:

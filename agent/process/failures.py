@@ -17,6 +17,7 @@ class Signature:
     after: int = 0
 
 
+OLD_CMAKE = r"CMake [\d.]+ or higher is required"
 _NETWORK = (
     r"Could not resolve host|Temporary failure in name resolution|Network is unreachable"
     r"|Connection (reset|refused|timed out)|SSL connect error|Each download failed"
@@ -32,7 +33,7 @@ SIGNATURES = (
         "it ran out of memory",
         r"unable to execute command: Killed|LLVM ERROR: out of memory|Killed signal terminated"
         r"|terminated with signal 9|\bError 137\b|\[code=137\]|virtual memory exhausted"
-        r"|out of memory allocating|died with <Signals.SIGKILL",
+        r"|out of memory allocating|died with <Signals.SIGKILL|\(signal: 9, SIGKILL",
         "Lower limits.jobs or limits.builds, or add memory.",
     ),
     Signature(
@@ -58,7 +59,7 @@ SIGNATURES = (
     Signature(
         BuildError,
         "CMake is too old",
-        r"CMake [\d.]+ or higher is required",
+        OLD_CMAKE,
         "Put a newer CMake on PATH.",
     ),
     Signature(

@@ -2,20 +2,22 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from agent import files
 from agent.config.fields import Some, SourcePath
 from agent.errors import BuildError
 from agent.model import ABIS, NamedPath, host_target, named
-from agent.package.linkage import read_names
-from agent.recipes import cmake_reply, toolchain
+from agent.process.failures import OLD_CMAKE, Signature
+from agent.recipes import cmake_outputs, cmake_reply, ndk, toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Steps, Tools
+from agent.recipes.prefab import folder as prefab
+from agent.recipes.prefab import scripts
 from agent.recipes.request import NativeBuild
 from agent.verify.system import TARGETS
 
 _FILES = Path(__file__).with_name("cmake_files")
-_STL = "libc++_shared.so"
 _TRIPLES = {abi: TARGETS[abi].triple for abi in ABIS}
 # zig links for API 29 and later only. Freestanding code imports nothing, so it runs on any.
 _ZIG_TARGETS = {abi: f"{triple.replace('i686', 'x86')}.29" for abi, triple in _TRIPLES.items()} | {
@@ -30,9 +32,17 @@ _ZIG = "zig"
 _DEMO_EXTRA = "install aar-agent with its `demo` extra"
 
 
+class _TooOld(BuildError):
+    """The project asks for a newer CMake, and there is another to try."""
+
+
+_TOO_OLD = Signature(_TooOld, "CMake is too old", OLD_CMAKE)
+
+
 class CMakeRecipe(Recipe):
     name = "cmake"
     steps = Steps.CMAKE
+    failures = scripts.FAILURES
 
     cmake_dir: SourcePath = "."
     """The folder of the top CMakeLists.txt, inside the source, for the `cmake` recipe."""
@@ -43,11 +53,11 @@ class CMakeRecipe(Recipe):
         return named("cmake_dir", "file", f"{self.cmake_dir}/CMakeLists.txt")
 
     def tools(self, build: NativeBuild) -> Tools:
-        if not (cmake := toolchain.find_cmake()):
+        if not (cmakes := cmakes_for(build)):
             raise BuildError(f"CMake was not found. Put it on PATH, or {_DEMO_EXTRA}.")
-        programs = [cmake, toolchain.find_ninja(), *files.files_under(_FILES).values()]
-        if build.is_android and (ndk := toolchain.find_ndk(build.ndk, build.sdk)):
-            return Tools(toolchain.identify("", programs, toolchain.checked_ndk(ndk)), ndk)
+        programs = [*cmakes, toolchain.find_ninja(build.sdk), *files.files_under(_FILES).values()]
+        if build.is_android and toolchain.find_ndk(build.ndk, build.sdk):
+            return Tools(toolchain.identify("", programs, root := ndk.require(build)), root)
         if build.toolchain_file:
             return Tools(toolchain.identify(build.toolchain_file.name, programs))
         if build.abi == host_target() and (cc := toolchain.on_path("cc")):
@@ -64,20 +74,49 @@ class CMakeRecipe(Recipe):
         return Tools(found, warnings=(warning,) if build.is_android else ())
 
     async def build(self, job: Job) -> Outputs:
-        cmake, top = str(toolchain.find_cmake()), job.source / self.cmake_dir
-        await asyncio.to_thread(cmake_reply.prepare, top, job.build_dir)
-        where = ["-S", str(top), "-B", str(job.build_dir)]
-        await job.run([cmake, *where, *_generator(job), *_definitions(job), *job.request.params])
-        await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
-        build = [cmake, "--build", str(job.build_dir), "--config", job.request.config]
-        build += ["--target", *self.cmake_targets] if self.cmake_targets else []
+        cmake, config = await _configure(job, job.source / self.cmake_dir), job.request.config
+        targets = await asyncio.to_thread(cmake_reply.targets, job.build_dir, config)
+        goals = cmake_outputs.goals(job, targets, self.cmake_targets)
+        build = [cmake, "--build", str(job.build_dir), "--config", config]
+        build += ["--target", *goals] if goals else []
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])
-        return await asyncio.to_thread(_collect, job)
+        return await asyncio.to_thread(cmake_outputs.collect, job, targets)
+
+
+def cmakes_for(build: NativeBuild) -> list[Path]:
+    """In the order in which they are tried. Blocks."""
+    sdks = toolchain.sdk_cmakes(build.sdk) if build.is_android else []
+    return list(dict.fromkeys([*sdks, *filter(None, [toolchain.find_cmake()])]))
+
+
+async def _configure(job: Job, top: Path) -> str:
+    """With the first CMake that is new enough for the project, which it returns."""
+
+    def prepare() -> tuple[list[Path], list[str]]:
+        cmake_reply.prepare(top, job.build_dir)
+        cmakes = cmakes_for(job.request)
+        # A cache that is still valid was made by the one that an earlier build settled on.
+        settled = [each for each in cmakes if cmake_reply.was_made_by(each, job.build_dir)]
+        where = ["-S", str(top), "-B", str(job.build_dir)]
+        return settled or cmakes, [*where, *_generator(job), *_definitions(job)]
+
+    cmakes, options = await asyncio.to_thread(prepare)
+    for cmake in cmakes:
+        patient = replace(job.run, failures=(_TOO_OLD, *job.run.failures))
+        try:
+            run = job.run if cmake == cmakes[-1] else patient
+            await run([cmake, *options, *job.request.params])
+            break
+        except _TooOld:
+            job.run.log.note(f"aar-agent: {cmake} is too old for the project; trying another")
+            files.remove(job.build_dir / "CMakeCache.txt")
+    await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
+    return str(cmake)
 
 
 def _generator(job: Job) -> list[str]:
-    ninja = toolchain.find_ninja()
+    ninja = toolchain.find_ninja(job.request.sdk)
     if not ninja or any(param.startswith("-G") for param in job.request.params):
         return []
     return ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
@@ -91,9 +130,11 @@ def _definitions(job: Job) -> list[str]:
         "AAR_ABI": request.abi,
         "AAR_SOURCE_DIR": job.source,
         "AAR_JNI_HEADERS": job.jni_headers,
+        "AAR_PREFAB": prefab.prepare(job),
     }
     if request.is_android:
-        values |= {"ANDROID_ABI": request.abi, "ANDROID_PLATFORM": f"android-{request.min_sdk}"}
+        level = ndk.api_level(job.tools.ndk, request) if job.tools.ndk else request.min_sdk
+        values |= {"ANDROID_ABI": request.abi, "ANDROID_PLATFORM": f"android-{level}"}
     if job.tools.ndk:
         values["CMAKE_TOOLCHAIN_FILE"] = job.tools.ndk / toolchain.NDK_TOOLCHAIN_FILE
         values["ANDROID_SUPPORT_FLEXIBLE_PAGE_SIZES"] = "ON"
@@ -108,15 +149,3 @@ def _definitions(job: Job) -> list[str]:
 def zig_definitions(target: str) -> dict[str, object]:
     zig = {"AAR_ZIG": toolchain.find_zig(), "AAR_ZIG_TARGET": _ZIG_TARGETS[target]}
     return {"CMAKE_TOOLCHAIN_FILE": _FILES / "zig.cmake", **zig}
-
-
-def _collect(job: Job) -> Outputs:
-    libraries = cmake_reply.shared_libraries(job.source, job.build_dir, job.request.config)
-    if not libraries:
-        raise BuildError("The project builds no shared library. Use add_library(NAME SHARED ...).")
-    if job.tools.ndk and any(_STL in read_names(path).needed for path in libraries.values()):
-        pattern = f"toolchains/llvm/prebuilt/*/sysroot/usr/lib/{_TRIPLES[job.request.abi]}/{_STL}"
-        if not (stl := next(job.tools.ndk.glob(pattern), None)):
-            raise BuildError(f"A library needs {_STL}, and the NDK has no {pattern}. Reinstall it.")
-        libraries[_STL] = stl
-    return Outputs(libraries)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,22 @@ from agent.recipes.toolchain import signature
 _API = ".cmake/api/v1"
 _CLIENT = "client-aar-agent"
 _MARK = "aar-agent-configured"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    type: str
+    file: Path | None
+    linked: list[Path]  # the shared libraries that its link command names by their paths
+    searched: list[Path]  # where the linker may find those that it names with -l
+
+    @property
+    def shipped(self) -> Path | None:
+        """Its file, if that is a library, or a program that Android installs as one."""
+        is_disguised = self.type == "EXECUTABLE" and self.file and self.file.match("lib*.so")
+        is_library = self.type in ("SHARED_LIBRARY", "MODULE_LIBRARY")
+        return self.file if is_library or is_disguised else None
 
 
 def prepare(top: Path, build_dir: Path) -> None:
@@ -25,8 +42,9 @@ def prepare(top: Path, build_dir: Path) -> None:
     mark = build_dir / _MARK
     if not mark.exists() or mark.read_text() != _state_of(top, build_dir):
         files.remove(build_dir / "CMakeCache.txt")
-        for target in _shared_targets(build_dir, None):
-            files.remove(build_dir / target["artifacts"][0]["path"])
+        for target in targets(build_dir, None):
+            if target.shipped:
+                files.remove(target.shipped)
     files.remove(mark)
 
 
@@ -40,29 +58,30 @@ def _state_of(top: Path, build_dir: Path) -> str:
     return files.digest([signature(top / path) for path in own])
 
 
-def shared_libraries(source: Path, build_dir: Path, config: str) -> dict[str, Path]:
-    """The ones that the project declares, and prebuilt ones of its own that those link."""
-    targets = _shared_targets(build_dir, config)
-    built = [build_dir / target["artifacts"][0]["path"] for target in targets]
-    linked = [path for target in targets for path in _linked_by(target, build_dir)]
-    ours = (source.resolve(), build_dir.resolve())
-    prebuilt = [path for path in linked if any(map(path.resolve().is_relative_to, ours))]
-    return {path.name: path for path in (*prebuilt, *built) if path.is_file()}
+def was_made_by(cmake: Path, build_dir: Path) -> bool:
+    """Whether the folder has a cache, and it is this CMake's."""
+    cache = build_dir / "CMakeCache.txt"
+    line = b"\nCMAKE_COMMAND:INTERNAL=%s\n" % bytes(cmake.resolve())
+    return cache.is_file() and line in cache.read_bytes()
 
 
-def _shared_targets(build_dir: Path, config: str | None) -> list[Any]:
+def targets(build_dir: Path, config: str | None) -> list[Target]:
     configurations = _reply(build_dir, "codemodel-v2").get("configurations", [{"targets": []}])
     chosen = next((c for c in configurations if c.get("name") == config), configurations[0])
-    targets = (_read(build_dir, entry["jsonFile"]) for entry in chosen["targets"])
-    return [target for target in targets if target["type"] in ("SHARED_LIBRARY", "MODULE_LIBRARY")]
+    return [_target(_read(build_dir, each["jsonFile"]), build_dir) for each in chosen["targets"]]
 
 
-def _linked_by(target: Any, build_dir: Path) -> list[Path]:
-    parts = target.get("link", {}).get("commandFragments", [])
+def _target(reply: Any, build_dir: Path) -> Target:
+    parts = reply.get("link", {}).get("commandFragments", [])
     words = [word for part in parts for word in shlex.split(part["fragment"])]
     folders, names = ([w[2:] for w in words if w.startswith(flag)] for flag in ("-L", "-l"))
-    searched = [f"{folder}/lib{name}.so" for folder in folders for name in names]
-    return [build_dir / word for word in (*words, *searched) if word.endswith(".so")]
+    return Target(
+        reply["name"],
+        reply["type"],
+        build_dir / reply["artifacts"][0]["path"] if reply.get("artifacts") else None,
+        linked=[build_dir / word for word in words if word.endswith(".so")],
+        searched=[build_dir / folder / f"lib{name}.so" for folder in folders for name in names],
+    )
 
 
 def _reply(build_dir: Path, kind: str) -> Any:

@@ -13,6 +13,7 @@ from agent.errors import BuildError
 from agent.model import Toolchain
 
 NDK_TOOLCHAIN_FILE = "build/cmake/android.toolchain.cmake"
+CMAKE_MINIMUM = (3, 19)  # cmake_language(DEFER), and zig as a compiler with arguments
 
 
 def find_sdk(configured: Path | None) -> Path | None:
@@ -87,9 +88,20 @@ def find_cmake() -> Path | None:
     return _bundled("cmake", "data/bin/cmake") or on_path("cmake")
 
 
-def find_ninja() -> Path | None:
-    beside_python = Path(sysconfig.get_path("scripts"), "ninja")
-    return beside_python if beside_python.is_file() else on_path("ninja")
+def sdk_cmakes(sdk: Path | None) -> list[Path]:
+    """Those of the SDK's that are new enough, best first. CMake 4 comes last: Gradle's default is
+    a CMake 3, so that is what projects were written for."""
+    found = sdk.glob("cmake/*/bin/cmake") if (sdk := find_sdk(sdk)) else ()
+    versions = {path: _numbers(path.parents[1].name) for path in found if os.access(path, os.X_OK)}
+    usable = [path for path, version in versions.items() if version >= [*CMAKE_MINIMUM]]
+    return sorted(usable, key=lambda path: (versions[path] < [4], versions[path]), reverse=True)
+
+
+def find_ninja(sdk: Path | None = None) -> Path | None:
+    """The SDK's comes last, since it is too old to join the pool of jobs."""
+    own = Path(sysconfig.get_path("scripts"), "ninja")
+    places = (own, on_path("ninja"), *(cmake.with_name("ninja") for cmake in sdk_cmakes(sdk)))
+    return next((path for path in places if path and path.is_file()), None)
 
 
 def find_jni_include() -> Path | None:
@@ -115,6 +127,12 @@ def signature(program: Path | None) -> object:
     except OSError:
         return None
     return program and status and (os.path.realpath(program), status.st_size, status.st_mtime_ns)
+
+
+def variables(pattern: str) -> dict[str, object]:
+    """For `Tools.inputs`: those of the environment whose names match."""
+    names = (name for name in os.environ if re.fullmatch(pattern, name))
+    return {f"the variable {name}": os.environ[name] for name in names}
 
 
 def identify(name: str, programs: list[Path | None], ndk: Path | None = None) -> Toolchain:

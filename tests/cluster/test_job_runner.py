@@ -22,6 +22,7 @@ from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
 from agent.runs.engine import Engine, Wiring
 from agent.schedule.slots import Slots
+from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from tests.cluster.fleet import TOKEN, libraries
 from tests.support.machine import need, until, write
@@ -144,6 +145,18 @@ async def test_a_shallow_source_with_lfs_content_and_jni_headers(bench):
     log = bench.log(await bench.run())
     assert "the real content" in log and "Java_Tiny_answer" in log
     assert "Change!" in log and "First!" not in log
+
+
+async def test_a_worker_fetches_the_aars_of_prefab_packages(bench):
+    bench.open()
+    await bench.start()
+    blob = bench.engine.cache.add_blob(write(bench.root, {"kit.aar": "an AAR"}) / "kit.aar")
+    build = bench.build
+    bench.build = lambda request, observer: build(
+        replace(request, prefab={"a:b:1": blob}), observer
+    )
+    await bench.run()
+    assert Cache(bench.folder.cache).has_blob(blob)
 
 
 async def test_a_new_worker_reuses_the_daemons_results_unless_the_run_is_clean(bench):

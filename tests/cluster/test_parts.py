@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -20,6 +21,7 @@ from agent.cluster.worker import SharedSlots
 from agent.config.cluster import Cluster
 from agent.config.root import Server
 from agent.model import AbiResult, Blob, PinnedSource, Toolchain
+from agent.recipes import RECIPES
 from agent.recipes.onnxruntime.recipe import OnnxRuntimeRecipe
 from agent.recipes.request import AbiRequest
 from tests.cluster.fleet import stand_in_ndk
@@ -52,14 +54,34 @@ def test_a_worker_offers_all_that_it_has_and_uses_its_own_paths(tmp_path, monkey
     old, new = (stand_in_ndk(tmp_path / "ndk" / v, v) for v in ("9.0", "27.0"))
     monkeypatch.setenv("ANDROID_HOME", str(tmp_path))
     monkeypatch.setenv("QNN_HOME", str(write(tmp_path, {"sdk.yaml": "version: 2.45.0"})))
-    equipment = Equipment.find()
+    equipment = replace(Equipment.find(), cargo=False)
     assert set(equipment.offers("q").values()) == {
         Needs(ndk, qnn) for ndk in (None, "9.0", "27.0") for qnn in (None, ANY, "2.45.0")
-    }
+    } | {Needs(ANY)}
     theirs = request(ndk=Path("/absent/9.0"), sdk=Path("/absent"), qnn=Path("/absent"))
     ours = equipment.adapt(theirs, Needs("9.0", qnn=ANY))
     assert (ours.ndk, ours.sdk, ours.recipe.qnn) == (old, None, tmp_path)
     assert equipment.adapt(request(), Needs()).ndk == new
+
+
+def test_ndk_build_and_cargo_wait_for_a_worker_that_has_their_tools(tmp_path, monkeypatch):
+    by_make, by_cargo = (Needs.of(request(recipe=RECIPES[n]())) for n in ("ndk-build", "cargo"))
+    assert by_cargo.describe("q") == (
+        f"a worker with an NDK and cargo (task queue q/{__version__}/ndk-any/cargo)"
+    )
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path))
+    ndk = stand_in_ndk(tmp_path / "ndk", "27.0")
+
+    def served(*ndks):
+        offers = Equipment.find(ndks).offers("q").values()
+        return [needs for needs in (by_make, by_cargo) if needs in offers]
+
+    assert served(ndk) == [by_make]
+    write(tmp_path, {"cargo": "#!/bin/sh"})
+    assert served(ndk) == [by_make, by_cargo]
+    assert served() == []
+    assert Equipment.find([ndk]).adapt(request(), by_cargo).ndk == ndk
 
 
 @given(st.lists(st.tuples(st.binary(max_size=9), st.booleans())))
