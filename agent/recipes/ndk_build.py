@@ -40,6 +40,7 @@ _FAILURES = (
         "Commit it, or correct its path. Nothing that a Gradle task would fetch or make is there.",
     ),
     Signature(BuildError, "ndk-build refuses it", r"\*\*\* .*Aborting.*Stop\.$", before=3),
+    Signature(BuildError, "ndk-build refuses it", r"\*\*\* Android NDK: .*Stop\.$"),
     Signature(BuildError, "make cannot read it", r"^\S+:\d+: \*\*\* .*Stop\.$", before=1),
     Signature(
         BuildError,

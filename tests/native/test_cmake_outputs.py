@@ -64,6 +64,7 @@ def test_a_program_is_stripped_and_passes_the_gate(run):
     assert [each for each in strict_findings(run) if "dumper" in each] == []
 
 
+@pytest.mark.heavy
 async def test_only_the_named_targets_and_what_they_link_are_shipped(tmp_path):
     lists = """add_library(base SHARED tiny.c)
         add_library(top SHARED tiny.c)
@@ -80,6 +81,7 @@ async def test_only_the_named_targets_and_what_they_link_are_shipped(tmp_path):
     assert "no target tpo for x86_64" in (await project.run()).error
 
 
+@pytest.mark.heavy
 async def test_own_flags_add_to_an_ndk_whose_flags_are_only_defaults(tmp_path):
     """So it is with r23, and with ANDROID_USE_LEGACY_TOOLCHAIN_FILE=OFF."""
     text = f"include({hosted_ndk() / NDK_TOOLCHAIN_FILE})\nunset(CMAKE_C_FLAGS)\n"
@@ -97,6 +99,7 @@ def test_the_sdks_newest_cmake_3_comes_first_and_one_too_old_never(tmp_path):
     assert [path.parts[-3] for path in sdk_cmakes(tmp_path)] == ["3.31.6", "3.22.1", "4.1.2"]
 
 
+@pytest.mark.heavy
 async def test_the_sdks_cmake_builds_unless_the_project_needs_a_newer(tmp_path):
     (sdks := tmp_path / "sdk/cmake/3.22.1/bin/cmake").parent.mkdir(parents=True)
     sdks.symlink_to(need("/usr/bin/cmake"))

@@ -114,6 +114,7 @@ async def test_an_incremental_build_equals_a_clean_one(tmp_path):
     assert incremental == libraries_of(await project.run(clean=True))
 
 
+@pytest.mark.heavy
 async def test_a_goal_another_application_mk_and_a_debug_build(tmp_path):
     modules = (module(name, SRC_FILES="a.c") for name in ("wanted", "other"))
     files = {"jni/Android.mk": android_mk(*modules), "jni/Application.mk": "$(error wrong one)"}
@@ -125,16 +126,18 @@ async def test_a_goal_another_application_mk_and_a_debug_build(tmp_path):
     assert "own" in parse_elf(libraries["libwanted.so"]).exports
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (module("a", SRC_FILES="gone.c"), "a file is missing"),
         (module("a", SRC_FILES="../tiny.c", SHARED_LIBRARIES="b"), "a module is not defined"),
         ("$(call import-module,prefab/b)", "an imported module was not found"),
+        (module("a") * 2, "ndk-build refuses it: Android NDK: Trying to define local module"),
         ("nonsense", "make cannot read it"),
         (module("a", "BUILD_STATIC_LIBRARY", SRC_FILES="../tiny.c"), "builds no shared library"),
     ],
-    ids=["source", "module", "import", "syntax", "static"],
+    ids=["source", "module", "import", "twice", "syntax", "static"],
 )
 async def test_a_mistake_is_named_and_not_retried(tmp_path, text, cause):
     run = await project_of("ndk-build", tmp_path, {"jni/Android.mk": android_mk(text)}).run()

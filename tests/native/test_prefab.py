@@ -17,7 +17,7 @@ from agent.recipes.prefab.scripts import scripts
 from agent.store.cache import Cache
 from agent.verify.elf import parse_elf
 from tests.native.projects import android_mk, libraries_of, log_of, module, project_of
-from tests.support.elf import TRIPLES, zipped
+from tests.support.elf import TRIPLES, library, zipped
 from tests.support.machine import need, sh, write
 from tests.support.project import Project
 
@@ -62,7 +62,7 @@ def packages(tmp_path_factory):
         "modules/archive/libs/android.x86_64/include/archive.h": "int from_archive(void);",
         "modules/macros/include/macros.h": "#define NAME first_version",
         **built("modern", api=30),
-        **built("cxx", stl="c++_shared"),
+        **built("cxx", stl="c++_shared", content=library(soname="libcxx.so")),
     }
 
     def with_kit(**changes):
@@ -106,6 +106,7 @@ int NAME(void) { return answer() + from_archive(); }
 """
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("recipe", ["cmake", "ndk-build"])
 async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages, depend, recipe):
     files = user_of(recipe, "archive") | {"jni/user.c": USER}
@@ -122,10 +123,13 @@ async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages,
     assert b"second_version" in libraries_of(run)["libuser.so"]
     assert "because a dependency's prefab package changed" in log_of(project, run)
 
-    project.commit(user_of(recipe, "cxx"))
+    project.commit(user_of(recipe, "cxx") | {"jni/user.c": "int user;"})
     error = (await project.run()).error
     assert "because it cannot use a dependency" in error
     assert "Kit::cxx does not fit: it needs the STL c++_shared" in error
+    stl = "-DANDROID_STL" if recipe == "cmake" else "APP_STL"
+    project.settings(build_params=[f"{stl}=c++_shared"])
+    assert "libcxx.so" in parse_elf(libraries_of(await project.run())["libuser.so"]).needed
 
 
 async def test_a_damaged_or_hostile_package_is_named_and_writes_nothing(tmp_path, depend):
