@@ -4,20 +4,17 @@ import asyncio
 import io
 import json
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.native.local import LocalExecutor
 from agent.recipes.prefab.package import Platform, Reader, Unreadable
 from agent.recipes.prefab.scripts import scripts
-from agent.store.cache import Cache
 from agent.verify.elf import parse_elf
-from tests.native.projects import android_mk, libraries_of, log_of, module, project_of
-from tests.support.elf import TRIPLES, library, zipped
+from tests.native.projects import android_mk, libraries_of, log_of, module, use_recipe
+from tests.support.elf import TRIPLES, library, manifest, zipped
 from tests.support.machine import need, sh, write
 from tests.support.project import Project
 
@@ -34,9 +31,8 @@ def built(name, folder="x86_64", file=None, content=b"", **about):
 def aar(files, **about):
     package = {"schema_version": 2, "name": "kit", "dependencies": []} | about
     files = {"prefab.json": package} | files
-    return zipped(
-        {f"prefab/{n}": json.dumps(c) if isinstance(c, dict) else c for n, c in files.items()}
-    )
+    entries = {f"prefab/{n}": json.dumps(c) if isinstance(c, dict) else c for n, c in files.items()}
+    return zipped({"AndroidManifest.xml": manifest(21), **entries})
 
 
 def read(data):
@@ -65,29 +61,24 @@ def packages(tmp_path_factory):
         **built("cxx", stl="c++_shared", content=library(soname="libcxx.so")),
     }
 
-    def with_kit(**changes):
-        data = aar(
-            kit | changes, schema_version=1, name="Kit", version="2.1", dependencies=["tiny"]
-        )
-        return {"org.example:tiny:1": Path(made.artifact.path).read_bytes(), "a:kit:2.1": data}
+    def with_kit(version, changes):
+        about = {"schema_version": 1, "name": "Kit", "version": version, "dependencies": ["tiny"]}
+        tiny = Path(made.artifact.path).read_bytes()
+        return {"a:tiny:1": tiny, f"a:kit:{version}": aar(kit | changes, **about)}
 
     return with_kit
 
 
-@pytest.fixture
-def depend(tmp_path, monkeypatch):
-    """Gives native builds these AARs, by their coordinates, as resolving dependencies would."""
-    build, wanted = LocalExecutor.build, {}
-
-    def blob(data):
-        return Cache(tmp_path / "state/cache").add_blob(write(tmp_path, {"aar": data}) / "aar")
-
-    async def with_prefab(self, request, observer):
-        blobs = {coordinates: blob(data) for coordinates, data in wanted.items()}
-        return await build(self, replace(request, prefab=blobs), observer)
-
-    monkeypatch.setattr(LocalExecutor, "build", with_prefab)
-    return wanted.update
+def depend(project, recipe, aars):
+    """Puts the AARs, given by their coordinates, into a repository, and depends on them."""
+    for coordinates, data in aars.items():
+        group, artifact, version = coordinates.split(":")
+        stem = f"{group.replace('.', '/')}/{artifact}/{version}/{artifact}-{version}"
+        pom = f"""<project><modelVersion>4.0.0</modelVersion><packaging>aar</packaging>
+            <groupId>{group}</groupId><artifactId>{artifact}</artifactId>
+            <version>{version}</version></project>"""
+        write(project.root / "repository", {f"{stem}.pom": pom, f"{stem}.aar": data})
+    use_recipe(project, recipe, f'repositories = ["repository"]\ndependencies = {[*aars]}')
 
 
 def user_of(recipe, name):
@@ -108,17 +99,17 @@ int NAME(void) { return answer() + from_archive(); }
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("recipe", ["cmake", "ndk-build"])
-async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages, depend, recipe):
-    files = user_of(recipe, "archive") | {"jni/user.c": USER}
-    project = project_of(recipe, tmp_path, files, 'dependencies = ["org.example:tiny:1@aar"]')
-    depend(packages())
+async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages, recipe):
+    project = Project(tmp_path, files=user_of(recipe, "archive") | {"jni/user.c": USER})
+    depend(project, recipe, packages("2.1", {}))
     libraries = libraries_of(await project.run())
     assert set(libraries) == {"libuser.so"}
     user = parse_elf(libraries["libuser.so"])
     assert {"libtiny.so", "liblog.so"} <= set(user.needed)
     assert "first_version" in user.exports
 
-    depend(packages(**{"modules/macros/include/macros.h": "#define NAME second_version"}))
+    newer = {"modules/macros/include/macros.h": "#define NAME second_version"}
+    depend(project, recipe, packages("2.2", newer))
     run = await project.run()
     assert b"second_version" in libraries_of(run)["libuser.so"]
     assert "because a dependency's prefab package changed" in log_of(project, run)
@@ -132,15 +123,16 @@ async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages,
     assert "libcxx.so" in parse_elf(libraries_of(await project.run())["libuser.so"]).needed
 
 
-async def test_a_damaged_or_hostile_package_is_named_and_writes_nothing(tmp_path, depend):
-    project = project_of("ndk-build", tmp_path, {"jni/Android.mk": android_mk()})
-    depend({"a:out:1": aar({"../../../../escaped": "x"}), "a:torn:1": b"no zip"})
-    depend({"a:first:1": aar({}), "a:twin:1": aar({})})
-    first, second, third = (await project.run()).warnings
-    assert "a:out:1 cannot be used, because it has a file named prefab/../" in first
-    assert "a:torn:1 cannot be used, because File is not a zip file" in second
-    assert "a:twin:1 cannot be used, because an earlier dependency's is also named kit" in third
-    assert list(tmp_path.rglob("escaped")) == []
+async def test_a_package_that_is_unusable_but_unused_only_warns(tmp_path):
+    files = {"jni/Android.mk": android_mk(module("user", SRC_FILES="user.c")), "jni/user.c": ""}
+    project = Project(tmp_path, files=files)
+    aars = {"a:new:1": aar({}, schema_version=3), "a:first:1": aar({}), "a:twin:1": aar({})}
+    depend(project, "ndk-build", aars)
+    run = await project.run()
+    assert run.state == "succeeded", run.error
+    first, second = run.warnings
+    assert "a:new:1 cannot be used, because prefab/prefab.json is invalid" in first
+    assert "a:twin:1 cannot be used, because an earlier dependency's is also named kit" in second
 
 
 @pytest.mark.parametrize(
@@ -179,8 +171,9 @@ def test_the_newest_api_that_fits_wins_and_then_the_nearest_ndk():
         (aar({"modules/m/module.json": {"export_libraries": ["$(shell x)"]}}), "export_libraries"),
         (aar({"modules/a b/include/x.h": ""}), "no build can name its folder 'a b'"),
         (aar(built("m", static=True)), "it lacks prefab/modules/m/libs/android.x86_64/libm.a"),
+        (aar({"../../out": ""}), "it has a file named prefab/../../out"),
     ],
-    ids=["schema", "name", "code", "space", "library"],
+    ids=["schema", "name", "code", "space", "library", "escape"],
 )
 def test_a_package_that_cannot_be_read_says_why(data, reason):
     with pytest.raises(Unreadable, match=reason):
