@@ -18,6 +18,7 @@ class Names:
 
     own: str | None = None
     needed: tuple[str, ...] = ()
+    is_program: bool = False  # which is named like a library only so that Android installs it
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def read_names(path: Path) -> Names:
     """A file that is no library needs nothing. Judging it is for the gate and the smoke test."""
     with suppress(ElfError):
         elf = read_elf(path)
-        return Names(elf.soname, elf.needed)
+        return Names(elf.soname, elf.needed, elf.is_program)
     for read in (_mach_o, _pe):
         with suppress(Exception):  # neither library says what it raises for a damaged file
             return read(path)

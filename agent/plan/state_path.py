@@ -14,8 +14,10 @@ from agent.model import host_target
 from agent.package.parts.java import Java
 from agent.plan.plan import Plan
 from agent.recipes import toolchain
+from agent.recipes.cargo import CargoRecipe
 from agent.recipes.cmake import CMakeRecipe
 from agent.recipes.command import CommandRecipe
+from agent.recipes.ndk_build import NdkBuildRecipe
 from agent.recipes.onnxruntime.recipe import OnnxRuntimeRecipe
 from agent.recipes.request import NativeBuild
 
@@ -24,6 +26,7 @@ Obstacle = tuple[str, str]  # a part of the path, and words that continue "which
 _CMAKE = r'[;"\\|]|\$<|\$\([A-Za-z_]+\)'
 # Its CMake files search with globs, and pass paths to the shell unquoted.
 _ONNX_RUNTIME = r"[$()&'`<>\t]|\[(?!\])|(?<!\[)\]"
+_NDK_BUILD = r"""[ \t\r#$%&'"():;<=>\\`|]"""
 _NOT_UTF8 = "[\udc80-\udcff]"
 _REMEDY = "Set `state_dir` to a path without it."
 
@@ -68,6 +71,10 @@ def _of_build(path: str, build: NativeBuild) -> Iterator[Obstacle]:
     elif isinstance(build.recipe, CMakeRecipe):
         yield from _of_cmake(path, build)
         yield from _of_generator(path, build)
+    elif isinstance(build.recipe, NdkBuildRecipe):
+        yield from _search(_NDK_BUILD, path, "ndk-build cannot build under")
+    elif isinstance(build.recipe, CargoRecipe):
+        yield from _search(":", path, "cargo cannot build under")
 
 
 def _of_cmake(path: str, build: NativeBuild) -> Iterator[Obstacle]:

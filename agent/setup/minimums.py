@@ -8,6 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 from agent.process import tool
+from agent.recipes.toolchain import CMAKE_MINIMUM
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +28,7 @@ class Version:
 GIT = Version((2, 31))  # credentials and time limits reach it through GIT_CONFIG_COUNT
 GIT_THAT_FETCHES = Version((2, 29))  # --no-write-fetch-head
 GIT_LFS_ON_WORKERS = Version((3, 2))  # ls-files --json
-CMAKE = Version((3, 19))  # cmake_language(DEFER), and zig as a compiler with arguments
+CMAKE = Version(CMAKE_MINIMUM)
 CMAKE_THAT_REPLIES = Version((3, 14))  # the file API, which names the libraries
 SYSTEMD_CREDENTIAL_FOLDER = Version((251,))
 

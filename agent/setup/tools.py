@@ -13,7 +13,7 @@ from agent.plan.plan import Plan
 from agent.process import tool
 from agent.recipes import toolchain
 from agent.recipes.base import Tools
-from agent.recipes.cmake import CMakeRecipe
+from agent.recipes.cmake import CMakeRecipe, cmakes_for
 from agent.recipes.request import NativeBuild
 from agent.setup import minimums
 from agent.setup.results import Note, Status
@@ -68,7 +68,7 @@ async def _toolchain(build: NativeBuild, folder: Path | None) -> AsyncIterator[N
         if (file := build.toolchain_file) and not file.is_file():
             raise BuildError(f"The toolchain file {file} does not exist. Correct its path.")
         yield Status.OK, tools.toolchain.name
-        if isinstance(build.recipe, CMakeRecipe) and (note := await _old_cmake(tools)):
+        if isinstance(build.recipe, CMakeRecipe) and (note := await _old_cmake(build, tools)):
             yield note
         if build.is_android and not toolchain.find_objcopy(tools.ndk):
             lack = "llvm-objcopy was not found, so libraries stay unstripped"
@@ -80,8 +80,8 @@ async def _toolchain(build: NativeBuild, folder: Path | None) -> AsyncIterator[N
             yield Status.FAILED, problem
 
 
-async def _old_cmake(tools: Tools) -> Note | None:
-    if not (old := await minimums.older(str(toolchain.find_cmake()), minimums.CMAKE)):
+async def _old_cmake(build: NativeBuild, tools: Tools) -> Note | None:
+    if not (old := await minimums.older(cmakes_for(build)[0], minimums.CMAKE)):
         return None
     fix = f"Install CMake {minimums.CMAKE} or later, or aar-agent's `demo` extra."
     if old < minimums.CMAKE_THAT_REPLIES or tools.toolchain.name == "zig":

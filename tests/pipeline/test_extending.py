@@ -21,6 +21,10 @@ from agent.source.project import Revision
 OTHER_VALUES = {
     "command": ("other",),
     "cmake_dir": "other",
+    "cmake_targets": ("other",),
+    "android_mk": "other/Android.mk",
+    "application_mk": "other/Application.mk",
+    "cargo_dir": "other",
     "qnn": "/other",
     "packager": "gradle",
     "upstream_build": True,

@@ -53,6 +53,16 @@ async def test_check_refuses_only_what_cannot_work(project, place, name, keys, p
     assert_found(await of_state(project), *expected)
 
 
+@pytest.mark.parametrize(("recipe", "part"), [("ndk-build", " "), ("cargo", ":")])
+async def test_make_and_cargo_have_their_own_obstacles(project, place, recipe, part):
+    place(f"a{part}b")
+    project.commit({"jni/Android.mk": "", "Cargo.toml": ""})
+    project.configure(top=TOP)
+    text = project.config.read_text().replace('command = ["./build.sh"]', f'recipe = "{recipe}"')
+    project.config.write_text(text)
+    assert_found(await of_state(project), f"failed state: which {recipe} cannot build under")
+
+
 async def test_onnx_runtime_takes_less(project, place):
     project.configure(top=TOP)
     text = project.config.read_text().replace('command = ["./build.sh"]', 'recipe = "onnxruntime"')

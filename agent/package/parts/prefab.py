@@ -12,8 +12,9 @@ from agent.errors import PackageError
 from agent.model import AbiResult, Blob, NamedPath, named
 from agent.package.archive import Content, below
 from agent.package.compress import deflated
-from agent.package.linkage import Linkage, read_linkage
+from agent.package.linkage import Linkage, read_linkage, read_names
 from agent.package.parts.base import Assembly, Contents, Identity, Part, Stage
+from agent.store.cache import Cache
 from agent.threads import in_thread
 
 _SHARED_STL = "libc++_shared.so"
@@ -58,7 +59,7 @@ class Prefab(Part):
         blobs = {}
         for result in assembly.libraries:
             abi, linkage = result.abi, read_linkage(result, assembly.cache)
-            modules = self._modules_of(result, earlier)
+            modules = self._modules_of(result, earlier, assembly.cache)
             for file, name in modules.items():
                 module = f"modules/{name}"
                 exports = [f":{modules[each]}" for each in linkage.bundled[file] if each in modules]
@@ -72,7 +73,7 @@ class Prefab(Part):
                     entries |= below(f"{built}/include", earlier.headers[abi])
         return entries, blobs
 
-    def _modules_of(self, result: AbiResult, earlier: Contents) -> dict[str, str]:
+    def _modules_of(self, result: AbiResult, earlier: Contents, cache: Cache) -> dict[str, str]:
         """By file name. One that is asked for by name need not be in `jni/` too."""
         chosen = {f"lib{name}.so": name for name in self.prefab_modules}
         if absent := [file for file in chosen if file not in result.libraries]:
@@ -80,16 +81,15 @@ class Prefab(Part):
                 f"`prefab_modules` asks for {absent[0]}, but the build for {result.abi} made "
                 f"{', '.join(result.libraries)}. Correct the name."
             )
-        shipped = (
-            file for file in result.libraries if f"jni/{result.abi}/{file}" in earlier.native
-        )
-        return chosen or {file: name for file in shipped if (name := _module(file))}
-
-
-def _module(file: str) -> str | None:
-    """The app's own NDK supplies the C++ runtime, so that is no module."""
-    match = re.fullmatch(r"lib(.+)\.so", file)
-    return match[1] if match and file != _SHARED_STL else None
+        # The app's own NDK supplies its runtimes, and nothing links against a program.
+        return chosen or {
+            file: name[1]
+            for file in result.libraries
+            if f"jni/{result.abi}/{file}" in earlier.native
+            and (name := re.fullmatch(r"lib(.+)\.so", file))
+            and file not in (_SHARED_STL, "libomp.so")
+            and not read_names(cache.blob_path(result.libraries[file])).is_program
+        }
 
 
 def _package(name: str, identity: Identity) -> bytes:

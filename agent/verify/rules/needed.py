@@ -106,7 +106,7 @@ def soname(app: App) -> Iterator[Hit]:
     """The SONAME is absent or is not the file's name. An error where a library that needs this
     one then cannot find it."""
     for library, elf in app.libraries():
-        if elf.soname == library.name:
+        if elf.soname == library.name or elf.is_program:  # nothing links against that
             continue
         fact = f'Its SONAME is "{elf.soname}".' if elf.soname else "It has no SONAME."
         hit = Hit(library.path, f"{fact} Whatever links against it may not find it on a device.")
