@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 ABIS = ("armeabi-v7a", "arm64-v8a", "x86", "x86_64")
 DESKTOP_TARGETS = ("linux-x64", "linux-aarch64", "osx-x64", "osx-aarch64", "win-x64", "win-aarch64")
+# Stands in the place of the ABIs where Gradle builds them all at once.
+GRADLE = "gradle"
 EVENTS = (
     "run.queued",
     "run.started",
@@ -139,9 +141,10 @@ class AbiResult:
     warnings: tuple[str, ...] = ()
     cached: bool = False
     commit: str | None = None  # where the libraries have it written into them
+    products: dict[str, Blob] = field(default_factory=dict)  # for the recipe's own parts
 
     def blobs(self) -> list[Blob]:
-        groups = (self.libraries, self.debug, self.headers, self.executables)
+        groups = (self.libraries, self.debug, self.headers, self.executables, self.products)
         return [blob for group in groups for blob in group.values()]
 
 
@@ -160,6 +163,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Removal:
+    """Things of one kind that an AAR no longer offers, or not to every earlier user."""
+
+    kind: str  # as `aar-agent diff` calls it
+    count: int
+    names: tuple[str, ...]  # a sample when there are many
+
+
+@dataclass(frozen=True)
 class Change:
     """How an AAR differs from the last publication of its artifact. Sizes are in bytes."""
 
@@ -167,6 +179,7 @@ class Change:
     abi_sizes: dict[str, int]
     removed_symbols: tuple[str, ...] = ()  # JNI functions first; a sample when there are many
     removed_count: int = 0
+    removed: tuple[Removal, ...] = ()  # all but exported symbols
 
 
 @dataclass
@@ -179,7 +192,7 @@ class AbiStatus:
     waiting_for: str | None = None
     worker: str | None = None  # null: the daemon's own machine
     toolchain: str | None = None
-    libraries: dict[str, int] = field(default_factory=dict)  # sizes by file name
+    libraries: dict[str, int] = field(default_factory=dict)  # sizes by file name, or by `abi/name`
     error: str | None = None
 
 
@@ -246,6 +259,16 @@ class Run:
     @artifacts.setter
     def artifacts(self, artifacts: list[Artifact]) -> None:
         self.artifact, self.desktop = [*artifacts, None][:2]
+
+    @property
+    def library_sizes(self) -> dict[str, dict[str, int]]:
+        """By ABI and file name, even where one build has made all ABIs."""
+        sizes: dict[str, dict[str, int]] = {}
+        for target, status in self.abis.items():
+            for path, size in status.libraries.items():
+                abi, _, name = path.rpartition("/")
+                sizes.setdefault(abi or target, {})[name] = size
+        return sizes
 
     @property
     def is_tag(self) -> bool:

@@ -20,6 +20,7 @@ _MODULES = {
     "build": "build",
     "package": "package",
     "verify": "verify",
+    "diff": "diff",
     "status": "status",
     "logs": "logs",
     "trigger": "control",

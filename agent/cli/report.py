@@ -1,11 +1,11 @@
 """Runs as text."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
-from agent.model import AbiStatus, Run, State
+from agent.model import AbiStatus, Change, Removal, Run, State
 from agent.units import format_duration, format_size
 
 _COLOURS = {State.SUCCEEDED: "green", State.FAILED: "red"}
@@ -44,6 +44,14 @@ def progress_lines(run: Run) -> list[str]:
     return lines + [f"  {name:<14}running" for name in steps]
 
 
+def _removals(change: Change) -> Iterator[str]:
+    for each in (Removal("exports", change.removed_count, change.removed_symbols), *change.removed):
+        if each.count:
+            more = f" and {each.count - 3} more" if each.count > 3 else ""
+            names = "; ".join(each.names[:3])
+            yield f"missing {each.kind} since the last publication: {names}{more}"
+
+
 def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
     if as_json:
         click.echo(json.dumps([run.to_json() for run in runs], indent=2))
@@ -56,6 +64,8 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
             click.echo(
                 f"  {artifact.coordinates} ({format_size(artifact.size)})\n  {artifact.path}"
             )
+        for line in _removals(run.change) if run.change else ():
+            click.secho(plain(f"  {line}"), fg="yellow")
         for target in (target for target in run.targets if target.state is State.SUCCEEDED):
             click.echo(plain(f"  {target.target}: {target.detail or target.state}"))
         if run.error:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from agent.model import Change, Event, Run, State
+from agent.model import GRADLE, Change, Event, Run, State
 from agent.notify.exchange import Notice
 from agent.notify.text import clip, inert, one_line, without_domains
 from agent.units import format_duration, format_size
 
 TEST_EVENT = "notify.test"
 
-# In bytes. A message has nine facts at most, so these fit the tightest limit: Discord's 6,000.
+# In bytes. A message has ten facts at most, so these fit the tightest limit: Discord's 6,000.
 _TITLE, _FACT, _EXCERPT = 250, 400, 1800
 
 Tone = Literal["success", "failure", "warning", "info"]
@@ -43,6 +43,8 @@ class Message:
 def compose(notice: Notice) -> Message:
     event, run = notice.event, notice.event.run
     headline, tone = _HEADLINES[event.type]
+    if event.detail.get("abi") == GRADLE:
+        headline = "is retrying Gradle"
     if run is None:
         title = f"{event.project}: {headline}"
     else:
@@ -73,7 +75,7 @@ def _facts(event: Event) -> Iterator[tuple[str, str]]:
     yield "Commit", f"{commit} {without_domains(run.subject)}"
     yield "Tag" if run.is_tag else "Branch", without_domains(run.ref_name)
     if abi := event.detail.get("abi"):
-        yield "ABI", str(abi)
+        yield "Build" if abi == GRADLE else "ABI", str(abi)
     elif failed := failed_abis(run):
         yield "Failed", ", ".join(failed)
     if run.state.final and run.seconds is not None:
@@ -95,6 +97,10 @@ def _changes(change: Change) -> Iterator[tuple[str, str]]:
         shown = change.removed_symbols[:5]
         more = ", …" if count > len(shown) else ""
         yield "Removed symbols", f"{count}: {', '.join(shown)}{more}"
+    if change.removed:
+        kinds = ", ".join(f"{each.kind} {each.count}" for each in change.removed)
+        names = "; ".join(name for each in change.removed for name in each.names[:2])
+        yield "Also removed" if count else "Removed", f"{kinds}: {without_domains(names)}"
 
 
 def _excerpt(event: Event) -> str:

@@ -11,10 +11,18 @@ from pathlib import Path
 from zipfile import ZipInfo
 
 from agent.verify import manifest
-from agent.verify.archive import MAX_NESTING, Archive, ArchiveError, Budget, LimitError
+from agent.verify.archive import (
+    MAX_DOCUMENT,
+    MAX_NESTING,
+    Archive,
+    ArchiveError,
+    Budget,
+    LimitError,
+)
 from agent.verify.elf import Elf, ElfError, check_magic, read_elf
 from agent.verify.elf_format import ET_DYN
 from agent.verify.java.classfile import MALFORMED, JavaClass, read_class
+from agent.verify.offers import resources
 from agent.verify.system import TARGETS
 
 MAX_CLASS_BYTES = 96 << 20
@@ -22,12 +30,16 @@ MAX_DOCUMENT_BYTES = 16 << 20
 MAX_TOTAL_SYMBOLS = 1_500_000
 MAX_LIBRARIES = 2000
 MAX_NATIVE_METHODS = 100_000
+MAX_API_BYTES = 192 << 20  # about a million members
+MAX_RESOURCE_BYTES = 32 << 20  # past this, XML resources are compared as plain files
 ORT_HEADER = "onnxruntime_c_api.h"
+METADATA = "META-INF/com/android/build/gradle/aar-metadata.properties"
 
 _JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
 _NATIVE = re.compile(r"jni/.+|prefab/.+\.so")
 _DOCUMENT = re.compile(
     rf"AndroidManifest\.xml|proguard\.txt|prefab/(.+/)?(prefab|module|abi)\.json|.+/{ORT_HEADER}"
+    rf"|{METADATA}"
 )
 
 
@@ -70,6 +82,9 @@ class Aar:
     natives: dict[str, Library] = field(default_factory=dict)  # by path
     classes: dict[str, JavaClass] = field(default_factory=dict)
     bad_classes: list[tuple[str, str]] = field(default_factory=list)  # the JAR, and the entry
+    checksums: dict[str, int] = field(default_factory=dict)  # of each entry
+    java_resources: dict[str, int] = field(default_factory=dict)  # of what in the JARs is no class
+    resources: dict[str, str] = field(default_factory=dict)  # a digest of each, by name
 
     @cached_property
     def manifest(self) -> manifest.Manifest:
@@ -95,6 +110,7 @@ def read_aar(path: Path, scratch: Path) -> Aar:
     with Archive.open(path, path.name, budget) as archive:
         names = Counter(entry.filename for entry in archive.entries)
         aar = Aar(path.name, path.stat().st_size, names)
+        aar.checksums = {entry.filename: entry.CRC for entry in archive.entries}
         _Reader(aar, archive, budget, scratch).read()
     return aar
 
@@ -105,6 +121,7 @@ class _Reader:
     archive: Archive
     budget: Budget
     scratch: Path
+    resource_bytes: int = 0
 
     def read(self) -> None:
         natives = [entry for entry in self.archive.entries if _NATIVE.fullmatch(entry.filename)]
@@ -160,8 +177,23 @@ class _Reader:
         elif _DOCUMENT.fullmatch(name):
             self._count(entry.file_size, MAX_DOCUMENT_BYTES, "metadata", in_bytes=True)
             self.aar.documents[name] = self.archive.read(entry)
+        elif name == "R.txt":
+            text = self._resource_text(entry) or b""
+            self.aar.resources |= resources.symbols_in(text.decode(errors="replace"))
+        elif resources.FILE.fullmatch(name):
+            self.aar.resources |= resources.resources_in(
+                name, entry.CRC, self._resource_text(entry)
+            )
         else:
             self._check(entry)
+
+    def _resource_text(self, entry: ZipInfo) -> bytes | None:
+        has_room = entry.file_size <= min(MAX_DOCUMENT, MAX_RESOURCE_BYTES - self.resource_bytes)
+        if has_room and entry.filename.endswith((".xml", "R.txt")):
+            self.resource_bytes += entry.file_size
+            return self.archive.read(entry)
+        self._check(entry)
+        return None
 
     def _jar(self, parent: Archive, entry: ZipInfo, depth: int) -> None:
         if depth > MAX_NESTING:
@@ -173,8 +205,10 @@ class _Reader:
                 name = member.filename
                 if name.endswith(".jar"):
                     self._resource_jar(jar, member, depth + 1)
-                elif name.endswith(".class") and depth == 2 and not name.startswith("META-INF/"):
+                if depth == 2 and name.endswith(".class") and not name.startswith("META-INF/"):
                     self._class(jar, member)
+                elif depth == 2:
+                    self.aar.java_resources.setdefault(name, member.CRC)
 
     def _resource_jar(self, jar: Archive, member: ZipInfo, depth: int) -> None:
         """A JAR inside a JAR is on no class path, so only the size limits apply to it."""
@@ -194,6 +228,9 @@ class _Reader:
             return
         self.aar.classes.setdefault(java_class.name, java_class)
         self._count(len(java_class.natives), MAX_NATIVE_METHODS, "native methods")
+        outline = java_class.outline
+        names = (*outline.members, *outline.supertypes, outline.outer or "")
+        self._count(sum(len(name) + 100 for name in names), MAX_API_BYTES, "API", in_bytes=True)
 
     def _check(self, entry: ZipInfo) -> None:
         for _ in self.archive.chunks(entry):

@@ -10,9 +10,10 @@ from agent.verify.app import App
 from agent.verify.archive import ArchiveError, LimitError
 from agent.verify.inventory import Inventory, take_inventory
 from agent.verify.policy import Policy
-from agent.verify.report import Report, findings_of, printable
+from agent.verify.report import Report, findings_of
 from agent.verify.rules import all_rules
 from agent.verify.rules.registry import RULES, Hit
+from agent.verify.text import printable
 
 
 def verify(aar: Path, policy: Policy) -> Report:
@@ -31,6 +32,19 @@ def inventory_of(aar: Path) -> Inventory | None:
     with TemporaryDirectory(prefix="aar-agent-gate-") as scratch, suppress(ArchiveError, OSError):
         return take_inventory(read_aar(aar, Path(scratch)))
     return None
+
+
+def require_inventory(path: Path) -> Inventory:
+    """Raises `UsageError` for what is no readable AAR. Blocks."""
+    with TemporaryDirectory(prefix="aar-agent-gate-") as scratch:
+        try:
+            aar = read_aar(path, Path(scratch))
+        except (ArchiveError, OSError) as error:
+            reason = printable(str(error))
+            raise UsageError(f"cannot compare {path}: {reason}; fetch or build it again") from None
+        if problem := aar.manifest.problem:
+            raise UsageError(f"cannot compare {path}: {printable(problem)}; name an AAR")
+        return take_inventory(aar)
 
 
 def _distinct(aar: Path, others: tuple[Path, ...]) -> list[Path]:
@@ -69,4 +83,5 @@ def _judge(app: App) -> Report:
         loads=tuple(printable(str(flow.value)) for flow in app.loaded_files.values()),
         unknown_loads=tuple(sorted(unknown)),
         native_methods=sum(len(java_class.natives) for java_class in app.aar.classes.values()),
+        library_sizes={printable(f"{each.abi}/{each.name}"): each.size for each in app.files()},
     )

@@ -16,6 +16,7 @@ class Manifest:
     min_sdk: int = ASSUMED_MIN_SDK
     native_libraries: frozenset[str] = frozenset()  # <uses-native-library>
     problem: str | None = None
+    target_sdk: int | None = None
 
 
 def parse_manifest(text: bytes | None) -> Manifest:
@@ -23,13 +24,13 @@ def parse_manifest(text: bytes | None) -> Manifest:
         return Manifest(problem=f"There is no {NAME} at the root of the archive")
     if text.startswith(b"\3\0\x08\0"):
         return Manifest(problem=f"{NAME} is compiled XML, as in an APK; an AAR's is text")
-    levels: list[str] = []
+    levels: dict[str, str] = {}
     libraries: set[str] = set()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         values = {name.rpartition(":")[2]: value for name, value in attributes.items()}
-        if tag == "uses-sdk" and "minSdkVersion" in values:
-            levels.append(values["minSdkVersion"].strip())
+        if tag == "uses-sdk":
+            levels.update(values | levels)
         elif tag == "uses-native-library":
             libraries.add(values.get("name", ""))
 
@@ -43,6 +44,11 @@ def parse_manifest(text: bytes | None) -> Manifest:
         parser.Parse(text, True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         return Manifest(problem=f"{NAME} is not readable XML ({error})")
-    level = levels[0] if levels else str(ASSUMED_MIN_SDK)
-    min_sdk = int(level) if level.isdecimal() and len(level) < 6 else PREVIEW_SDK
-    return Manifest(min_sdk, frozenset(libraries))
+    min_sdk = api_level(levels.get("minSdkVersion", str(ASSUMED_MIN_SDK)))
+    target_sdk = api_level(levels["targetSdkVersion"]) if "targetSdkVersion" in levels else None
+    return Manifest(min_sdk, frozenset(libraries), target_sdk=target_sdk)
+
+
+def api_level(text: str) -> int:
+    text = text.strip()
+    return int(text) if text.isdecimal() and len(text) < 6 else PREVIEW_SDK

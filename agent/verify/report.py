@@ -1,7 +1,7 @@
 """The gate's verdict, with what repeats over ABIs and symbols said once."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from agent.model import Finding
@@ -10,9 +10,9 @@ from agent.verify.inventory import Inventory
 from agent.verify.policy import Allowance
 from agent.verify.rules.binary import PAGE_RULES
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, Rule
+from agent.verify.text import printable
 
 MAX_SYMBOLS = 200  # listed in one finding; its message counts them all
-MAX_TEXT = 1000
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Report:
     loads: tuple[str, ...] = ()  # the names that Java passes to loadLibrary on Android
     unknown_loads: tuple[str, ...] = ()  # methods that load a name we cannot tell
     native_methods: int = 0
+    library_sizes: dict[str, int] = field(default_factory=dict)  # by `abi/name`
 
     @property
     def blocking(self) -> list[Finding]:
@@ -67,14 +68,6 @@ class _Group(NamedTuple):
     subject: str
     message: str
     fix: str
-
-
-def printable(text: str) -> str:
-    """Names come from the file, and end up in terminals and chat."""
-    text = text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "..."
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def findings_of(rule: Rule, hits: Iterable[Hit], allow: tuple[Allowance, ...]) -> list[Finding]:

@@ -32,7 +32,7 @@ def plots_of(runs: Sequence[Run]) -> list[Plot]:
     build_times = [
         {abi: s.seconds for abi, s in run.abis.items() if s.seconds is not None} for run in runs
     ]
-    sizes = [{abi: sum(s.libraries.values()) for abi, s in run.abis.items()} for run in runs]
+    sizes = [{abi: sum(s.values()) for abi, s in run.library_sizes.items()} for run in runs]
     run_times = [{"run": run.seconds or 0} for run in runs]
     aar_sizes = [{"AAR": run.artifact.size} if run.artifact else {} for run in runs]
     return [

@@ -18,6 +18,7 @@ def generated():
         "One class, manifest or other metadata file": f"{archive.MAX_DOCUMENT >> 20} MiB",
         "All metadata files": f"{aar.MAX_DOCUMENT_BYTES >> 20} MiB",
         "All classes": f"{aar.MAX_CLASS_BYTES >> 20} MiB",
+        "The API, as a name and 100 bytes for each member": f"{aar.MAX_API_BYTES >> 20} MiB",
         "Files under `jni/`, and Prefab's shared libraries": f"{aar.MAX_LIBRARIES:,}",
         "`native` methods": f"{aar.MAX_NATIVE_METHODS:,}",
         "All dynamic symbols": f"{aar.MAX_TOTAL_SYMBOLS:,}",

@@ -2,13 +2,26 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 ACC_PRIVATE, ACC_STATIC, ACC_FINAL, ACC_NATIVE = 0x2, 0x8, 0x10, 0x100
-_UTF8, _INTEGER, _LONG, _DOUBLE, _STRING = 1, 3, 5, 6, 8
+ACC_PUBLIC, ACC_PROTECTED, ACC_INTERFACE, ACC_ABSTRACT, ACC_SYNTHETIC = (
+    0x1,
+    0x4,
+    0x200,
+    0x400,
+    0x1000,
+)
+VISIBLE = ACC_PUBLIC | ACC_PROTECTED
+_TO_CALLERS = VISIBLE | ACC_STATIC | ACC_FINAL | ACC_INTERFACE | ACC_ABSTRACT | ACC_SYNTHETIC
+_UTF8, _INTEGER, _FLOAT, _LONG, _DOUBLE, _STRING = 1, 3, 4, 5, 6, 8
+_NUMBERS = {_INTEGER: ">i", _FLOAT: ">f", _LONG: ">q", _DOUBLE: ">d"}
+_LONGEST_CONSTANT = 60
+_MOST_NAMES = 16 << 20
 _METHODS = (10, 11)
 _SIZES = {3: 5, 4: 5, 5: 9, 6: 9, 7: 3, 8: 3, 9: 5, 10: 5, 11: 5, 12: 5}
 _SIZES |= {15: 4, 16: 3, 17: 5, 18: 5, 19: 3, 20: 3}
@@ -40,6 +53,15 @@ class Member(NamedTuple):
     attributes: dict[str, tuple[int, int]]  # where each lies in the file
 
 
+class Outline(NamedTuple):
+    """What other packages see of a class."""
+
+    flags: int  # as its source has them, which for a nested class the file's own are not
+    outer: str | None
+    supertypes: Sequence[str]
+    members: Mapping[str, tuple[int, str | None]]  # flags and constant, by `name:descriptor`
+
+
 @dataclass(frozen=True, slots=True)
 class JavaClass:
     """What is kept of every class. The few that matter are parsed again from `data`."""
@@ -49,13 +71,14 @@ class JavaClass:
     jar: str
     natives: tuple[Ref, ...]
     data: bytes
+    outline: Outline
 
 
 def read_class(data: bytes, jar: str) -> JavaClass:
     """Raises one of `MALFORMED` for what is no well-formed class file."""
     parsed = ClassFile(data)
     natives = tuple(ref for ref, method in parsed.methods.items() if method.flags & ACC_NATIVE)
-    return JavaClass(parsed.name, parsed.parent, jar, natives, data)
+    return JavaClass(parsed.name, parsed.parent, jar, natives, data, parsed.outline())
 
 
 class ClassFile:
@@ -74,6 +97,7 @@ class ClassFile:
                 pool.append(0)
         self.name = self.class_name(self._u2(at + 2))
         self.parent = self.class_name(self._u2(at + 4)) if self._u2(at + 4) else None
+        self._header = at
         self._at = at + 8 + 2 * self._u2(at + 6)
         self.fields = {member.ref: member for member in self._members()}
         self.methods = {member.ref: member for member in self._members()}
@@ -95,6 +119,49 @@ class ClassFile:
                 at += 6 + size
             yield Member(Ref(self.name, self.text(name), self.text(descriptor)), flags, attributes)
         self._at = at
+
+    def outline(self) -> Outline:
+        at = self._header
+        interfaces = (self._u2(at + 8 + 2 * each) for each in range(self._u2(at + 6)))
+        supertypes = [*filter(None, [self.parent]), *map(self.class_name, interfaces)]
+        declared = self.fields | self.methods
+        # The pool lets a small file name one long text very often.
+        length = sum(len(ref.name) + len(ref.descriptor) for ref in declared)
+        if length + sum(map(len, supertypes)) > _MOST_NAMES:
+            raise ValueError
+        members = {
+            f"{ref.name}:{ref.descriptor}": (member.flags & _TO_CALLERS, self._spelled(member))
+            for ref, member in declared.items()
+            if member.flags & VISIBLE
+            and not member.flags & ACC_SYNTHETIC
+            and ref.name != "<clinit>"
+        }
+        flags, outer = self._nesting() or (self._u2(at), None)
+        return Outline(flags & _TO_CALLERS, outer, supertypes, dict(sorted(members.items())))
+
+    def _nesting(self) -> tuple[int, str | None] | None:
+        """A nested class's flags and its outer class. A local or anonymous one has neither."""
+        at = self._at + 2
+        for _ in range(self._u2(self._at)):
+            key, size = struct.unpack_from(">HI", self.data, at)
+            if self.text(key) == "InnerClasses":
+                table = self.data[at + 8 : at + 6 + size]
+                for inner, outer, _, flags in struct.iter_unpack(">4H", table):
+                    if self.class_name(inner) == self.name:
+                        return (flags, self.class_name(outer)) if outer else (0, None)
+            at += 6 + size
+        return None
+
+    def _spelled(self, member: Member) -> str | None:
+        """A constant's value, for people to read and for comparing."""
+        if not (place := member.attributes.get("ConstantValue")):
+            return None
+        at = self._pool[index := self._u2(place[0])]
+        if layout := _NUMBERS.get(self.data[at]):
+            return repr(struct.unpack_from(layout, self.data, at + 1)[0])
+        if len(text := ascii(self.constant(index))) <= _LONGEST_CONSTANT:
+            return text
+        return f"{text[:_LONGEST_CONSTANT]}... ({zlib.crc32(text.encode()):08x})"
 
     def text(self, index: int) -> str:
         if index not in self._texts:

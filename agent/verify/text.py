@@ -1,0 +1,6 @@
+def printable(text: str, limit: int = 1000) -> str:
+    """Names come from the file, and end up in terminals and chat."""
+    text = text if len(text) <= limit else text[:limit] + "..."
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
