@@ -9,6 +9,7 @@ from pathlib import Path
 
 from structlog.contextvars import bind_contextvars
 
+from agent import files
 from agent.config.root import Limits, Retry
 from agent.errors import (
     AgentError,
@@ -19,7 +20,7 @@ from agent.errors import (
     explain,
 )
 from agent.logs import log
-from agent.model import AbiResult, AbiStatus, NoInputs, Run, State
+from agent.model import GRADLE, AbiResult, AbiStatus, NoInputs, Run, State
 from agent.native.results import is_whole
 from agent.package.compress import precompress
 from agent.pipeline.recorder import Recorder
@@ -43,14 +44,20 @@ async def requests_for(
         settings=source.settings_prefix,
     )
     hashes = await asyncio.to_thread(hashes_of, tree.entries, no_inputs)
+    inputs, version = hashes.content, ""
+    if variant.recipe.sole_target:
+        # Gradle also reads the version, the user's own settings and snapshots of dependencies.
+        version = plan.publications[0].identity.coordinates.version
+        inputs = files.digest(inputs, version, run.id, run.queued_at)
     return [
         AbiRequest(
             **vars(build),
             run_id=run.id,
             project=run.project,
             variant=run.variant,
+            version=version,
             pinned=tree.pinned,
-            inputs=hashes.content,
+            inputs=inputs,
             surroundings=hashes.surroundings,
             no_inputs=no_inputs,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
@@ -84,7 +91,8 @@ async def build(
     history |= {abi: status.seconds for abi, status in statuses.items() if status.seconds}
     recorder.journal.note("durations", variant, history)
     if failed := [abi for abi, status in statuses.items() if status.state is State.FAILED]:
-        raise BuildError(f"{', '.join(failed)} failed. {failed[0]}: {statuses[failed[0]].error}")
+        which = "" if failed == [GRADLE] else f"{', '.join(failed)} failed. {failed[0]}: "
+        raise BuildError(f"{which}{statuses[failed[0]].error}")
     android = [results[request.abi] for request in requests if request.is_android]
     if len({result.toolchain.ndk for result in android}) > 1:
         mix = ", ".join(f"{result.abi} by {result.toolchain.name}" for result in android)

@@ -8,13 +8,16 @@ from dataclasses import replace
 from agent import files
 from agent.errors import AgentError, DamagedState, GateError
 from agent.logs import log
+from agent.model import GRADLE
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
 from agent.process.runner import Runners
+from agent.publish.bundle import problems_for
 from agent.publish.folder import FolderRepository
 from agent.verify.gate import inventory_of, verify
 from agent.verify.inventory import Inventory, compare
+from agent.verify.policy import Policy
 from agent.verify.rules import rule_ids
 
 
@@ -27,8 +30,10 @@ async def inspect(
 ) -> Inventory:
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
-    report = await asyncio.to_thread(verify, aar, plan.gate)
+    report = await asyncio.to_thread(verify, aar, _policy(plan, drafts[0]))
     run.findings = report.findings
+    if status := run.abis.get(GRADLE):
+        status.libraries = report.library_sizes
     unknown = (a.rule for a in plan.gate.allow if not fnmatch.filter(rule_ids(), a.rule))
     recorder.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
@@ -38,6 +43,7 @@ async def inspect(
     try:
         if not report.ok:
             raise GateError(report.summary())
+        _require_acceptable_pom(plan, drafts[0])
         for draft in drafts:
             for part in draft.plan.parts:
                 await part.test(draft.assembly, draft.contents)
@@ -57,6 +63,23 @@ async def inspect(
         run.refused = str(aar.replace(recorder.folder / "refused.aar"))
         raise GateError(f"{error} The refused AAR is kept at {run.refused}") from error
     return report.inventory
+
+
+def _policy(plan: Plan, aar: Draft) -> Policy:
+    """Parts add dependencies too, of which neither a BOM nor Kotlin brings a native library."""
+    added = (each for each in aar.contents.dependencies if each.group != "org.jetbrains.kotlin")
+    return replace(
+        plan.gate,
+        has_dependencies=plan.gate.has_dependencies or any(not each.is_bom for each in added),
+        own=plan.gate.own and all(build.abi != GRADLE for build in plan.native),
+    )
+
+
+def _require_acceptable_pom(plan: Plan, aar: Draft) -> None:
+    """The plan has checked the same, but without the dependencies that parts add."""
+    for target in plan.policy.targets:
+        if problems := problems_for(target, aar.plan.pom, aar.dependencies):
+            raise GateError(f"{target.label} would refuse this: {'. '.join(problems)}.")
 
 
 async def _baseline(

@@ -80,9 +80,14 @@ class Variant:
     def jni_headers(self) -> bool:
         return self.project.jni_headers or self.conventions.jni_headers
 
+    @property
+    def abis(self) -> tuple[str, ...]:
+        """The builds that the AAR needs."""
+        return (sole,) if (sole := self.recipe.sole_target) else self.settings.build_abis
+
     @cached_property
     def formats(self) -> list[Format]:
-        return list(formats_of(self.project, self.settings.build_abis))
+        return list(formats_of(self.project, self.abis))
 
     @property
     def targets(self) -> list[str]:
@@ -94,6 +99,7 @@ class Variant:
                 abi=target,
                 recipe=self.recipe,
                 params=self.settings.build_params,
+                module=self.project.module,
                 config=self.settings.config,
                 min_sdk=self.settings.android_min_sdk_version,
                 ops_config=self.ops_config,

@@ -106,6 +106,8 @@ class Outputs:
     headers: dict[str, Path] = field(default_factory=dict)
     executables: dict[str, Path] = field(default_factory=dict)
     commit: str | None = None  # where the libraries have it written into them
+    products: dict[str, Path] = field(default_factory=dict)  # kept as they are, for its own parts
+    unstripped: dict[str, Path] = field(default_factory=dict)  # only their symbols are kept
 
 
 class Steps(Enum):
@@ -132,6 +134,8 @@ class Recipe(KeyGroup):
     # A change to any other option empties the build folder.
     harmless_to_build_folder: ClassVar[tuple[str, ...]] = ()
     omission_advice: ClassVar[str] = ""
+    # The name of its one build, if that makes all ABIs. No other run reuses such a result.
+    sole_target: ClassVar[str | None] = None
 
     @abstractmethod
     def tools(self, build: NativeBuild) -> Tools:

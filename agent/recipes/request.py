@@ -8,7 +8,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from agent import recipes
 from agent.config.root import Limits
-from agent.model import ABIS, AbiResult, Blob, NoInputs, PinnedSource
+from agent.model import ABIS, GRADLE, AbiResult, Blob, NoInputs, PinnedSource
 from agent.process.output import BuildLog
 from agent.recipes.base import Recipe
 
@@ -25,9 +25,10 @@ def _from_json(value: Any) -> Recipe:
 class NativeBuild:
     """What the configuration asks for, whatever the commit."""
 
-    abi: str  # or a target such as linux-x64
+    abi: str  # or a target such as linux-x64, or a recipe's `sole_target`
     recipe: Annotated[Recipe, PlainValidator(_from_json), PlainSerializer(_as_json)]
     params: tuple[str, ...] = ()
+    module: str | None = None
     config: str = "Release"
     min_sdk: int = 24
     ops_config: str | None = None  # the text itself
@@ -40,7 +41,7 @@ class NativeBuild:
 
     @property
     def is_android(self) -> bool:
-        return self.abi in ABIS
+        return self.abi in (*ABIS, GRADLE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,7 @@ class AbiRequest(NativeBuild):
     attempt: int = 1
     project: str
     variant: str
+    version: str = ""  # only for a `sole_target`, since it is no part of the fingerprint
 
     pinned: PinnedSource
     inputs: str  # a hash of the commit's files that a native build may read

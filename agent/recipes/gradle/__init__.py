@@ -1,0 +1,1 @@
+"""Has the project's own Gradle build make the whole AAR."""
