@@ -27,7 +27,7 @@ from agent.web.control import (
 )
 
 routes = web.RouteTableDef()
-_OWN_LOGS = ("package", "check")
+_OWN_LOGS = ("generate", "package", "check")
 _CHUNK = 256 * 1024
 _PAUSE = 0.2
 # Each starts with a literal, which the regex engine finds far sooner than one of several.

@@ -21,7 +21,7 @@ from agent.recipes.gradle.outputs import sources_jar, unstripped_libraries
 from agent.recipes.gradle.report import Declared, Report, read_report
 from tests.android_gradle.sample import GradleProject
 from tests.support.elf import defining, library, make_aar
-from tests.support.machine import need, sh, wait_for, write
+from tests.support.machine import free_port, need, sh, wait_for, write
 
 WRAPPER = """#!/bin/sh
 ROOT='{root}'
@@ -32,6 +32,21 @@ cp "$ROOT/report.json" "$AAR_OUT"
 """
 X = "jni/x86_64/libx.so"
 FBJNI = {"group": "com.facebook.fbjni", "artifact": "fbjni", "version": "1", "scope": "runtime"}
+CENTRAL = """
+[project.pom]
+name = "Tiny"
+description = "Tiny"
+url = "https://example.org"
+licenses = [{{ name = "MIT" }}]
+developers = [{{ name = "A" }}]
+scm = {{ url = "https://example.org", connection = "scm:git:x" }}
+[[project.publish]]
+central = true
+url = "http://127.0.0.1:{port}"
+username = "nobody-at-all"
+password = "not-a-password"
+gpg_key = "unused"
+"""
 OURS = Coordinates("org.example", "tiny", "1.0")
 
 
@@ -94,6 +109,13 @@ async def test_the_gate_counts_the_dependencies_that_gradle_names(project):
     assert "NEEDED-MISSING" in (await project.run()).error
     project.makes(files, dependencies=[FBJNI])
     assert (await project.run()).error is None
+
+
+async def test_central_is_spared_a_snapshot_that_the_module_depends_on(project):
+    project.use(CENTRAL.format(port=free_port()))
+    project.makes({X: library()}, dependencies=[FBJNI | {"version": "1-SNAPSHOT"}])
+    project.git("tag", "v1.0")
+    assert "refuses the snapshot dependency com.facebook" in (await project.run(ref="v1.0")).error
 
 
 async def test_settings_that_the_aar_does_not_meet_warn(project):

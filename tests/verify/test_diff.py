@@ -2,12 +2,15 @@
 
 import json
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.model import Removal
+from agent.cli.report import print_runs
+from agent.model import Event, Removal, Run
+from agent.notify.message import compose
 from agent.verify.gate import require_inventory
 from agent.verify.inventory import compare, differences
 from agent.verify.java.classfile import MALFORMED, read_class
@@ -205,6 +208,15 @@ def test_a_dropped_abi_is_its_libraries_and_not_its_exports(said):
 def test_a_runs_change_counts_all_and_names_some(inventories):
     change = compare(*inventories({f"assets/{n:02}": "" for n in range(12)}, {}))
     assert change.removed == (Removal("assets", 12, tuple(f"{n:02}" for n in range(10))),)
+
+
+def test_notifications_and_the_terminal_tell_what_was_removed(inventories, capsys):
+    change = compare(*inventories({"assets/a": "", "headers/b": ""}, {}))
+    run = Run(1, "p", "default", "refs/heads/main", "0" * 40, "Subject", change=change)
+    facts = compose(Mock(event=Event("run.succeeded", "p", run))).facts
+    assert facts["Removed"] == "assets 1, headers 1: a; b"
+    print_runs([run])
+    assert "missing headers since the last publication: b\n" in capsys.readouterr().out
 
 
 def test_an_inventory_of_an_earlier_release_tells_only_of_exports(inventories):

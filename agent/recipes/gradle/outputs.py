@@ -1,6 +1,7 @@
 """Gathers what a Gradle build has left. All of it blocks."""
 
 import hashlib
+import mmap
 import re
 import zipfile
 import zlib
@@ -49,13 +50,21 @@ def unstripped_libraries(aar: Path, build_dir: Path) -> dict[str, Path]:
         for entry in filter(None, map(_LIBRARY.fullmatch, archive.namelist())):
             wanted = _loaded_digest(archive.read(entry[0]))
             named = (path for path in left if path.parts[-2:] == (*entry[1].split("/"),))
-            same = (p for p in named if p.is_file() and _loaded_digest(p.read_bytes()) == wanted)
+            same = (path for path in named if _loaded_digest_of(path) == wanted)
             if wanted and (twin := next(same, None)):
                 found[entry[1]] = twin
     return found
 
 
-def _loaded_digest(library: bytes) -> bytes | None:
+def _loaded_digest_of(path: Path) -> bytes | None:
+    """With its debug information a library can have gigabytes, so it is not read whole."""
+    if not (path.is_file() and path.stat().st_size):
+        return None
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return _loaded_digest(data)
+
+
+def _loaded_digest(library: bytes | mmap.mmap) -> bytes | None:
     """Of the bytes that a device maps, which stripping leaves as they are."""
     try:
         segments = parse_elf(library).segments_of(PT_LOAD)
@@ -63,5 +72,5 @@ def _loaded_digest(library: bytes) -> bytes | None:
         return None
     digest = hashlib.sha256()
     for each in segments:
-        digest.update(memoryview(library)[max(each.offset, _HEADER) : each.offset + each.file_size])
+        digest.update(library[max(each.offset, _HEADER) : each.offset + each.file_size])
     return digest.digest()

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from agent.config.pom import Dependency
 from agent.config.settings import Settings
 from agent.model import NamedPath, named
 from agent.package.archive import write_zip
@@ -26,7 +25,6 @@ class GradleAar(Part):
 
     wrapper: str
     settings: Settings
-    own_dependencies: tuple[Dependency, ...]
 
     def paths(self) -> Iterable[NamedPath]:
         return named("module", "program", self.wrapper)
@@ -44,7 +42,7 @@ class GradleAar(Part):
         aar = Path(shutil.copyfile(made[AAR], assembly.out / AAR))
         assembly.cache.require(made.values())
         declared = Report.model_validate_json(made[REPORT].read_bytes()).dependencies or ()
-        found, warnings = for_pom(declared, self.own_dependencies, assembly.identity.coordinates)
+        found, warnings = for_pom(declared, assembly.dependencies, assembly.identity.coordinates)
         with suppress(ArchiveError):  # the gate says what is wrong with it
             warnings += self._surprises(aar)
         return Contents(

@@ -23,7 +23,7 @@ from agent.recipes.gradle.report import read_report
 from agent.recipes.request import NativeBuild
 
 _SCRIPT = Path(__file__).with_name("report.gradle")
-_UNUSED_KEYS = {"namespace", "jni_headers", "repositories", "not_from_module"}  # and the parts'
+_UNUSED_KEYS = {"namespace", "jni_headers", "not_from_module"}  # and the parts'
 # Each would reach a daemon that is not the run's own, or never end.
 _REFUSED_PARAMS = ("--daemon", "--stop", "--foreground", "--continuous", "-t")
 # Kotlin's daemon is shared by all of a user's builds. Before 1.6.20 it took a system property.
@@ -55,12 +55,8 @@ class GradleRecipe(Recipe):
         return Conventions(ignore=("*.java", "*.kt"), warnings=warnings)
 
     def parts(self, usual: tuple[Part, ...], planning: Planning) -> tuple[Part, ...]:
-        module, settings = planning.project.module or ".", planning.settings
-        if not planning.holds(module):
-            raise PackageError(f"The source has no {module}. Add it, or correct `module`.")
-        wrapper = _find_wrapper(module, planning.holds)
-        own = planning.dependencies
-        return (part.GradleAar(wrapper=wrapper, settings=settings, own_dependencies=own),)
+        wrapper = _find_wrapper(planning.project.module or ".", planning.holds)
+        return (part.GradleAar(wrapper=wrapper, settings=planning.settings),)
 
     def likely_inputs(self, folder: Path, params: Sequence[str]) -> Sequence[str]:
         return ("gradle/wrapper/gradle-wrapper.jar", *params)
