@@ -56,8 +56,12 @@ async def collect(
         result.libraries[name] = stripped.libraries["file"]
         if debug := stripped.debug.get("file"):
             result.debug[f"{name}.debug"] = debug
+    for name, path in sorted(outputs.unstripped.items()):
+        if debug := (await _strip(cache, path, tools, warnings, fresh)).debug.get("file"):
+            result.debug[f"{name}.debug"] = debug
     return replace(
         result,
+        products=await asyncio.to_thread(store, outputs.products),
         headers=await asyncio.to_thread(store, outputs.headers),
         executables=await asyncio.to_thread(store, outputs.executables),
         warnings=tuple(dict.fromkeys(warnings)),

@@ -30,7 +30,7 @@ class Order:
 
     @classmethod
     def of(cls, variant: Variant, *, own_settings: bool = False) -> Self:
-        names, abis = (variant.project.name, variant.name), variant.settings.build_abis
+        names, abis = (variant.project.name, variant.name), variant.abis
         return cls(*names, variant.key, variant.equal_keys, abis, own_settings)
 
 

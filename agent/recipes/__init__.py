@@ -9,6 +9,7 @@ _CLASSES = (
     "cmake:CMakeRecipe",
     "ndk_build:NdkBuildRecipe",
     "cargo:CargoRecipe",
+    "gradle.recipe:GradleRecipe",
     "onnxruntime.recipe:OnnxRuntimeRecipe",
 )
 RECIPES: dict[str, type[Recipe]] = {

@@ -85,6 +85,10 @@ class Elf:
     initial_exec_tls: tuple[str, ...] = ()  # "" stands for a variable of its own
     api: int | None = None  # from the NDK's note
 
+    @property
+    def is_program(self) -> bool:
+        return not self.soname and bool(self.segments_of(PT_INTERP))
+
     def segments_of(self, kind: int) -> list[Segment]:
         return [segment for segment in self.segments if segment.type == kind]
 

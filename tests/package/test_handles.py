@@ -137,7 +137,7 @@ async def test_handles_come_from_nothing_from_assets_and_from_a_descriptor(tmp_p
 
 @pytest.mark.heavy
 async def test_the_generated_classes_compile_against_the_real_android_jar(tmp_path, cache):
-    android_jar = Path(need(str(TOOLS / "android-jar/android.jar")))
+    android_jar = Path(need(str(TOOLS / "android-sdk/platforms/android-23/android.jar")))
     plan = sample(tmp_path / "src", loader=True, android_jar=android_jar)
     classes = await compile_java(plan, cache)
     listing = sh(need("javap"), "-cp", classes.jar, "com.example.demo.NativeHandles")

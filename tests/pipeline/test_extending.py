@@ -25,6 +25,7 @@ OTHER_VALUES = {
     "android_mk": "other/Android.mk",
     "application_mk": "other/Application.mk",
     "cargo_dir": "other",
+    "gradle_variant": "other",
     "qnn": "/other",
     "packager": "gradle",
     "upstream_build": True,

@@ -26,7 +26,9 @@ def need(program):
     """The path of a program, or of a file when given an absolute path."""
     if os.path.isabs(program):
         return program if os.path.exists(program) else missing(program)
-    folders = [os.environ["PATH"], "/usr/sbin", *map(str, sorted(TOOLS.glob("*/bin")))]
+    # A package's own program comes first: the system's `gradle` is an old one.
+    folders = [f"{TOOLS}/{program}/bin", os.environ["PATH"], "/usr/sbin"]
+    folders += map(str, sorted(TOOLS.glob("*/bin")))
     return shutil.which(program, path=os.pathsep.join(folders)) or missing(program)
 
 
