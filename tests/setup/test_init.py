@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 import zipfile
 
@@ -10,7 +11,7 @@ from agent.plan.configuration import load_config
 from agent.setup.check import check_all
 from agent.setup.scaffold import scaffold
 from tests.onnxruntime.stand_in import StandIn
-from tests.setup.trees import JAVA, PLAIN, STUDIO
+from tests.setup.trees import CARGO, FULL, JAVA, NDK_BUILD, PLAIN, STUDIO
 from tests.support.machine import agent, need, write
 from tests.support.project import commit, git, repository
 
@@ -55,15 +56,16 @@ async def test_an_android_studio_library_builds_before_its_first_commit(tmp_path
     git(write(tmp_path, STUDIO), "init", "-q")
     project, settings = await initialised(tmp_path)
     assert (project["trigger"], project["cmake_dir"]) == ("save", "lib/src/main/cpp")
-    assert (project["java"], project["java_release"]) == (["lib/src/main/java"], 11)
+    assert project["module"] == "lib"
+    assert project["java_release"] == 11
     assert settings == {
         "build_abis": ["arm64-v8a"],
         "build_params": ["-DFAST=1", "-DANDROID_STL=none", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"],
         "android_min_sdk_version": 26,
     }
     coordinates, names = built(tmp_path)
-    assert coordinates == "org.acme:checksum:0.9.0-SNAPSHOT"
-    assert {"jni/arm64-v8a/libchecksum.so", "headers/adler.h"} <= set(names)
+    assert coordinates == "org.acme:lib:0.9.0-SNAPSHOT"
+    assert "jni/arm64-v8a/libchecksum.so" in names
 
 
 async def test_tests_examples_and_ignored_files_are_left_out(tmp_path):
@@ -88,13 +90,131 @@ async def test_work_that_the_main_branch_lacks_is_built_as_saved(tmp_path):
     assert (await initialised(tmp_path))[0]["trigger"] == "save"
 
 
-async def test_what_will_not_be_built_is_said(tmp_path):
+async def test_every_key_of_the_fast_way_is_read_from_the_library_and_not_its_app(tmp_path):
+    project, settings = await initialised(write(tmp_path, FULL))
+    assert project == {
+        "name": "sum-android",
+        "source": ".",
+        "trigger": "save",
+        "tags": ["v*"],
+        "settings": "settings",
+        "recipe": "cmake",
+        "module": "lib",
+        "cmake_dir": "lib",
+        "cmake_targets": ["checksum"],
+        "group": "org.acme",
+        "artifact": "sum-android",
+        "version": "1.4.0",
+        "namespace": "org.acme.checksum",
+        "java": ["lib/src/main/java", "shared"],
+        "compile_sdk": 35,
+        "kotlin_options": ["-Xjvm-default=all"],
+        "dependencies": [
+            "com.squareup.okio:okio:3.9.0",
+            {
+                "group": "org.acme",
+                "artifact": "annotations",
+                "version": "1.0",
+                "scope": "provided",
+                "exclusions": ["*:old"],
+            },
+        ],
+        "repositories": ["./m2"],
+        "jars": ["lib/libs/extra.jar"],
+        "proguard": ["lib/consumer-rules.pro"],
+        "keep": "jni",
+        "build_config": {
+            "VERSION": "{version}",
+            "FAST": True,
+            "LIMIT": {"type": "long", "value": "5L"},
+        },
+        "exclude_libraries": ["libother.so"],
+        "prefab": True,
+        "prefab_name": "lib",
+        "prefab_modules": {"checksum": "lib/include"},
+        "pom": {"name": "The $$um", "licenses": [{"name": "MIT"}]},
+    }
+    assert settings == {
+        "build_abis": ["arm64-v8a", "x86_64"],
+        "build_params": ["-DFAST=1", "-DCMAKE_CXX_FLAGS=-std=c++17 -O2"],
+        "android_min_sdk_version": 21,
+        "android_target_sdk_version": 35,
+    }
+    assert "UNSURE" not in (tmp_path / "agent.toml").read_text()
+
+
+def test_what_is_unsure_is_marked_printed_and_listed(tmp_path):
+    done = agent("init", "--json", write(tmp_path, PLAIN))
+    assert done.returncode == 0
+    unsure = ["group", "artifact", "namespace", "android_min_sdk_version"]
+    assert json.loads(done.stdout) == {"unsure": unsure}
+    assert re.findall(r"unsure of `(\w+)`", done.stderr) == unsure
+    assert re.findall(r"# UNSURE (\w+)", (tmp_path / "agent.toml").read_text()) == unsure
+
+
+async def test_a_module_with_flavours_is_left_to_gradle_which_is_said(tmp_path):
+    flavours = """android { flavorDimensions += listOf("size", "api")
+        productFlavors.create("new") { dimension = "api" }
+        productFlavors.create("full") { dimension = "size" }
+    }"""
+    tree = FULL | {"lib/build.gradle.kts": FULL["lib/build.gradle.kts"] + flavours}
+    project, settings = await initialised(write(tmp_path, tree))
+    assert project["recipe"] == "gradle"
+    assert project["gradle_variant"] == "fullNewRelease"
+    assert "proguard" not in project
+    assert settings["build_params"] == []
+    text = (tmp_path / "agent.toml").read_text()
+    assert "# Gradle builds it, since the module has product flavours." in text
+
+
+async def test_a_second_library_makes_the_choice_unsure(tmp_path):
+    twin = {f"twin{name[3:]}": text for name, text in STUDIO.items() if name.startswith("lib/")}
+    tree = STUDIO | twin | {"settings.gradle.kts": 'include("lib", "twin")'}
+    assert "twin" in (await scaffold(write(tmp_path, tree))).guess.unsure["module"]
+
+
+async def test_an_app_is_taken_only_for_want_of_a_library(tmp_path):
     tree = {name: text for name, text in STUDIO.items() if name.startswith("app/")}
-    made = await scaffold(write(tmp_path, tree | {"app/src/main/java/Ui.kt": ""}))
-    assert [note.split()[0] for note in made.guess.notes] == [
-        "Kotlin",
-        "app/src/main/java/org/acme/app/Main.java",
-    ]
+    assert (await scaffold(write(tmp_path, tree))).guess.unsure["module"] == "it is an app"
+
+
+async def test_a_modules_own_folder_is_read_with_the_build_above_it(tmp_path):
+    project, _ = await initialised(repository(tmp_path, FULL) / "lib")
+    assert project["source"] == ".."
+    assert project["module"] == "lib"
+    assert project["group"] == "org.acme"
+    assert project["repositories"] == ["./../m2"]
+
+
+async def test_a_version_that_the_script_reads_from_a_file_follows_that_file(tmp_path):
+    script = STUDIO["lib/build.gradle.kts"].replace('"0.9.0"', 'file("v").readText().trim()')
+    tree = STUDIO | {"lib/build.gradle.kts": script, "lib/v": "3.1\n"}
+    assert (await initialised(write(tmp_path, tree)))[0]["version_file"] == "lib/v"
+
+
+async def test_an_android_mk_outside_gradle_takes_the_place_of_its_committed_libraries(tmp_path):
+    tree = {f"src/main/{name}": text for name, text in NDK_BUILD.items()} | {
+        "build.gradle": "apply plugin: 'com.android.library'",
+        "src/main/jniLibs/x86/libsum.so": "",
+    }
+    project, settings = await initialised(write(tmp_path, tree))
+    assert project["android_mk"] == "src/main/jni/Android.mk"
+    assert project["jni_libs"] == []
+    assert project["not_from_module"] == ["src/main/jniLibs"]
+    assert settings["build_abis"] == ["arm64-v8a", "x86"]
+
+
+async def test_a_plain_android_mk_is_built_for_its_applications_level(tmp_path):
+    project, settings = await initialised(write(tmp_path, NDK_BUILD))
+    assert project["recipe"] == "ndk-build"
+    assert settings["android_min_sdk_version"] == 23
+
+
+async def test_of_a_cargo_workspace_the_cdylib_is_built(tmp_path):
+    project, _ = await initialised(write(tmp_path, CARGO))
+    assert project["recipe"] == "cargo"
+    assert project["cargo_dir"] == "ffi"
+    assert project["version"] == "0.4.0"
 
 
 @pytest.mark.parametrize(

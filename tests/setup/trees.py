@@ -1,4 +1,4 @@
-"""Small CMake JNI projects, laid out as people lay them out."""
+"""Small JNI projects, laid out as people lay them out."""
 
 JAVA = """\
 // package of this file: see below
@@ -85,4 +85,94 @@ add_library(${CMAKE_PROJECT_NAME} SHARED adler.c)
     "lib/src/main/java/org/acme/checksum/Adler.java": JAVA,
     "lib/src/debug/java/org/acme/checksum/Adler.java": JAVA,
     "lib/src/androidTest/java/org/acme/checksum/OnDevice.java": "package org.acme.checksum;\n",
+}
+
+# A module with every key of the fast way, beside its sample app.
+FULL = {
+    "settings.gradle": """\
+dependencyResolutionManagement { repositories { maven { url "$rootDir/m2" } } }
+include ':app', ':lib'
+""",
+    "m2/README": "",
+    "gradlew": "",
+    "gradle.properties": "GROUP=org.acme\nVERSION_NAME=1.4.0-SNAPSHOT\nPOM_NAME=The $um\n",
+    "lib/gradle.properties": "POM_ARTIFACT_ID=sum-android\nPOM_LICENSE_NAME=MIT\n",
+    "build.gradle": """\
+plugins {
+    id 'com.android.library' version '8.7.0' apply false
+}
+ext {
+    levels = [min: 21, target: 35]
+    okio = findProperty('okioVersion') ?: '3.9.0'
+}
+subprojects {
+    afterEvaluate { each ->
+        if (each.hasProperty('android')) {
+            android.defaultConfig {
+                minSdkVersion levels.min
+                targetSdkVersion levels.target
+            }
+        }
+    }
+}
+""",
+    **{name: text for name, text in STUDIO.items() if name.startswith("app/")},
+    "lib/build.gradle.kts": """\
+plugins {
+    id("com.android.library")
+    kotlin("android")
+    id("com.vanniktech.maven.publish") version "0.30.0"
+}
+val okio: String by rootProject.extra
+android {
+    namespace = "org.acme.checksum"
+    compileSdk = 35
+    defaultConfig {
+        consumerProguardFiles("consumer-rules.pro")
+        buildConfigField("String", "VERSION", "\\"1.4.0-SNAPSHOT\\"")
+        buildConfigField("boolean", "FAST", "true")
+        buildConfigField("long", "LIMIT", "5L")
+        externalNativeBuild {
+            cmake {
+                arguments += "-DFAST=1"
+                cppFlags("-std=c++17", "-O2")
+                targets("checksum")
+                abiFilters += setOf("arm64-v8a", "x86_64")
+            }
+        }
+    }
+    sourceSets["main"].java.srcDir("../shared")
+    kotlinOptions { freeCompilerArgs += listOf("-Xjvm-default=all") }
+    buildFeatures {
+        buildConfig = true
+        prefabPublishing = true
+    }
+    prefab { create("checksum") { headers = "include" } }
+    packaging { jniLibs { excludes += "**/libother.so" } }
+    externalNativeBuild { cmake { path = file("CMakeLists.txt") } }
+}
+dependencies {
+    api("com.squareup.okio:okio:$okio")
+    compileOnly("org.acme:annotations:1.0") { exclude(module = "old") }
+    implementation(files("libs/extra.jar"))
+    testImplementation("junit:junit:4.13.2")
+}
+""",
+    "lib/CMakeLists.txt": "add_library(checksum SHARED adler.c)\n",
+    "lib/include/adler.h": "",
+    "lib/consumer-rules.pro": "-keep class org.acme.checksum.Adler { *; }\n",
+    "lib/libs/extra.jar": "",
+    "lib/src/main/java/org/acme/checksum/Adler.java": JAVA,
+    "shared/Sums.kt": "",
+}
+
+NDK_BUILD = {
+    "jni/Android.mk": "LOCAL_MODULE := sum\ninclude $(BUILD_SHARED_LIBRARY)\n",
+    "jni/Application.mk": "APP_ABI := x86 \\\n arm64-v8a # x86_64\nAPP_PLATFORM := android-23\n",
+}
+
+CARGO = {
+    "Cargo.toml": '[workspace]\nmembers = ["core", "ffi"]\n',
+    "core/Cargo.toml": '[package]\nname = "core"\n',
+    "ffi/Cargo.toml": '[package]\nname = "sum"\nversion = "0.4.0"\n[lib]\ncrate-type = ["cdylib"]',
 }
