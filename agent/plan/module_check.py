@@ -1,0 +1,151 @@
+"""Names what a Gradle module has gained, and an AAR built without Gradle would lack.
+
+The reader of Gradle builds is imported only here, and late, so that an idle daemon does without.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agent.config.pom import Dependency
+from agent.plan.variants import Variant
+from agent.source.tree import Listing, Tree, is_under
+from agent.store.cache import Cache
+
+if TYPE_CHECKING:
+    from agent.gradle.files import Files
+    from agent.gradle.module import Module
+
+Fetch = Callable[[Collection[str]], Awaitable[Mapping[str, bytes]]]
+Gap = tuple[str, str]  # its name for `not_from_module`, and what to say of it
+
+
+@dataclass(frozen=True)
+class _Known:
+    module: Module
+    asked: Files
+    entries: dict[str, str]  # of the files that were read
+
+
+_known: dict[tuple[str, str], _Known] = {}  # the last reading of each project's module
+
+
+async def problem_in_commit(variant: Variant, tree: Tree, cache: Cache) -> str | None:
+    """For a run. The scripts are read again only when what they consult has changed."""
+
+    async def fetch(paths: Collection[str]) -> dict[str, bytes]:
+        folder = await tree.export(paths, cache)
+        present = (path for path in paths if (folder / path).is_file())
+        return await asyncio.to_thread(lambda: {p: (folder / p).read_bytes() for p in present})
+
+    return await _problem(variant, tree, fetch, _known)
+
+
+async def problem_in(
+    variant: Variant, files: Listing, read: Callable[[str], Awaitable[bytes]]
+) -> str | None:
+    """For `check`, whose listing may have no ids to remember a reading by."""
+
+    async def fetch(paths: Collection[str]) -> dict[str, bytes]:
+        return {path: await read(path) for path in paths if not files.hides(path)}
+
+    return await _problem(variant, files, fetch, {})
+
+
+async def _problem(
+    variant: Variant, listing: Listing, fetch: Fetch, known: dict[tuple[str, str], _Known]
+) -> str | None:
+    project = variant.project
+    if project.module is None or project.recipe == "gradle":
+        return None
+    from agent.gradle.files import Files
+    from agent.gradle.module import has_script
+
+    files = await asyncio.to_thread(Files, listing.entries, lambda path: b"")
+    if not has_script(files, project.module):
+        return None
+    last = known.get(key := (project.name, project.module))
+    if not (
+        last
+        and all(listing.entries.get(path) == entry for path, entry in last.entries.items())
+        and files.would_answer_as(last.asked)
+    ):
+        known[key] = last = await _read(project.module, listing, fetch)
+    found = _gaps(variant, last.module, files)
+    if not (gaps := {name: text for name, text in found if name not in project.not_from_module}):
+        return None
+    names = ", ".join(f'"{name}"' for name in gaps)
+    return (
+        f"The AAR would differ from Gradle's for the module {project.module}. "
+        f"{' '.join(gaps.values())} To build it so anyway, add {names} to `not_from_module`."
+    )
+
+
+async def _read(folder: str, listing: Listing, fetch: Fetch) -> _Known:
+    """Scripts name further files, which then take another round."""
+    from agent.gradle.build import first_files
+    from agent.gradle.files import Files
+    from agent.gradle.module import read_module
+
+    contents: dict[str, bytes] = {}
+    wanted = listing.entries.keys() & first_files(folder)
+    while True:
+        contents.update(dict.fromkeys(wanted, b"") | dict(await fetch(wanted)))
+        files = await asyncio.to_thread(Files, listing.entries, lambda p: contents.get(p, b""))
+        module = await asyncio.to_thread(read_module, files, folder)
+        if not (wanted := files.texts.keys() - contents.keys()):
+            return _Known(module, files, {path: listing.entries[path] for path in files.texts})
+
+
+def _gaps(variant: Variant, module: Module, files: Files) -> Iterator[Gap]:
+    keys: dict[str, Any] = dict(variant.project)
+    for name, what in module.needs_gradle.items():
+        yield name, f'It {what}: set recipe = "gradle".'
+    yield from _dependency_gaps(variant.dependencies, module)
+    yield from _file_gaps(keys, module, files)
+    fields = keys["build_config"]
+    if module.build_config is not None and module.asks_for_build_config and fields is False:
+        yield "BuildConfig", "It has a BuildConfig class: set `build_config`."
+    for name in module.declared_fields:
+        if not (isinstance(fields, Mapping) and name in fields):
+            yield f"BuildConfig.{name}", f"It has the field {name}: add that to `build_config`."
+    for name in module.prefab or ():
+        if not keys["prefab"] or (keys["prefab_modules"] and name not in keys["prefab_modules"]):
+            fix = "add that to `prefab_modules`" if keys["prefab"] else "set prefab = true"
+            yield f"prefab.{name}", f"It has the prefab module {name}: {fix}."
+    for name in module.native.keys.get("cmake_targets", ()) if module.native else ():
+        if keys["cmake_targets"] and name not in keys["cmake_targets"]:
+            yield name, f"It builds the target {name}: add that to `cmake_targets`."
+    ours, theirs = variant.settings.android_min_sdk_version, module.min_sdk
+    # Any further variant may ask more of a device than the module does.
+    differs = theirs and (theirs > ours or (theirs < ours and variant.name == "default"))
+    if differs and "android_min_sdk_version" not in module.unsure:
+        fix = f"set `android_min_sdk_version` in {variant.name}.json, which has {ours}"
+        yield "minSdk", f"Its minSdk is {theirs}: {fix}."
+
+
+def _dependency_gaps(ours: tuple[Dependency, ...], module: Module) -> Iterator[Gap]:
+    for each in module.dependencies:
+        name = f"{each.group}:{each.artifact}"
+        same = [d for d in ours if (d.group, d.artifact) == (each.group, each.artifact)]
+        if not same:
+            yield name, f"It depends on {each}: add that to `dependencies`."
+        elif each.version not in [d.version for d in same] and "dependencies" not in module.unsure:
+            yield name, f"It depends on {each}: correct {same[0]} in `dependencies`."
+        elif each.scope != "provided" and all(d.scope == "provided" for d in same):
+            yield name, f"Apps now need {name}: correct its scope in `dependencies`."
+
+
+def _file_gaps(keys: dict[str, Any], module: Module, files: Files) -> Iterator[Gap]:
+    from agent.gradle.module import supplied
+
+    manifests = [module.manifest] if module.manifest else []
+    wanted = {"proguard": module.proguard, "jars": module.jars, "manifest": manifests}
+    for key, paths in (wanted | module.folders).items():
+        ours = supplied(files, module.folder, key) if keys[key] is None else keys[key]
+        roots = [ours] if isinstance(ours, str) else ours
+        for path in (path for path in paths if not any(is_under(path, root) for root in roots)):
+            yield path, f"It has {path}: name that in `{key}`."
