@@ -141,7 +141,7 @@ class AbiResult:
     warnings: tuple[str, ...] = ()
     cached: bool = False
     commit: str | None = None  # where the libraries have it written into them
-    products: dict[str, Blob] = field(default_factory=dict)  # for the recipe's own parts
+    products: dict[str, Blob] = field(default_factory=dict)  # for parts, and not shipped as such
 
     def blobs(self) -> list[Blob]:
         groups = (self.libraries, self.debug, self.headers, self.executables, self.products)

@@ -78,6 +78,8 @@ class Project(Model):
     module: SourcePath | None = None
     """A Gradle library module's folder. Its `src/main` and `src/release` supply whichever of
     `java`, `manifest`, `res`, `assets`, `jni_libs` and `aidl` are not set."""
+    not_from_module: Some[str] = ()
+    """What `module` has and the AAR knowingly lacks, by the names that a failed run gives."""
     ignore: Some[str] = ()
     """gitignore patterns for files that are no input to the native build."""
     env: Some[str] = ()

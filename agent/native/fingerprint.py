@@ -50,7 +50,7 @@ def setup_of(request: AbiRequest, tools: Tools) -> Setup:
 def fingerprint(request: AbiRequest, setup: Setup) -> str:
     """Equal fingerprints promise equal results."""
     headers = {name: blob.sha256 for name, blob in (request.jni_headers or {}).items()}
-    names = [__version__, request.project, request.variant]
+    names = [__version__, request.project, request.variant, request.keep_unstripped]
     options = request.recipe.model_dump()
     return files.digest(names, setup, options, request.inputs, request.ops_config, headers)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from dataclasses import replace
 from functools import partial
 
 from agent.errors import SomethingMissing, TransientBuildError
@@ -120,6 +121,8 @@ class LocalExecutor:
         except SomethingMissing as error:  # a makeshift toolchain may be why
             error.args = (" ".join([str(error), *tools.warnings]),)
             raise
+        if request.keep_unstripped:
+            outputs = replace(outputs, products=outputs.libraries | outputs.products)
         return await results.collect(
             self._cache, request.abi, outputs, tools, warnings, request.clean
         )

@@ -11,6 +11,7 @@ from agent.errors import PackageError, SourceError, TransientBuildError, Unusabl
 from agent.logs import log
 from agent.model import AbiStatus, State, now
 from agent.pipeline.recorder import Recorder, Stopped
+from agent.plan.module_check import problem_in_commit
 from agent.plan.plan import Plan, plan
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
@@ -78,8 +79,8 @@ async def make_plan(
     ):
         lacking = await omissions(folder, tree, words, edits=source.origin.builds_saves)
         recorder.warn(warning + recipe.omission_advice for warning in lacking)
-    if made.problems:
-        raise PackageError(" ".join(made.problems))
+    if problems := [*made.problems, *filter(None, [await problem_in_commit(variant, tree, cache)])]:
+        raise PackageError(" ".join(problems))
     for target in made.policy.targets:
         if problems := problems_for(target, variant.pom, variant.dependencies):
             raise PackageError(f"{target.label} would refuse this: {' '.join(problems)}")

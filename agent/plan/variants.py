@@ -105,6 +105,7 @@ class Variant:
                 ops_config=self.ops_config,
                 env=self.project.env,
                 compiler_cache=self.project.compiler_cache,
+                keep_unstripped=any(part.needs_symbols for part in kind.parts),
                 ndk=self.project.ndk,
                 sdk=self.project.sdk,
                 toolchain_file=toolchain_file,

@@ -34,6 +34,7 @@ class NativeBuild:
     ops_config: str | None = None  # the text itself
     env: tuple[str, ...] = ()  # names; the values are the building machine's
     compiler_cache: bool = True
+    keep_unstripped: bool = False  # the result then has each library as it was linked, too
     # Paths on the building machine; without them it looks in the usual places.
     ndk: Path | None = None
     sdk: Path | None = None

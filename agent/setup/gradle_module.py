@@ -17,7 +17,16 @@ from agent.setup.native_builds import NativeBuild, cmake_scripts, named, policy_
 from agent.setup.plain_tree import sdk_levels, version_file
 
 # With the gradle recipe, the module's script decides all else.
-_FOR_GRADLE = ("module", "gradle_variant", "group", "artifact", "version", "version_file", "pom")
+_FOR_GRADLE = (
+    "module",
+    "gradle_variant",
+    "namespace",
+    "group",
+    "artifact",
+    "version",
+    "version_file",
+    "pom",
+)
 _LEVELS = ("android_min_sdk_version", "android_target_sdk_version", "build_abis")
 
 

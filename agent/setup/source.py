@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent.config.project import Project
 from agent.errors import SourceError
+from agent.plan.module_check import problem_in
 from agent.plan.plan import Plan, plan
 from agent.plan.policy import without_prefix
 from agent.plan.variants import Variant
@@ -66,6 +67,8 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
             made = await plan_main(variant, files)
             for problem in made.problems:
                 yield Status.FAILED, problem
+            if gained := await problem_in(variant, files, files.read):
+                yield Status.FAILED, gained
             for warning in made.warnings:
                 yield Status.WARNING, warning
         if stored := await _unreadable_lfs_file(files):

@@ -17,6 +17,7 @@ class Manifest:
     native_libraries: frozenset[str] = frozenset()  # <uses-native-library>
     problem: str | None = None
     target_sdk: int | None = None
+    package: str | None = None
 
 
 def parse_manifest(text: bytes | None) -> Manifest:
@@ -24,13 +25,15 @@ def parse_manifest(text: bytes | None) -> Manifest:
         return Manifest(problem=f"There is no {NAME} at the root of the archive")
     if text.startswith(b"\3\0\x08\0"):
         return Manifest(problem=f"{NAME} is compiled XML, as in an APK; an AAR's is text")
-    levels: dict[str, str] = {}
+    stated: dict[str, str] = {}
     libraries: set[str] = set()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         values = {name.rpartition(":")[2]: value for name, value in attributes.items()}
-        if tag == "uses-sdk":
-            levels.update(values | levels)
+        if tag == "manifest" and "package" in values:
+            stated["package"] = values["package"]
+        elif tag == "uses-sdk":
+            stated.update(values | stated)
         elif tag == "uses-native-library":
             libraries.add(values.get("name", ""))
 
@@ -44,9 +47,11 @@ def parse_manifest(text: bytes | None) -> Manifest:
         parser.Parse(text, True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         return Manifest(problem=f"{NAME} is not readable XML ({error})")
-    min_sdk = api_level(levels.get("minSdkVersion", str(ASSUMED_MIN_SDK)))
-    target_sdk = api_level(levels["targetSdkVersion"]) if "targetSdkVersion" in levels else None
-    return Manifest(min_sdk, frozenset(libraries), target_sdk=target_sdk)
+    min_sdk = api_level(stated.get("minSdkVersion", str(ASSUMED_MIN_SDK)))
+    target_sdk = api_level(stated["targetSdkVersion"]) if "targetSdkVersion" in stated else None
+    return Manifest(
+        min_sdk, frozenset(libraries), target_sdk=target_sdk, package=stated.get("package")
+    )
 
 
 def api_level(text: str) -> int:

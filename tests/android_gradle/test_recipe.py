@@ -160,7 +160,7 @@ def test_keys_without_an_effect_warn(project):
     project.use('assets = "a"\nnamespace = "a.b"')
     project.settings(config="Debug")
     warnings = project.variants().valid["default"].warnings
-    assert [each.split(": ")[1] for each in warnings] == ["assets", "namespace", "config"]
+    assert [each.split(": ")[1] for each in warnings] == ["assets", "config"]
 
 
 def test_what_cannot_work_is_refused(project):

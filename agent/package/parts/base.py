@@ -113,6 +113,11 @@ class Part(KeyGroup):
         """The parts after it wait for it, whatever their own stage."""
         return self.stage
 
+    @property
+    def needs_symbols(self) -> bool:
+        """Whether it wants the unstripped libraries, among each result's `products`."""
+        return False
+
     def within(self, module: str, holds: Callable[[str], bool]) -> Self:
         """With the folders that the Gradle module has in this commit. May raise `PackageError`."""
         found = {}
@@ -124,6 +129,10 @@ class Part(KeyGroup):
 
     def java_roots(self) -> Sequence[str]:
         """Java and Kotlin files below these reach a native build only through the JNI headers."""
+        return ()
+
+    def not_native(self) -> Sequence[str]:
+        """Folders of the source that no native build reads."""
         return ()
 
     def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:

@@ -37,6 +37,10 @@ class Generate(Part):
     def due(self) -> Stage:
         return Stage.LIBRARIES if self.generate_after_build else self.stage
 
+    @property
+    def needs_symbols(self) -> bool:
+        return self.generate_after_build
+
     def paths(self) -> Iterable[NamedPath]:
         own = (word for word in self.generate[:1] if "/" in word and not word.startswith("/"))
         return named("generate", "program", *own)
@@ -62,7 +66,7 @@ def _copy_libraries(assembly: Assembly) -> Path:
     folder = assembly.out.absolute() / "libraries"
     for result in assembly.libraries:
         (folder / result.abi).mkdir(parents=True, exist_ok=True)
-        for name, path in assembly.cache.paths(result.libraries).items():
+        for name, path in assembly.cache.paths(result.products).items():
             shutil.copyfile(path, folder / result.abi / name)
     return folder
 

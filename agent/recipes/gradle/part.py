@@ -25,6 +25,7 @@ class GradleAar(Part):
 
     wrapper: str
     settings: Settings
+    namespace: str | None
 
     def paths(self) -> Iterable[NamedPath]:
         return named("module", "program", self.wrapper)
@@ -53,7 +54,7 @@ class GradleAar(Part):
         )
 
     def _surprises(self, aar: Path) -> Iterator[str]:
-        """The module decides on ABIs and API levels. Settings that name any are expectations."""
+        """The module decides all of these. Settings that name any are expectations."""
         with Archive.open(aar, aar.name, Budget()) as archive:
             entries = {entry.filename: entry for entry in archive.entries}
             text = archive.read(entries[manifest.NAME]) if manifest.NAME in entries else None
@@ -63,9 +64,11 @@ class GradleAar(Part):
             "build_abis": (_listed(settings.build_abis), _listed(abis) or "no library"),
             "android_min_sdk_version": (settings.android_min_sdk_version, stated.min_sdk),
             "android_target_sdk_version": (settings.android_target_sdk_version, stated.target_sdk),
+            "namespace": (self.namespace, stated.package),
         }
+        given = settings.model_fields_set | ({"namespace"} if self.namespace else set())
         for key, (expected, actual) in pairs.items():
-            if key in settings.model_fields_set and actual not in (expected, None):
+            if key in given and actual not in (expected, None):
                 yield (
                     f"{key} says {expected}, but Gradle's AAR has {actual}. Under the gradle "
                     "recipe the module decides: change its build script, or the setting."

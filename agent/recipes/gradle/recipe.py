@@ -23,7 +23,7 @@ from agent.recipes.gradle.report import read_report
 from agent.recipes.request import NativeBuild
 
 _SCRIPT = Path(__file__).with_name("report.gradle")
-_UNUSED_KEYS = {"namespace", "jni_headers", "not_from_module"}  # and the parts'
+_UNUSED_KEYS = {"jni_headers", "not_from_module"}  # and the parts'
 # Each would reach a daemon that is not the run's own, or never end.
 _REFUSED_PARAMS = ("--daemon", "--stop", "--foreground", "--continuous", "-t")
 # Kotlin's daemon is shared by all of a user's builds. Before 1.6.20 it took a system property.
@@ -56,7 +56,8 @@ class GradleRecipe(Recipe):
 
     def parts(self, usual: tuple[Part, ...], planning: Planning) -> tuple[Part, ...]:
         wrapper = _find_wrapper(planning.project.module or ".", planning.holds)
-        return (part.GradleAar(wrapper=wrapper, settings=planning.settings),)
+        namespace = planning.project.namespace
+        return (part.GradleAar(wrapper=wrapper, settings=planning.settings, namespace=namespace),)
 
     def likely_inputs(self, folder: Path, params: Sequence[str]) -> Sequence[str]:
         return ("gradle/wrapper/gradle-wrapper.jar", *params)
