@@ -19,6 +19,7 @@ ANDROID_PACKAGES = r"\b(?:android|dalvik|javax\.microedition|org\.(?:json|xmlpul
 class AndroidApi:
     jar: Path
     has_java: bool  # `java.*` comes from it, and not from the JDK
+    advice: str | None = None  # for a compiler's error, where a newer platform was asked for
 
 
 def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path | None:
@@ -29,7 +30,7 @@ def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path |
         return named
 
     def rank(jar: Path) -> tuple[bool, list[int], str]:
-        return _numbers(jar) == [level], _numbers(jar), jar.parent.name
+        return numbers_of(jar) == [level], numbers_of(jar), jar.parent.name
 
     return max(sdk.absolute().glob("platforms/android-*/android.jar"), key=rank, default=None)
 
@@ -37,9 +38,10 @@ def find_android_jar(named: Path | None, sdk: Path | None, level: int) -> Path |
 def find_build_tool(name: str, sdk: Path | None) -> Path | None:
     """From the SDK's newest build tools, else from PATH."""
     installed = sdk.absolute().glob(f"build-tools/*/{name}") if sdk else ()
-    found = max(installed, key=_numbers, default=None) or shutil.which(name)
+    found = max(installed, key=numbers_of, default=None) or shutil.which(name)
     return Path(found).absolute() if found else None
 
 
-def _numbers(path: Path) -> list[int]:
+def numbers_of(path: Path) -> list[int]:
+    """The version of a platform or of build tools, by a file in their folder."""
     return [int(number) for number in re.findall(r"\d+", path.parent.name)]

@@ -151,6 +151,8 @@ def _explain(output: str, sources: Sources, scratch: Path, assembly: Assembly) -
         lines.append("Name the folder of the resources in `res`, and check `namespace`.")
     elif re.search(r"package \S+ does not exist", output):
         lines.append(missing_package_advice(sources, assembly))
+    elif "cannot find symbol" in quoted and sources.platform and sources.platform.advice:
+        lines.append(sources.platform.advice)
     return "\n".join(lines)
 
 

@@ -108,4 +108,6 @@ def _explain(output: str, sources: Sources, assembly: Assembly) -> str:
         lines.append(f"These sources need android.jar. {GET_ANDROID_JAR}")
     elif re.search(r"unresolved reference.*\nimport ", output):
         lines.append(missing_package_advice(sources, assembly))
+    elif "unresolved reference" in output and sources.platform and sources.platform.advice:
+        lines.append(sources.platform.advice)
     return "\n".join(line[:600] for line in lines)

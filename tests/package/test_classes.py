@@ -5,7 +5,7 @@ import pytest
 
 from agent.errors import PackageError
 from agent.package import javac
-from agent.package.android_api import find_android_jar
+from agent.package.android_api import AndroidApi, find_android_jar
 from agent.package.jdk import Jdk, find_jdk
 from agent.package.parts.base import Contents
 from agent.package.parts.java import Java
@@ -156,7 +156,10 @@ def test_which_android_jar_is_used(tmp_path):
 
     plan = sample(tmp_path / "src", SOURCE, java=("java",), sdk=sdk, compile_sdk=33)
     chosen = jar(sdk / "platforms/android-33/android.jar", {})
-    assert gather(plan).platform.jar == chosen
+    assert gather(plan).platform == AndroidApi(chosen, has_java=False)
+    jar(newest, {})
+    advice = gather(plan.changed(compile_sdk=36)).platform.advice
+    assert advice.startswith("The SDK lacks the platform of API 36, so android-35 was used.")
 
 
 async def test_javadoc_repeats_byte_for_byte(tmp_path, cache, calls):

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from agent.config.fields import LocalPath
-from agent.package.android_api import AndroidApi, find_android_jar
+from agent.package.android_api import AndroidApi, find_android_jar, numbers_of
 from agent.package.parts.base import Assembly, Contents, Identity, Part, Stage
 from agent.package.sources import has_entry
 from agent.threads import in_thread
@@ -33,4 +33,11 @@ class Platform(Part):
         if not (jar := find_android_jar(self.android_jar, identity.sdk, level)):
             return None
         is_wanted = self.on_android and self.java_api == "android"
-        return AndroidApi(jar, is_wanted and has_entry(jar, "java/lang/Object.class"))
+        has_java = is_wanted and has_entry(jar, "java/lang/Object.class")
+        if self.android_jar or numbers_of(jar) >= [level]:
+            return AndroidApi(jar, has_java)
+        advice = (
+            f"The SDK lacks the platform of API {level}, so {jar.parent.name} was used. "
+            f"Install it: sdkmanager 'platforms;android-{level}'."
+        )
+        return AndroidApi(jar, has_java, advice)
