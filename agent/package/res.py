@@ -62,6 +62,9 @@ class Res:
             raise PackageError(f"{shown}: a resource's name takes a-z, 0-9 and _. Rename the file.")
         self._files[self._claim((folder, kind, name), shown)] = path
         self.symbols.add(kind, name)
+        self.symbols.add(
+            kind, name.partition(".")[0]
+        )  # Gradle's name for a.tar.gz; aapt2's is a_tar
         if kind != "raw" and path.suffix == ".xml":
             root = read_xml(shown, path.read_bytes())[1]
             self.has_vectors |= root.tagName == "vector" and "-v" not in folder

@@ -10,6 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+_KEYWORDS = re.findall(
+    r"\w+",
+    """_ abstract assert boolean break byte case catch char class const continue default do double
+    else enum extends false final finally float for goto if implements import instanceof int
+    interface long native new null package private protected public return short static strictfp
+    super switch synchronized this throw throws transient true try void volatile while""",
+)
+
 
 @dataclass
 class Symbols:
@@ -53,7 +61,8 @@ class Symbols:
     def java(self, package: str) -> bytes:
         fields: dict[str, dict[str, str]] = defaultdict(dict)
         for java_type, kind, name, _ in self._rows():
-            fields[kind][name] = f"public static {java_type} {name};\n"
+            if name.isidentifier() and name not in _KEYWORDS:  # a flag may be called `long`
+                fields[kind][name] = f"public static {java_type} {name};\n"
         classes = (
             f"public static final class {kind} {{\n{''.join(lines.values())}}}\n"
             for kind, lines in fields.items()

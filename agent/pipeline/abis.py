@@ -1,7 +1,6 @@
 """Builds a run's ABIs at once, each with its own retries."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -39,10 +38,8 @@ from agent.tasks import all_of
 async def requests_for(
     run: Run, plan: Plan, variant: Variant, source: Source, tree: Tree, limits: Limits
 ) -> list[AbiRequest]:
-    folders = (folder for part in plan.parts for folder in part.not_native())
-    unread = ["/" + re.sub(r"([^\w/])", r"\\\1", folder) + "/" for folder in folders]
     no_inputs = NoInputs(
-        ignore=(*variant.conventions.ignore, *unread, *variant.project.ignore),
+        ignore=(*variant.conventions.ignore, *variant.project.ignore),
         java_roots=tuple(root for part in plan.parts for root in part.java_roots()),
         settings=source.settings_prefix,
     )

@@ -42,7 +42,9 @@ async def inspect(
         run.change = await asyncio.to_thread(compare, previous, report.inventory)
     try:
         if not report.ok:
-            raise GateError(report.summary())
+            raise GateError(
+                f"{report.summary()} A finding that does no harm can be listed in `allow`."
+            )
         _require_acceptable_pom(plan, drafts[0])
         for draft in drafts:
             for part in draft.plan.parts:

@@ -81,7 +81,7 @@ class CMakeRecipe(Recipe):
         build += ["--target", *goals] if goals else []
         if not await job.run_pooled(build):
             await job.run([*build, "--parallel", str(job.jobs)])
-        return await asyncio.to_thread(cmake_outputs.collect, job, targets)
+        return await asyncio.to_thread(cmake_outputs.collect, job, targets, self.cmake_targets)
 
 
 def cmakes_for(build: NativeBuild) -> list[Path]:

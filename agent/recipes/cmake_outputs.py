@@ -32,11 +32,20 @@ def goals(job: Job, targets: Sequence[Target], wanted: Sequence[str]) -> list[st
     return ["all", *programs] if programs else []
 
 
-def collect(job: Job, targets: Sequence[Target]) -> Outputs:
+def collect(job: Job, targets: Sequence[Target], wanted: Sequence[str]) -> Outputs:
     """Blocks."""
     built = {each.shipped: each for each in targets if each.shipped and each.shipped.is_file()}
     if not built:
-        raise BuildError("The project builds no shared library. Use add_library(NAME SHARED ...).")
+        raise BuildError(
+            "The project builds no shared library. Use add_library(NAME SHARED ...), "
+            "or add -DBUILD_SHARED_LIBS=ON to build_params."
+        )
+    shared = (each for each in targets if each.shipped and each.type != "EXECUTABLE")
+    if not wanted and (unbuilt := [each.name for each in shared if each.shipped not in built]):
+        job.warn(
+            f"The AAR lacks {', '.join(unbuilt)}, which CMake's default target does not build. "
+            "Name all the libraries to ship in `cmake_targets`."
+        )
     prebuilt = [path for target in built.values() for path in _prebuilt(job, target)]
     found = {path.name: path for path in (*prebuilt, *built) if path.is_file()}
     libraries = prefab.without_dependencies(found, job)

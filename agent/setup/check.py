@@ -60,7 +60,7 @@ def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[
         ("source", source.check(project, variants)),
         ("state", machine.state_for(config, plans)),
         ("toolchain", tools.native(plans, tree, elsewhere=bool(config.cluster))),
-        ("java", classes.check(project, variants, config.limits)),
+        ("java", classes.check(project, variants, config)),
         *(("publish", _target(target, variants)) for target in project.publish),
     ]
 

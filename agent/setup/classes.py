@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent import files
 from agent.config.project import Project
-from agent.config.root import Limits
+from agent.config.root import Config, Limits
 from agent.errors import SourceError
 from agent.package.export import Export
 from agent.package.parts.base import Assembly, Contents, Stage
@@ -25,11 +25,12 @@ from agent.setup.listing import Preview
 from agent.setup.results import Note, Status
 from agent.source.origin import Origin
 from agent.store.cache import Cache
+from agent.store.folder import StateFolder
 
 _PATIENCE = 30  # with the source's host
 
 
-async def check(project: Project, variants: list[Variant], limits: Limits) -> AsyncIterator[Note]:
+async def check(project: Project, variants: list[Variant], config: Config) -> AsyncIterator[Note]:
     origin = Origin(project)
     with TemporaryDirectory(prefix="aar-agent-") as name:
         scratch = Path(name)
@@ -47,8 +48,18 @@ async def check(project: Project, variants: list[Variant], limits: Limits) -> As
             if note[0] is Status.FAILED:
                 return
         sound = [plan for plan in plans if not plan.problems]
-        async for note in _compile(sound, preview, scratch, project, limits):
+        if any(plan.has_downloads for plan in sound):
+            await asyncio.to_thread(_copy_downloads, config, Cache(scratch / "cache"))
+        async for note in _compile(sound, preview, scratch, project, config.limits):
             yield note
+
+
+def _copy_downloads(config: Config, cache: Cache) -> None:
+    """What runs have downloaded, so that this works offline as they do."""
+    from agent.package.maven.repositories import KIND
+
+    with suppress(OSError):  # the folder may belong to the daemon's user
+        cache.copy_from(StateFolder(config.state_dir).cache, KIND)
 
 
 async def _compile(
@@ -61,6 +72,8 @@ async def _compile(
         roots = {"."}
     try:
         await preview.copy(roots, tree := scratch / "tree")
+        if "." in roots:
+            await preview.lend_history(tree)
     except SourceError as error:
         yield Status.WARNING, f"The classes were not compiled: {error}. Try a build."
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent.errors import SourceError
-from agent.source.git import as_committed, git, git_dir_of, init
+from agent.source.git import as_committed, common_dir_of, git, git_dir_of, init
 from agent.source.origin import Origin
 from agent.source.tree import (
     EXECUTABLE,
@@ -61,6 +61,18 @@ class Preview(Listing):
             await self._check_out({p: e for p, e in chosen.items() if p not in modules}, out)
         names = wanted if self.commit else [*(chosen.keys() - modules), *wanted]
         await asyncio.to_thread(_copy_saved, self.folder or self.place, names, out)
+
+    async def lend_history(self, out: Path) -> None:
+        """Make a copy of all files a checkout, as in a run, for a script that asks git."""
+        if self.folder and (git_dir := git_dir_of(self.folder)):
+            own, common = out / ".git", common_dir_of(git_dir)
+            head = await git(git_dir, "rev-parse", self.commit or "HEAD", check=False)
+            if head.code == 0:
+                await init(own, head.text, common / "lfs")
+                (own / "objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
+                await git(own, "update-ref", "--no-deref", "HEAD", head.text)
+                await git(own, "fetch", "-q", "--update-shallow", common, "refs/tags/*:refs/tags/*")
+                await git(own, "read-tree", "HEAD", tree=out)
 
     async def _check_out(self, chosen: Entries, out: Path) -> None:
         """Through an index of its own, which leaves the repository as it is."""

@@ -69,6 +69,14 @@ class Cache:
         os.utime(path)
         return path
 
+    def copy_from(self, other: Path, kind: str) -> None:
+        """Take another cache's files of one kind, and leave that cache as it is."""
+        for pointer in (other / kind).iterdir():
+            if named := _POINTER.fullmatch(pointer.read_bytes()):
+                for name in (named[0].decode(), f"{kind}/{pointer.name}"):
+                    with suppress(FileNotFoundError), files.replacing(self.root / name) as copy:
+                        shutil.copyfile(other / name, copy)
+
     def require(self, paths: Iterable[Path]) -> None:
         """Check again those of the paths that are ours: hours may have passed since the lookup."""
         root = self.root.absolute()

@@ -57,6 +57,7 @@ async def test_what_cmake_found_or_built_earlier_does_not_linger(tmp_path):
     assert b"new_v" in (await libraries(project))["libtiny.so"]
     project.commit({"more/CMakeLists.txt": extra.format("EXCLUDE_FROM_ALL")})
     assert "libextra.so" not in await libraries(project)
+    assert any(each.startswith("The AAR lacks extra,") for each in (await project.run()).warnings)
 
 
 async def test_a_prebuilt_library_of_the_source_is_bundled(tmp_path):

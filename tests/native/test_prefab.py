@@ -99,7 +99,9 @@ int NAME(void) { return answer() + from_archive(); }
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("recipe", ["cmake", "ndk-build"])
-async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages, recipe):
+async def test_a_build_links_its_dependencies_and_ships_none_that_an_app_gets(
+    tmp_path, packages, recipe
+):
     project = Project(tmp_path, files=user_of(recipe, "archive") | {"jni/user.c": USER})
     depend(project, recipe, packages("2.1", {}))
     libraries = libraries_of(await project.run())
@@ -120,7 +122,9 @@ async def test_a_build_links_its_dependencies_and_ships_none(tmp_path, packages,
     assert "Kit::cxx does not fit: it needs the STL c++_shared" in error
     stl = "-DANDROID_STL" if recipe == "cmake" else "APP_STL"
     project.settings(build_params=[f"{stl}=c++_shared"])
-    assert "libcxx.so" in parse_elf(libraries_of(await project.run())["libuser.so"]).needed
+    libraries = libraries_of(await project.run())
+    assert "libcxx.so" in parse_elf(libraries["libuser.so"]).needed
+    assert "libcxx.so" in libraries  # Kit has no jni/, so an app would not get it from there
 
 
 async def test_a_package_that_is_unusable_but_unused_only_warns(tmp_path):

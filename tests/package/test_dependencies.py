@@ -67,6 +67,11 @@ def table(coordinates, **keys):
     return dict(zip(("group", "artifact", "version"), coordinates.split(":"), strict=False)) | keys
 
 
+def managing(*dependencies):
+    inner = f"<dependencies>{''.join(dependencies)}</dependencies>"
+    return f"<dependencyManagement>{inner}</dependencyManagement>"
+
+
 async def test_only_what_a_dependency_offers_to_compile_against_comes_along(maven, resolve):
     hidden = [needs(f"g:{scope}:1", scope=scope) for scope in ("runtime", "test", "provided")]
     maven.add("g:a:1", needs("g:b:1"), needs("g:optional:1", optional="true"), *hidden)
@@ -93,20 +98,56 @@ async def test_a_range_gives_its_highest_release(maven, resolve, wanted, chosen)
 
 
 async def test_boms_parents_and_properties_supply_versions(maven, resolve):
-    def managing(dependency):
-        inner = f"<dependencies>{dependency}</dependencies>"
-        return f"<dependencyManagement>{inner}</dependencyManagement>"
-
     maven.add("g:bom:1", packaging="pom", more=managing(needs("g:a:2")))
     properties = "<properties><b>3</b></properties>"
     maven.add("g:parent:1", packaging="pom", more=properties + managing(needs("g:b:${b}")))
     parent = needs("g:parent:1").replace("dependency>", "parent>")
-    maven.add("g:a:2", needs("g:b"), more=parent)
+    maven.add("g:a:2", needs("g:b"), needs("g:c:${project.parent.version}"), more=parent)
     maven.add("g:b:3")
+    maven.add("g:c:1", more="<name>S&oslash;ren</name>")
     assert names(await resolve(table("g:bom:1", scope="import"), table("g:a"))) == [
         "g:a:2",
         "g:b:3",
+        "g:c:1",
     ]
+
+
+async def test_a_bom_holds_for_either_type_and_raises_a_lower_version(maven, resolve):
+    managed = managing(needs("g:a:2"), needs("g:b:2", type="aar"), needs("g:c:2"))
+    maven.add("g:bom:1", packaging="pom", more=managed)
+    for coordinates in ("g:a:2", "g:b:2", "g:c:1", "g:c:2"):
+        maven.add(coordinates, packaging="aar")
+    wanted = table("g:bom:1", scope="import"), table("g:a", type="aar"), table("g:b"), "g:c:1"
+    assert names(await resolve(*wanted)) == ["g:a:2", "g:b:2", "g:c:2"]
+
+
+async def test_a_relocation_is_followed_and_a_jar_beside_a_pom_is_used(maven, resolve):
+    moved = "<relocation><groupId>new</groupId></relocation>"
+    maven.add("g:a:1", more=f"<distributionManagement>{moved}</distributionManagement>").unlink()
+    maven.add("new:a:1", packaging="pom")
+    maven.put("new/a/1/a-1.jar", zipped({}))
+    assert names(await resolve("g:a:1")) == ["new:a:1"]
+
+
+async def test_a_later_repository_serves_only_what_an_earlier_one_lacks(
+    maven, resolve, server, tmp_path
+):
+    later = MavenFolder(tmp_path / "later")
+    both = [*server.listed, {"url": str(later.folder)}]
+    later.add("g:a:1")
+    later.add("g:b:1")
+    await resolve("g:a:1", repositories=both)
+    server.script = lambda _: web.Response(status=503)
+    assert names(await resolve("g:a:1", repositories=both)) == ["g:a:1"]
+    with pytest.raises(PackageError, match=r"b-1.pom answered 503"):
+        await resolve("g:b:1", repositories=both)
+
+
+async def test_what_was_missing_is_found_once_it_is_published(maven, resolve, server):
+    with pytest.raises(PackageError, match="No repository has"):
+        await resolve("g:a:1", repositories=server.listed)
+    maven.add("g:a:1")
+    assert names(await resolve("g:a:1", repositories=server.listed)) == ["g:a:1"]
 
 
 async def test_exclusions_and_a_pom_that_only_points_elsewhere(maven, resolve):

@@ -133,8 +133,6 @@ async def test_a_module_supplies_what_each_commit_has_and_what_is_not_set(tmp_pa
     assert [name for name in made if name.startswith(("assets", "res"))] == [
         *("assets/b", "res/raw/late.txt"),
     ]
-    project.commit({f"{MAIN}/res/raw/later.txt": ""})
-    assert (await project.run()).abis["x86_64"].cached
     manifests = (f"lib/src/{name}/AndroidManifest.xml" for name in ("main", "release"))
     project.commit(dict.fromkeys(manifests, "<manifest/>"))
     assert (await project.run()).error.startswith("Only Gradle merges lib/src/main/AndroidManifest")

@@ -8,7 +8,7 @@ import pytest
 
 from agent.errors import PackageError
 from agent.package.symbols import Symbols
-from tests.package.samples import aar, entries, sample
+from tests.package.samples import aar, compile_java, entries, sample
 from tests.support.machine import need, sh, write
 
 FRAMEWORK = "/usr/share/android-framework-res/framework-res.apk"
@@ -54,12 +54,26 @@ async def test_an_app_gets_the_symbols_that_r_txt_promises(tmp_path, cache):
     sh(aapt2, "compile", "--dir", "res", "-o", "res.zip", cwd=app)
     link = ("link", "-I", need(FRAMEWORK), "-o", "app.apk", "--output-text-symbols", "linked.txt")
     sh(aapt2, *link, *manifest, "res.zip", cwd=app)
-    assert listed(made["R.txt"].decode()) == listed((app / "linked.txt").read_text())
+    linked = listed((app / "linked.txt").read_text())
+    assert listed(made["R.txt"].decode()) == linked | {("int", "raw", "words")}
     assert "Café & %s<b>" in sh(aapt2, "dump", "strings", "app.apk", cwd=app)
     assert sorted(name for name in made if name.startswith("res/")) == [
         *("res/layout/dial.xml", "res/raw/words.tar.gz"),
         *("res/values-de/values-de.xml", "res/values/values.xml"),
     ]
+
+
+async def test_r_compiles_with_gradles_names_and_beside_a_keyword(tmp_path, cache):
+    files = {
+        "res/values/a.xml": """<resources>
+            <attr name="a"><flag name="long" value="1"/></attr></resources>""",
+        "res/raw/model.tar.gz": "",
+        "java/A.java": "package com.example.demo; class A { int a = R.raw.model; }",
+    }
+    classes = await compile_java(
+        sample(tmp_path / "src", files, res=("res",), java=("java",)), cache
+    )
+    assert list(entries(classes.jar)) == ["com/example/demo/A.class"]
 
 
 async def test_a_later_folder_wins_and_public_names_go_into_public_txt(tmp_path, cache):

@@ -1,6 +1,9 @@
 import json
 import os
 import socket
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -8,6 +11,7 @@ from agent.recipes import toolchain
 from agent.setup.check import check_all
 from tests.support.git_server import https_server
 from tests.support.machine import free_port, need, write
+from tests.support.maven import MavenFolder
 from tests.support.project import Project
 
 
@@ -56,6 +60,22 @@ async def test_the_classes_are_compiled_as_a_run_would_see_them(project):
     project.configure('java = ["java"]\ntrigger = "save"')
     assert_found(await problems(project), "failed java: java/A.java:1: error: cannot find symbol")
     assert project.git("status", "--short") == "M java/A.java"
+
+
+async def test_generate_can_ask_git_and_earlier_downloads_serve_offline(project):
+    script = '#!/bin/sh\necho "class $(git describe --tags) {}" > "$AAR_OUT/Made.java"'
+    project.commit({"generate.sh": script})
+    project.git("tag", "Made")
+    (maven := MavenFolder(project.root / "maven")).add("g:a:1")
+    handler = partial(SimpleHTTPRequestHandler, directory=maven.folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        keys = f'repositories = "http://127.0.0.1:{server.server_port}"\ndependencies = "g:a:1"'
+        project.configure(f'{keys}\ngenerate = ["./generate.sh"]')
+        run = await project.run()
+        server.shutdown()
+    assert run.state == "succeeded", run.error
+    assert await problems(project) == []
 
 
 async def test_the_classes_of_a_remote_source_are_compiled(project, monkeypatch):

@@ -16,6 +16,7 @@ from agent.errors import PackageError
 from agent.store.cache import Cache
 from agent.threads import in_thread
 
+KIND = "maven"  # in the cache
 # A checksum from the same server shows damage and not forgery, so the commonest is asked first.
 _ALGORITHMS = ("sha1", "sha256", "sha512", "md5")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -45,55 +46,43 @@ class Repositories:
             await session.close()
 
     async def first(self, path: str, *, changes: bool = False) -> Path | None:
-        """A file that never `changes` is downloaded once, so the copies are looked at first."""
-        if not (changes or self.fresh):
-            for repository in self.listed:
-                if found := await in_thread(self._at_hand, repository, path):
-                    return found
-        failure = None
-        for repository in self.listed:
-            try:
-                if found := await self._current(repository, path):
-                    return found
-            except Unavailable as error:
-                failure = failure or error
-        if failure:
-            raise PackageError(f"{failure} Check `repositories` and the network.")
+        """No later repository stands in for one that has failed: their files may differ."""
+        try:
+            # What a repository answered about a file that never `changes` still holds. But if all
+            # lacked it, it may have been published since.
+            for ask_again in (True,) if changes or self.fresh else (False, True):
+                for repository in self.listed:
+                    if found := await self._find(repository, path, ask_again):
+                        return found
+        except Unavailable as error:
+            raise PackageError(f"{error} Check `repositories` and the network.") from None
         return None
 
     async def every(self, path: str) -> list[Path]:
         """Each repository's own copy of a list of versions."""
-        found, failure = [], None
-        for repository in self.listed:
-            try:
-                found.append(await self._current(repository, path))
-            except Unavailable as error:
-                failure = failure or error
-        if failure and not any(found):
-            raise PackageError(f"{failure} Check `repositories` and the network.")
+        try:
+            found = [await self._find(repository, path, True) for repository in self.listed]
+        except Unavailable as error:
+            raise PackageError(f"{error} Check `repositories` and the network.") from None
         return [each for each in found if each]
 
-    def _at_hand(self, repository: Repository, path: str) -> Path | None:
-        if not (folder := repository.folder):
-            return self.cache.get("maven", files.digest(repository.label, path))
-        if not folder.is_dir():
-            raise PackageError(f"`repositories` names {folder}, which is no folder. Correct it.")
-        if not (file := folder / path).is_file():
-            return None
-        for algorithm in _ALGORITHMS:
-            if (stated := folder / f"{path}.{algorithm}").is_file():
-                if not _matches(file, algorithm, stated):
-                    raise PackageError(f"{file} does not match {stated.name}. Replace both.")
-                break
-        return file
-
-    async def _current(self, repository: Repository, path: str) -> Path | None:
-        """What the repository has now, or else what it had when it could last be reached."""
-        kept = await in_thread(self._at_hand, repository, path)
+    async def _find(self, repository: Repository, path: str, ask_again: bool) -> Path | None:
+        """Where the repository cannot be reached, its last answer serves."""
         if repository.folder:
-            return kept
+            return await in_thread(_in_folder, repository.folder, path)
+        key = files.digest(repository.label, path)
+        if not (kept := await in_thread(self.cache.get, KIND, key)) or ask_again:
+            try:
+                kept = await self._renew(repository, path, NO_RETRY if kept else self.backoff)
+            except Unavailable:
+                if not kept:
+                    raise
+                label = repository.label
+                self.warnings.append(f"{label} failed, so earlier downloads from it are used.")
+        return kept if kept.stat().st_size else None
+
+    async def _renew(self, repository: Repository, path: str, backoff: Backoff) -> Path:
         if repository.label not in self._unreachable:
-            backoff = NO_RETRY if kept else self.backoff
             try:
                 return await backoff.retry(
                     lambda: self._download(repository, path),
@@ -102,27 +91,27 @@ class Repositories:
                 )
             except Unavailable as error:
                 self._unreachable[repository.label] = error
-        if not kept:
-            raise self._unreachable[repository.label]
-        self.warnings.append(f"{repository.label} failed, so earlier downloads from it are used.")
-        return kept
+        raise self._unreachable[repository.label]
 
-    async def _download(self, repository: Repository, path: str) -> Path | None:
+    async def _download(self, repository: Repository, path: str) -> Path:
+        """An empty file records that the repository has none."""
         async with self.cache.async_scratch() as scratch:
-            file, stated = scratch / "file", scratch / "checksum"
-            if not await self._get(repository, path, file):
-                return None
-            for algorithm in _ALGORITHMS:
-                if await self._get(repository, f"{path}.{algorithm}", stated):
-                    if not await in_thread(_matches, file, algorithm, stated):
-                        raise PackageError(
-                            f"{repository.label}/{path} does not match its {algorithm} checksum. "
-                            "Build again; if it stays so, tell the repository's owner."
-                        )
-                    break
-            self.note(f"downloaded {repository.label}/{path}")
-            key = files.digest(repository.label, path)
-            return await in_thread(self.cache.put, "maven", key, file)
+            file = scratch / "file"
+            file.touch()
+            if await self._get(repository, path, file):
+                await self._verify(repository, path, file)
+                self.note(f"downloaded {repository.label}/{path}")
+            return await in_thread(self.cache.put, KIND, files.digest(repository.label, path), file)
+
+    async def _verify(self, repository: Repository, path: str, file: Path) -> None:
+        for algorithm in _ALGORITHMS:
+            if await self._get(repository, f"{path}.{algorithm}", stated := file.with_name("sum")):
+                if await in_thread(_matches, file, algorithm, stated):
+                    return
+                raise PackageError(
+                    f"{repository.label}/{path} does not match its {algorithm} checksum. "
+                    "Build again; if it stays so, tell the repository's owner."
+                )
 
     async def _get(self, repository: Repository, path: str, to: Path) -> bool:
         """False where the repository has no such file."""
@@ -143,6 +132,19 @@ class Repositories:
         except (aiohttp.ClientError, TimeoutError, ConnectionError, ValueError) as error:
             raise Unavailable(f"{start}: {net.describe(error)}.") from None
         raise PackageError(f"{start} redirects without end. Check `repositories`.")
+
+
+def _in_folder(folder: Path, path: str) -> Path | None:
+    if not folder.is_dir():
+        raise PackageError(f"`repositories` names {folder}, which is no folder. Correct it.")
+    if not (file := folder / path).is_file():
+        return None
+    for algorithm in _ALGORITHMS:
+        if (stated := folder / f"{path}.{algorithm}").is_file():
+            if not _matches(file, algorithm, stated):
+                raise PackageError(f"{file} does not match {stated.name}. Replace both.")
+            break
+    return file
 
 
 async def _save(response: aiohttp.ClientResponse, url: URL, to: Path) -> bool:

@@ -4,9 +4,11 @@ Two things are Gradle's way, and not Maven's or jgo's: the highest version that 
 wins, and what a dependency needs only at run time is not there to compile against.
 """
 
+import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from html.entities import name2codepoint
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -21,6 +23,8 @@ from agent.publish.pom import render_pom
 from agent.publish.versions import in_order
 
 _SAFE = re.compile(r"(?!.*\.\.)\w[\w.+~-]*")  # a POM's words become paths
+_TAGS = ("groupId", "artifactId", "version")
+_RELOCATION = "distributionManagement/relocation"
 _Module = tuple[str, str]
 
 
@@ -45,7 +49,7 @@ class Resolver:
         pom = maven.POM(render_pom(Coordinates("-", "-", "0"), "pom", Pom(), direct).decode())
         try:
             graph = self._graph(pom)
-        except (ValueError, AssertionError, RuntimeError) as error:
+        except (ValueError, AssertionError, RuntimeError, AttributeError) as error:
             raise PackageError(
                 f"The dependencies cannot be resolved: {error}. Check `dependencies`."
             ) from None
@@ -62,8 +66,10 @@ class Resolver:
             models = [maven.Model(d.artifact.component.pom(), context) for d in graph]
             modules = {(each.groupId, each.artifactId) for each in graph}
             before = dict(self._raised)
-            for each in (*graph, *(d for m in models for d in m.deps.values() if not d.optional)):
-                if (module := (each.groupId, each.artifactId)) in modules:
+            asked = (each for model in models for each in model.deps.values() if not each.optional)
+            for each in (*graph, *asked, *root.dep_mgmt.values()):
+                module = each.groupId, each.artifactId
+                if module in modules and "${" not in each.version:
                     self._raised[module] = self.chosen(*module, each.version).version
             if self._raised == before:
                 return graph
@@ -102,9 +108,9 @@ class Resolver:
             }
         return [each for each in self._versions[module] if not each.endswith("-SNAPSHOT")]
 
-    def pom_of(self, coordinates: Coordinates) -> maven.POM:
+    def pom_of(self, coordinates: Coordinates) -> "_Pom":
         try:
-            return maven.POM(self._require(coordinates, ".pom"))
+            return _Pom(self._require(coordinates, ".pom"))
         except (ParseError, LookupError) as error:
             raise PackageError(
                 f"The POM of {coordinates} is not well-formed XML: {error}. Check `repositories`."
@@ -112,28 +118,34 @@ class Resolver:
 
     def _file_of(self, dependency: maven.Dependency) -> Resolved | None:
         coordinates = self.chosen(dependency.groupId, dependency.artifactId, dependency.version)
-        packaging = self.pom_of(coordinates).value("packaging")
-        if dependency.type == "pom" or (packaging == "pom" and dependency.type == "jar"):
+        pom = self.pom_of(coordinates)
+        if dependency.type == "pom" or pom.element(_RELOCATION) is not None:
             return None  # it only stands for its own dependencies
+        packaging = pom.value("packaging")
         extension = "aar" if "aar" in (dependency.type, packaging) else "jar"
         ending = f"-{dependency.classifier}" if dependency.classifier else ""
         _require_safe(f"x{ending}", f"{coordinates}:{dependency.classifier}")
-        return Resolved(coordinates, extension, self._require(coordinates, f"{ending}.{extension}"))
+        get = self._get if (packaging, extension) == ("pom", "jar") else self._require
+        file = get(coordinates, f"{ending}.{extension}")
+        return Resolved(coordinates, extension, file) if file else None
 
     def _require(self, coordinates: Coordinates, ending: str) -> Path:
+        if not (file := self._get(coordinates, ending)):
+            raise PackageError(
+                f"No repository has {coordinates.artifact}-{coordinates.version}{ending}, of "
+                f"{coordinates}. Check `dependencies`, or add its repository to `repositories`."
+            )
+        return file
+
+    def _get(self, coordinates: Coordinates, ending: str) -> Path | None:
         version = coordinates.version
         folder = f"{_folder(coordinates.group, coordinates.artifact)}/{version}"
         listing = coordinates.is_snapshot and self._find(f"{folder}/maven-metadata.xml", True)
         if listing and (stamp := metadata.stamp_in(listing.read_bytes())):
             version = f"{version.removesuffix('SNAPSHOT')}{stamp.timestamp}-{stamp.build}"
             _require_safe(version, str(coordinates))
-        name = f"{coordinates.artifact}-{version}{ending}"
-        if not (file := self._find(f"{folder}/{name}", version.endswith("-SNAPSHOT"))):
-            raise PackageError(
-                f"No repository has {name}, of {coordinates}. Check `dependencies`, or add the "
-                "repository that has it to `repositories`."
-            )
-        return file
+        path = f"{folder}/{coordinates.artifact}-{version}{ending}"
+        return self._find(path, version.endswith("-SNAPSHOT"))
 
     def _find(self, path: str, changes: bool) -> Path | None:
         if path not in self._found:
@@ -153,6 +165,27 @@ def _require_safe(word: str, whole: str) -> None:
         )
 
 
+class _Pom(maven.POM):
+    """With what Maven reads and jgo does not."""
+
+    def __init__(self, path: Path) -> None:
+        def as_number(entity: re.Match[bytes]) -> bytes:
+            number = name2codepoint.get(entity[1].decode())
+            return b"&#%d;" % number if number else entity[0]
+
+        text: Any = io.BytesIO(re.sub(rb"&(\w+);", as_number, path.read_bytes()))
+        super().__init__(text)
+        self.source = path
+
+    @property
+    def properties(self) -> dict[str, str]:
+        known: dict[str, str | None] = {}
+        for tag in _TAGS:
+            own, parents = getattr(self, tag), self.value(f"parent/{tag}")
+            known |= {f"pom.{tag}": own, f"parent.{tag}": parents, f"project.parent.{tag}": parents}
+        return {name: value for name, value in known.items() if value} | super().properties
+
+
 class _Context(maven.MavenContext):
     """Has jgo read every POM through a `Resolver`, and nothing from the network or ~/.m2."""
 
@@ -167,7 +200,7 @@ class _Context(maven.MavenContext):
     def pom_parent(self, pom: maven.POM) -> maven.POM | None:
         if pom.element("parent") is None:
             return None
-        names = (pom.value(f"parent/{tag}") or "" for tag in ("groupId", "artifactId", "version"))
+        names = (pom.value(f"parent/{tag}") or "" for tag in _TAGS)
         parent = self.owner.chosen(*(name.strip() for name in names))
         found = self.owner.pom_of(parent)
         self._parents[pom.source] = step = found.source
@@ -179,7 +212,17 @@ class _Context(maven.MavenContext):
 
     def pom_dependencies(self, pom: maven.POM, managed: bool = False) -> list[maven.Dependency]:
         listed = super().pom_dependencies(pom, managed)
-        return [each for each in listed if managed or each.scope in (None, "compile")]
+        if managed:  # a BOM's version holds whether or not anyone says that it is an AAR
+            twins = [d for d in super().pom_dependencies(pom, True) if d.type in ("jar", "aar")]
+            for twin in twins:
+                twin.artifact.packaging = "aar" if twin.type == "jar" else "jar"
+            return [*listed, *twins]
+        if pom.element(_RELOCATION) is not None:
+            group, artifact, version = (
+                pom.value(f"{_RELOCATION}/{tag}") or getattr(pom, tag) for tag in _TAGS
+            )
+            return [maven.Dependency(self.project(group, artifact).at_version(version).artifact())]
+        return [each for each in listed if each.scope in (None, "compile")]
 
 
 class _Project(maven.Project):

@@ -131,10 +131,6 @@ class Part(KeyGroup):
         """Java and Kotlin files below these reach a native build only through the JNI headers."""
         return ()
 
-    def not_native(self) -> Sequence[str]:
-        """Folders of the source that no native build reads."""
-        return ()
-
     def entries(self, assembly: Assembly, earlier: Contents) -> Mapping[str, Content]:
         """Enough for a part that only adds files. May block."""
         return {}

@@ -30,9 +30,6 @@ class Resources(Part):
     res: Some[SourcePath] | None = None
     """Folders of Android resources. A later one wins over an earlier one."""
 
-    def not_native(self) -> Sequence[str]:
-        return self.res or ()
-
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         contents = await in_thread(self._merge, assembly, earlier)
         if not self.res:

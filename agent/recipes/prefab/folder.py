@@ -9,6 +9,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -59,8 +60,16 @@ def prepare(job: Job) -> Path | None:
 
 
 def without_dependencies(libraries: Mapping[str, Path], job: Job) -> dict[str, Path]:
-    """An app gets those from the dependency's own AAR, and would refuse a second copy."""
-    theirs = list((job.build_dir / FOLDER).glob("prefab/*/modules/*/libs/*/*.so"))
+    """Less those that an app gets from a dependency's `jni/`, since it would refuse a second copy.
+
+    A library that is only in a prefab package, as Oboe's is, reaches the app through our AAR.
+    """
+    in_jni: set[str] = set()
+    for aar in job.cache.paths(job.request.prefab).values():
+        with suppress(*_BAD_ZIP), ZipFile(aar) as archive:
+            in_jni.update(archive.namelist())
+    linkable = (job.build_dir / FOLDER).glob("prefab/*/modules/*/libs/*/*.so")
+    theirs = [each for each in linkable if f"jni/{job.request.abi}/{each.name}" in in_jni]
     return {
         name: path
         for name, path in libraries.items()
