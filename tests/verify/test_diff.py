@@ -13,7 +13,7 @@ from agent.model import Event, Removal, Run
 from agent.notify.message import compose
 from agent.verify.gate import require_inventory
 from agent.verify.inventory import compare, differences
-from agent.verify.java.classfile import MALFORMED, read_class
+from agent.verify.java.classfile import ACC_SYNTHETIC, MALFORMED, ClassFile, read_class
 from agent.verify.offers import api
 from agent.verify.offers.rules import rules_in
 from tests.support.elf import defining, library, make_aar, manifest, zipped
@@ -126,6 +126,28 @@ def test_a_class_may_move_to_another_jar(compiled, said):
     assert said({"classes.jar": jar}, {"libs/other.jar": jar}) == []
 
 
+def test_of_synthetic_members_those_for_kotlins_default_arguments_count(tmp_path):
+    marker = "kotlin.jvm.internal.DefaultConstructorMarker"
+    sources = {
+        "DefaultConstructorMarker.java": "package kotlin.jvm.internal;"
+        "public class DefaultConstructorMarker {}",
+        "A.java": f"""public class A {{
+            public A(long x) {{}} public A(long x, int mask, {marker} m) {{}}
+            private A(byte x) {{}} public A(byte x, int mask, {marker} m) {{}}
+            public static void f$default() {{}} public static void access$f() {{}} }}""",
+    }
+    sh(need("javac"), "-J-XX:TieredStopAtLevel=1", *sources, cwd=write(tmp_path, sources))
+    parsed = ClassFile((tmp_path / "A.class").read_bytes())
+    for ref, method in parsed.methods.items():  # as kotlinc marks them, and javac cannot
+        if "$" in ref.name or "Marker" in ref.descriptor:
+            parsed.methods[ref] = method._replace(flags=method.flags | ACC_SYNTHETIC)
+    assert [*parsed.outline().members] == [
+        "<init>:(J)V",
+        f"<init>:(JIL{marker.replace('.', '/')};)V",
+        "f$default:()V",
+    ]
+
+
 def values(text):
     return f"<resources>{text}</resources>"
 
@@ -135,6 +157,13 @@ def application(text):
 
 
 A, B = '<string name="a">One</string>', '<item type="string" name="b.c">Two</item>'
+ROW = {"res/layout/l.xml": '<View id="@+id/row"/>'}
+DIAL = {
+    "res/values/a.xml": values(
+        '<declare-styleable name="Dial"><attr name="tint" format="color"/></declare-styleable>'
+    )
+}
+OF_DEPENDENCIES = "int id home 0x0\nint attr title 0x0\nint styleable Bar_title 0\nint dimen d 0x0"
 FILTER = '<intent-filter><action android:name="go"/></intent-filter>'
 
 
@@ -152,7 +181,13 @@ FILTER = '<intent-filter><action android:name="go"/></intent-filter>'
             ["- string/b.c", "~ string/a"],
         ),
         ({"res/values-de/a.xml": values(A)}, {}, ["- string/a [de]"]),
-        ({"R.txt": "int id row 0x1"}, {"R.txt": ""}, ["- R.id.row"]),
+        (ROW | {"R.txt": "int id row 0x1"}, ROW | {"R.txt": ""}, ["- R.id.row"]),
+        (ROW, {"res/layout/l.xml": "<View/>"}, ["- id/row", "~ layout/l"]),
+        (
+            DIAL | {"R.txt": "int attr tint 0x0\nint styleable Dial_tint 0\n" + OF_DEPENDENCIES},
+            DIAL | {"R.txt": ""},
+            ["- R.attr.tint", "- R.styleable.Dial_tint"],
+        ),
         ({"res/drawable-hdpi/i.png": "x"}, {"res/drawable-hdpi-v4/i.png": "x"}, []),
         ({"res/raw-v21/i.bin": "x"}, {"res/raw/i.bin": "x"}, ["- raw/i [v21]", "+ raw/i"]),
         ({"assets/a": "", "assets/b": "1"}, {"assets/b": "2"}, ["- a", "~ b"]),

@@ -9,17 +9,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 ACC_PRIVATE, ACC_STATIC, ACC_FINAL, ACC_NATIVE = 0x2, 0x8, 0x10, 0x100
-ACC_PUBLIC, ACC_PROTECTED, ACC_INTERFACE, ACC_ABSTRACT, ACC_SYNTHETIC = (
-    0x1,
-    0x4,
-    0x200,
-    0x400,
-    0x1000,
-)
+ACC_PUBLIC, ACC_PROTECTED, ACC_INTERFACE, ACC_ABSTRACT = 0x1, 0x4, 0x200, 0x400
+ACC_SYNTHETIC = 0x1000
 VISIBLE = ACC_PUBLIC | ACC_PROTECTED
 _TO_CALLERS = VISIBLE | ACC_STATIC | ACC_FINAL | ACC_INTERFACE | ACC_ABSTRACT | ACC_SYNTHETIC
 _UTF8, _INTEGER, _FLOAT, _LONG, _DOUBLE, _STRING = 1, 3, 4, 5, 6, 8
 _NUMBERS = {_INTEGER: ">i", _FLOAT: ">f", _LONG: ">q", _DOUBLE: ">d"}
+_WITH_DEFAULTS = "ILkotlin/jvm/internal/DefaultConstructorMarker;)V"
 _LONGEST_CONSTANT = 60
 _MOST_NAMES = 16 << 20
 _METHODS = (10, 11)
@@ -133,11 +129,19 @@ class ClassFile:
             f"{ref.name}:{ref.descriptor}": (member.flags & _TO_CALLERS, self._spelled(member))
             for ref, member in declared.items()
             if member.flags & VISIBLE
-            and not member.flags & ACC_SYNTHETIC
+            and (not member.flags & ACC_SYNTHETIC or self._fills_in_defaults(ref))
             and ref.name != "<clinit>"
         }
         flags, outer = self._nesting() or (self._u2(at), None)
         return Outline(flags & _TO_CALLERS, outer, supertypes, dict(sorted(members.items())))
+
+    def _fills_in_defaults(self, ref: Ref) -> bool:
+        """Kotlin code that leaves out an argument calls such a synthetic method."""
+        if not (ref.name == "<init>" and ref.descriptor.endswith(_WITH_DEFAULTS)):
+            return ref.name.endswith("$default")
+        # Private constructors get one of the same form, for their class's own use.
+        full = ref._replace(descriptor=ref.descriptor.removesuffix(_WITH_DEFAULTS) + ")V")
+        return full in self.methods and bool(self.methods[full].flags & VISIBLE)
 
     def _nesting(self) -> tuple[int, str | None] | None:
         """A nested class's flags and its outer class. A local or anonymous one has neither."""

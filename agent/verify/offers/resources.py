@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 FILE = re.compile(r"res/(\w+)(?:-([^/]+))?/([^/.]+)[^/]*")
@@ -35,8 +35,13 @@ def resources_in(path: str, checksum: int, text: bytes | None) -> dict[str, str]
     if (root := parse_xml(text) if text else None) is None:
         return {f"{kind}/{stem}{where}": f"{checksum:08x}"}
     if kind != "values":
-        return {f"{kind}/{stem}{where}": _digest(root)}
-    return {f"{name}{where}": _digest(element) for name, element in _values(root)}
+        values = (value for element in root.iter() for value in element.attrib.values())
+        ids = (value.removeprefix("@+") for value in values if value.startswith("@+id/"))
+        return dict.fromkeys(ids, "") | {f"{kind}/{stem}{where}": _digest(root)}
+    return {
+        f"{name}{where}": "" if name.startswith("id/") else _digest(element)
+        for name, element in _values(root)
+    }
 
 
 def symbols_in(text: str) -> dict[str, str]:
@@ -48,6 +53,17 @@ def symbols_in(text: str) -> dict[str, str]:
 def symbol_of(name: str) -> str:
     kind, _, rest = name.partition(" [")[0].partition("/")
     return f"R.{kind}.{re.sub('[.:-]', '_', rest)}"
+
+
+def without_borrowed(found: Mapping[str, str]) -> dict[str, str]:
+    """Before version 8, the Android plugin also lists in R.txt all that dependencies define."""
+    own = {symbol_of(name) for name in found if "/" in name}
+    styleables = {name for name in own if name.startswith("R.styleable.")}
+    for field in (name for name in found if name.startswith("R.styleable.")):
+        for mark in re.finditer("_", field[:200]):
+            if field[: mark.start()] in styleables:  # R.styleable.Dial_tint, with R.attr.tint
+                own |= {field, f"R.attr.{field[mark.end() :]}"}
+    return {name: digest for name, digest in found.items() if "/" in name or name in own}
 
 
 def _values(root: Element) -> Iterator[tuple[str, Element]]:

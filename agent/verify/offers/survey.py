@@ -46,7 +46,7 @@ def offers_of(aar: Aar) -> Offers:
         offers["prefab"][f"package {json.loads(text('prefab/prefab.json'))['name']}"] = 0
     return offers | {
         "classes": api.api_of({name: each.outline for name, each in aar.classes.items()}),
-        "resources": aar.resources,
+        "resources": resources.without_borrowed(aar.resources),
         "manifest": declarations.declarations_of(
             aar.documents.get(manifest.NAME, b""), text(METADATA)
         ),
