@@ -12,7 +12,17 @@ from typing import TYPE_CHECKING
 
 from agent.gradle.library import METHODS, OPERATORS, Static
 from agent.gradle.methods import LOOPS
-from agent.gradle.values import MISSING, Arguments, Doubt, Host, Unknown, Value, lift, settle
+from agent.gradle.values import (
+    MISSING,
+    Arguments,
+    Builtin,
+    Doubt,
+    Host,
+    Unknown,
+    Value,
+    lift,
+    settle,
+)
 
 if TYPE_CHECKING:
     from agent.gradle.project import Project
@@ -39,6 +49,7 @@ _OF_ANDROID |= {"prefab", "lint", "signingConfigs", "buildToolsVersion", "publis
 _OF_ANDROID |= {"kotlinOptions", "lintOptions", "testOptions", "compileSdk", "compileSdkVersion"}
 _OF_PROJECT = {"dependencies", "repositories", "configurations", "kotlin", "java", "base"}
 _OF_PROJECT |= {"group", "version", "archivesBaseName", "description", "mavenPublishing"}
+_OF_PROJECT |= {"uploadArchives", "install", "artifacts", "signing", "bintray"}
 _ALIASES = {
     "minSdkVersion": "minSdk",
     "targetSdkVersion": "targetSdk",
@@ -80,10 +91,8 @@ class Block(Host):
     def child(self, name: str) -> Block:
         name = re.sub(r"^(?:is|get|set)([A-Z])(?=[a-z])", lambda m: m[1].lower(), name)
         path, name = self.path, _ALIASES.get(name, name).replace(".", "_")
-        if (path[:1] == ("android",) and name in _OF_ANDROID and path[-1] != "buildFeatures") or (
-            path,
-            name,
-        ) == (("kotlin",), "sourceSets"):
+        in_android = path[:1] == ("android",) and path[-1] != "buildFeatures"
+        if (in_android and name in _OF_ANDROID) or (path, name) == (("kotlin",), "sourceSets"):
             path = ("android",)
         elif name == "ndk" and "externalNativeBuild" in path:
             path = path[: path.index("externalNativeBuild")]
@@ -139,6 +148,9 @@ class Block(Host):
             return self.child(name) if name[3:] else self
         if name == "afterEvaluate" and arguments.closure:
             return self.project.after_evaluation(arguments.closure, MISSING)
+        if name == "finalizeDsl" and (closure := arguments.closure):
+            android = self.project.get("android")
+            return self.project.after_evaluation(Builtin(lambda _: closure(android)), MISSING)
         if self.project.has_method(name, self.path):
             return self.project.call(name, arguments)
         is_lookup = name in ("get", "getAt") and ".".join(self.path) not in self.project.latest
@@ -169,6 +181,8 @@ class Block(Host):
     def settled(self) -> Value:
         if latest := self.project.latest.get(".".join(self.path)):
             return latest.value
+        if self.path == ("android", "buildTypes", ANY, "name"):
+            return "release"  # the only one that is read
         return Unknown(f"{'.'.join(self.path)} is not defined in the scripts")
 
 

@@ -35,10 +35,15 @@ def read_kotlin_options(reading: Reading) -> list[str]:
         found = (reading.take("kotlin_options", v, str) for v in reading.items(_KOTLIN + name))
         return list(filter(None, found))
 
+    # Repeats stay, since an option and its value may be two words.
     options = words("freeCompilerArgs") + [f"-opt-in={name}" for name in words("optIn")]
     for name in ("language", "api"):
         options += [f"-{name}-version={version}" for version in words(f"{name}Version")[-1:]]
-    return list(dict.fromkeys(options))
+    for mode in words("jvmDefault")[-1:]:
+        options.append(f"-jvm-default={mode.lower().replace('_', '-')}")
+    options += ["-java-parameters"] * reading.is_on(f"{_KOTLIN}javaParameters")
+    named = [word for name in words("moduleName")[-1:] for word in ("-module-name", name)]
+    return [*options, *named]
 
 
 def plugin_version(reading: Reading) -> tuple[int, ...] | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agent.config.pom import Dependency
-from agent.gradle.blocks import Record
+from agent.gradle.blocks import ANY, Record
 from agent.gradle.coordinates import read_coordinates
 from agent.gradle.project import Project
 from agent.gradle.reading import Reading, last_of
-from agent.gradle.values import MISSING, File, Unknown, Value, flatten, likely
+from agent.gradle.values import MISSING, File, Unknown, Value, flatten
 
 _SCOPES = {  # the widest first
     "api": "compile",
@@ -49,9 +49,17 @@ def read_dependencies(reading: Reading, *, has_kotlin: bool) -> tuple[list[Depen
             continue
         elif made := _dependency(reading, scope, record, value):
             key = made.group, made.artifact, made.classifier
-            if key not in found or found[key].scope == "provided":
-                found[key] = made
+            kept = found.get(key, made)
+            version = max(kept.version, made.version, key=_order)  # as Gradle settles it
+            kept = made if kept.scope == "provided" else kept
+            found[key] = kept.model_copy(update={"version": version})
     return _usable(reading, list(found.values()), has_kotlin), jars
+
+
+def _order(version: str | None) -> tuple[list[int], bool]:
+    """By the leading numbers, with a release after its previews."""
+    numbers, _, preview = (version or "").partition("-")
+    return [int(each) for each in re.findall(r"\d{1,18}", numbers)], not preview
 
 
 def _declared(reading: Reading) -> Iterator[tuple[str, Record, Value]]:
@@ -59,15 +67,16 @@ def _declared(reading: Reading) -> Iterator[tuple[str, Record, Value]]:
     for record in reversed(reading.records(r"configurations\.\w+\.extendsFrom")):
         if scope := scopes.get(record.path.split(".")[1]):
             scopes = dict.fromkeys(record.references, scope) | scopes
-    for record in reading.records(r"dependencies(\.\w+)?"):
+    for record in reading.records(r"dependencies(\.[\w*]+)?"):
         name, values = record.name, record.values
         if name == "dependencies" and values:  # `add("api", ...)`
-            name, values = str(likely(values[0])), values[1:] or values
+            name = values[0] if isinstance(values[0], str) else ANY
+            values = values[1:] or values
         name = re.sub(r"^release(.)", lambda m: m[1].lower(), name).removesuffix("Release")
         if name in _BEYOND_US:
             reading.needs_gradle[name] = _BEYOND_US[name]
-        elif name == "dependencies" and record.values:
-            yield "compile", record, record.value
+        elif name == ANY and values:
+            yield "compile", record, Unknown(f"{record.place} adds to an unknown configuration")
         elif name in scopes:
             for value in flatten(values or [record.named]):
                 yield scopes[name], record, record.doubt.taint(value) if record.doubt else value

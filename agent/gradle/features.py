@@ -8,7 +8,7 @@ import re
 
 from agent.gradle.blocks import Record
 from agent.gradle.known_plugins import is_harmless, is_known
-from agent.gradle.reading import RELEASE, Reading
+from agent.gradle.reading import RELEASE, Reading, last_of
 from agent.gradle.values import likely
 
 # Settings below `android` that we read, or that leave the release AAR as it is.
@@ -58,13 +58,22 @@ _BUILD_TASK = re.compile(
     r"(compile|generate|merge|package|process|bundle|javaPreCompile|copy|strip)\w*Release\w*|"
     r"externalNativeBuild.*|(configure|build)(CMake|Ndk).*|generateJsonModel.*)"
 )
+_GENERATING = (
+    r".*\.(register\w+GeneratingTask|addGenerated\w+|registerGenerated\w+|transform\w*)|"
+    r"android\.libraryVariants.*\.(buildConfigField|resValue)"
+)
+_OF_VARIANTS = (
+    r"androidComponents\.(before|on)Variants\.(.+\.)?(minSdk|namespace|buildConfigFields|"
+    r"resValues|manifestPlaceholders|externalNativeBuild|packaging|addStatic\w+)(\..+)?"
+)
+_ENCODING = r"(android\.compileOptions|tasks\.JavaCompile\.options)\.encoding"
 _NATIVE = "ndk_?build|build_?ndk|cargo"
 _CHORES = "javadoc|dokka|sources?jar|^sign|publish|upload|lint|spotless|detekt|checkstyle|^clean"
 _HOOKS = ("dependsOn", "finalizedBy", "doFirst", "doLast")
 
 
-def find_features(reading: Reading) -> None:
-    """Adds to `reading.needs_gradle`."""
+def find_features(reading: Reading, manifest: str) -> None:
+    """Adds to `reading.needs_gradle`. `manifest` is that file's text."""
     found, project = reading.needs_gradle, reading.project
     for each in (*project.plugins.applied.values(), *reading.unseen_above):
         if each.is_script and not each.only_publishes:
@@ -82,11 +91,16 @@ def find_features(reading: Reading) -> None:
         if is_setting and not _UNDERSTOOD.fullmatch(record.path.removeprefix("android.")):
             found[record.name] = f"uses {record.path} at {record.place}"
     for record in reading.records(rf"{RELEASE}\.manifestPlaceholders.*"):
-        found["manifestPlaceholders"] = f"fills in manifest placeholders at {record.place}"
-    for record in reading.records(
-        r".*\.(register\w+GeneratingTask|addGenerated\w+|registerGenerated\w+|transform\w*)|android\.libraryVariants.*\.(buildConfigField|resValue)"
-    ):
+        if re.search(r"\$\{(?!applicationId})", manifest):
+            found["manifestPlaceholders"] = f"fills in manifest placeholders at {record.place}"
+    for record in reading.records(_GENERATING):
         found[record.name] = f"calls {record.name} at {record.place}"
+    for record in reading.records(_OF_VARIANTS):
+        if record.values:
+            found["androidComponents"] = f"changes its variants at {record.place}"
+    encoding = likely(last_of(reading.records(_ENCODING)))
+    if isinstance(encoding, str) and not re.fullmatch("(?i)utf-?8|(us-)?ascii", encoding):
+        found["encoding"] = f"has Java sources in {encoding}"
     for library in map(likely, reading.items(r"android\.useLibrary")):
         if not str(library).startswith("android.test."):
             found["useLibrary"] = f"compiles against the optional library {library}"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from agent.gradle import syntax
+from agent.gradle.blocks import ANY
 from agent.gradle.files import Files
 from agent.gradle.library import FUNCTIONS, OPERATORS, Static
 from agent.gradle.methods import call_method, get_member
@@ -104,7 +105,8 @@ class Interpreter:
                 owner, own = self.value(target, scope), self._extension(name, scope)
                 if own and own.node.is_getter:
                     return own(delegate=owner)
-                return get_member(self, owner, name)
+                found = get_member(self, owner, name)
+                return found() if isinstance(found, Function) and found.node.is_getter else found
             case syntax.Call():
                 return self._call(node, scope)
             case syntax.Operation():
@@ -279,7 +281,9 @@ class Interpreter:
         named = {key: settle(self.value(each, scope)) for key, each in node.named.items()}
         closure = values.pop() if values and isinstance(values[-1], Closure) else None
         arguments, name = Arguments(values, named, closure, node.type), node.name
-        if node.target:
+        if isinstance(node.target, syntax.Template) and name == "call":  # `"${kind}Api"(...)`
+            name = target if isinstance(target, str) else ANY
+        elif node.target:
             if own := self._extension(name, scope):
                 return own.invoke(arguments, delegate=target)
             return call_method(self, target, name, arguments)

@@ -175,6 +175,8 @@ class Static(Host):
     def get(self, name: str) -> Value:
         if version := re.fullmatch(r"(?:VERSION|JVM|KOTLIN)_(\d+(?:_\d+)?)", name):
             return version[1].replace("_", ".")
+        if self.name.endswith("JvmDefaultMode"):
+            return name
         return "/" if (self.name, name) == ("File", "separator") else Static(f"{self.name}.{name}")
 
     def call(self, name: str, arguments: Arguments) -> Value:

@@ -61,6 +61,7 @@ class Module:
     prefab: dict[str, str] | None
     folders: dict[str, list[str]]  # those that exist, by the keys of FOLDERS
     manifest: str | None
+    manifest_has_package: bool
     java_release: int
     kotlin_options: list[str]
     build_config: dict[str, Value] | None
@@ -89,10 +90,11 @@ def supplied(files: Files, module: str, key: str) -> list[str]:
 
 def read_module(files: Files, folder: str) -> Module:
     reading = Reading(project := find_project(files, folder))
-    find_features(reading)
-    coordinates = read_coordinates(reading)
     manifest = _manifest(reading)
-    declared = _declared_in(files.text(manifest) if manifest else None)
+    manifest_text = (files.text(manifest) if manifest else None) or ""
+    find_features(reading, manifest_text)
+    coordinates = read_coordinates(reading)
+    declared = _declared_in(manifest_text)
     folders = {key: _folders(reading, key) for key in FOLDERS}
     dependencies, jars = read_dependencies(reading, has_kotlin=project.plugins.has(KOTLIN))
     build_config = read_build_config(reading, coordinates["version"])
@@ -130,6 +132,7 @@ def read_module(files: Files, folder: str) -> Module:
         prefab=read_prefab(reading),
         folders=folders,
         manifest=manifest,
+        manifest_has_package=bool(declared.get("package")),
         java_release=read_java_release(reading),
         kotlin_options=read_kotlin_options(reading),
         build_config=build_config,
@@ -175,10 +178,10 @@ def _manifest(reading: Reading) -> str | None:
     return found[0] if found else None
 
 
-def _declared_in(manifest: str | None) -> dict[str, str | None]:
+def _declared_in(manifest: str) -> dict[str, str | None]:
     """What older projects say in the manifest, and not in the script."""
     try:
-        root = ElementTree.fromstring((manifest or "").lstrip())
+        root = ElementTree.fromstring(manifest.lstrip())
     except ElementTree.ParseError:
         return {}
     levels = {
@@ -209,6 +212,8 @@ def _level(reading: Reading, which: str, declared: dict[str, str | None]) -> int
     value = _setting(reading, pattern, declared.get(which))
     if value is None and which == "min":
         value = Unknown("the scripts name none")
+    for record in reading.records(rf"androidComponents\.beforeVariants\..*{which}Sdk"):
+        value = Unknown(f"{record.place} changes it for some variants", likely(value))
     level = reading.take(f"android_{which}_sdk_version", value, matching(r"[1-9]\d?"))
     return int(level) if level else None
 

@@ -12,6 +12,7 @@ from agent.gradle.values import MISSING, File, Unknown, Value, flatten, likely
 T = TypeVar("T")
 # The blocks whose settings reach the release variant.
 RELEASE = r"android\.(?:defaultConfig|buildTypes\.(?:release|\*))"
+_REMOVING = r"\.remove(?:All)?"
 
 
 class Reading:
@@ -45,8 +46,12 @@ class Reading:
     def items(self, pattern: str) -> list[Value]:
         """The members of a list, or of several. Those that it may not have are unknown."""
         lists: dict[str, list[Value]] = {}
-        for record in self.records(pattern):
-            members, doubt = lists.setdefault(record.path, []), record.doubt
+        for record in self.records(rf"(?:{pattern})(?:{_REMOVING})?"):
+            path, removes = re.subn(f"{_REMOVING}$", "", record.path)
+            members, doubt = lists.setdefault(path, []), record.doubt
+            if removes:
+                members[:] = _without(members, record)
+                continue
             if record.replaces and (not doubt or doubt.is_likely):
                 members[:] = [Unknown(doubt.why)] if doubt and members else []
             members += [doubt.taint(v) if doubt else v for v in flatten(record.values)]
@@ -83,6 +88,13 @@ class Reading:
                 why = self.unsure.get(key, "it is outside the source")
                 self.needs_gradle[key] = f"names a path for `{key}` that is not known: {why}"
         return list(dict.fromkeys(found))
+
+
+def _without(members: list[Value], removal: Record) -> list[Value]:
+    gone = list(flatten(removal.values))
+    if removal.doubt or not gone or any(isinstance(each, Unknown) for each in gone):
+        return [Unknown(f"{removal.place} may remove from it", likely(each)) for each in members]
+    return [each for each in members if likely(each) not in gone]
 
 
 def last_of(records: list[Record]) -> Value:

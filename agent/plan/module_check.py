@@ -106,6 +106,9 @@ def _gaps(variant: Variant, module: Module, files: Files) -> Iterator[Gap]:
         yield name, f'It {what}: set recipe = "gradle".'
     yield from _dependency_gaps(variant.dependencies, module)
     yield from _file_gaps(keys, module, files)
+    is_stated = not (module.manifest_has_package or "namespace" in module.unsure)
+    if is_stated and module.namespace != variant.namespace:
+        yield "namespace", f"Its namespace is {module.namespace}: set `namespace` to that."
     fields = keys["build_config"]
     if module.build_config is not None and module.asks_for_build_config and fields is False:
         yield "BuildConfig", "It has a BuildConfig class: set `build_config`."
@@ -131,12 +134,15 @@ def _dependency_gaps(ours: tuple[Dependency, ...], module: Module) -> Iterator[G
     for each in module.dependencies:
         name = f"{each.group}:{each.artifact}"
         same = [d for d in ours if (d.group, d.artifact) == (each.group, each.artifact)]
+        is_fixed = each.version and "dependencies" not in module.unsure  # a BOM's is not
         if not same:
             yield name, f"It depends on {each}: add that to `dependencies`."
-        elif each.version not in [d.version for d in same] and "dependencies" not in module.unsure:
+        elif is_fixed and each.version not in [d.version for d in same]:
             yield name, f"It depends on {each}: correct {same[0]} in `dependencies`."
         elif each.scope != "provided" and all(d.scope == "provided" for d in same):
             yield name, f"Apps now need {name}: correct its scope in `dependencies`."
+        elif each.scope is None and all(d.scope == "runtime" for d in same):
+            yield name, f"Apps now compile against {name}: correct its scope in `dependencies`."
 
 
 def _file_gaps(keys: dict[str, Any], module: Module, files: Files) -> Iterator[Gap]:

@@ -28,6 +28,8 @@ _FOR_GRADLE = (
     "pom",
 )
 _LEVELS = ("android_min_sdk_version", "android_target_sdk_version", "build_abis")
+_LOADS = re.compile(r'\bloadLibrary\s*\(\s*"([^"]+)"')
+_TYPEDEF = re.compile(r"@(Int|Long|String)Def\b")
 
 
 def describe_module(files: Files, module: Module, folder_name: str) -> Guess:
@@ -53,6 +55,11 @@ def describe_module(files: Files, module: Module, folder_name: str) -> Guess:
     guess.keys |= _parts(files, module) | _given(pom=module.pom)
     if native and needs_jni_headers(files, sources, native.folder):
         guess.keys["jni_headers"] = True
+    if typedef := next((each for each in sources if _TYPEDEF.search(each.text)), None):
+        guess.notes.append(
+            f"Only the gradle recipe ships annotations.zip, by which an app's lint checks "
+            f"the constants of {typedef.path}."
+        )
     if native and not guess.reasons:
         _take_fast_way(files, module, native, guess)
     else:
@@ -86,8 +93,18 @@ def _native_build(files: Files, module: Module, guess: Guess) -> NativeBuild | N
 
 def outside_gradle(files: Files, module: Module) -> NativeBuild | None:
     """A build whose libraries somebody copies into the module."""
-    found = native_builds.find_ndk_build(files, named(files, module.folder, "Android.mk"))
+    scripts = named(files, module.folder, "Android.mk") or _loaded_from(files, module)
+    found = native_builds.find_ndk_build(files, scripts)
     return found or native_builds.find_cargo(files, named(files, ".", "Cargo.toml"))
+
+
+def _loaded_from(files: Files, module: Module) -> list[str]:
+    """Each Android.mk beside the modules whose last library is one that this module loads."""
+    texts = (each.text for each in sources_in(files, module.folders["java"]))
+    loaded = {name for text in texts for name in _LOADS.findall(text)}
+    paths = [path for path in named(files, ".", "Android.mk") if "/src/main/" not in path]
+    builds = (native_builds.find_ndk_build(files, [path]) for path in paths)
+    return [each.keys["android_mk"] for each in builds if each and each.name in loaded]
 
 
 def _version(files: Files, module: Module) -> dict[str, str]:

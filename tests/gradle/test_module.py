@@ -216,7 +216,10 @@ def test_ndk_build_gets_its_arguments_in_its_own_form():
         ("apply plugin: 'com.example.weave'", "com.example.weave"),
         ("android.buildFeatures { compose true }", "compose"),
         ("android.viewBinding { enabled = true }", "viewBinding"),
-        ("android.defaultConfig.manifestPlaceholders = [a: 'b']", "manifestPlaceholders"),
+        ("android.compileOptions.encoding 'GBK'", "encoding"),
+        ("androidComponents.onVariants { it.buildConfigFields.put('A', a) }", "androidComponents"),
+        ('dependencies { "${kind()}Api"("a:b:1") }', "dependencies"),
+        ("dependencies { add(kind(), 'a:b:1') }", "dependencies"),
         ("android.defaultConfig.resValue 'string', 'a', 'b'", "resValue"),
         ("android.buildTypes.release.minifyEnabled true", "minifyEnabled"),
         ("android.somethingNew = true", "somethingNew"),
@@ -248,3 +251,86 @@ def test_what_only_gradle_builds_is_named(script, name):
 )
 def test_what_leaves_the_aar_alone_does_not_need_gradle(script):
     assert groovy(script).needs_gradle == {}
+
+
+@pytest.mark.parametrize(("label", "is_needed"), [("${a}", True), ("${applicationId}", False)])
+def test_placeholders_need_gradle_only_where_the_manifest_has_some(label, is_needed):
+    manifest = {"lib/src/main/AndroidManifest.xml": f'<manifest label="{label}"/>'}
+    module = groovy("android.defaultConfig.manifestPlaceholders = [a: 'b']", manifest)
+    assert ("manifestPlaceholders" in module.needs_gradle) == is_needed
+
+
+def test_the_projects_blocks_may_stand_inside_android():
+    module = groovy(
+        "android { uploadArchives { repositories { mavenDeployer {\n"
+        "pom.groupId = 'org.acme'; pom.artifactId = 'sum'; pom.version = '1.2' } } } }"
+    )
+    assert coordinates(module) == "org.acme:sum:1.2"
+    assert module.needs_gradle == {}
+
+
+def test_a_publication_may_have_a_name_that_is_worked_out():
+    module = groovy(PUBLICATION % '"${kind()}"(MavenPublication) { artifactId "sum-${kind()}" }')
+    assert "artifact" in module.unsure
+
+
+def test_a_configuration_may_have_a_name_that_is_worked_out():
+    module = groovy("""def kind = 'release'\ndependencies { "${kind}Api"('a:b:1') }""")
+    assert [str(each) for each in module.dependencies] == ["a:b:1"]
+
+
+def test_of_two_versions_of_a_dependency_the_higher_wins():
+    module = groovy("dependencies { api 'a:b:1.9'; implementation 'a:b:1.10', 'a:b:1.10-rc1' }")
+    assert module.dependencies == [Dependency(group="a", artifact="b", version="1.10")]
+
+
+@pytest.mark.parametrize(
+    ("condition", "abis"), [("true", ["x86_64"]), ('System.getenv("A") != null', ["x86", "x86_64"])]
+)
+def test_a_script_may_remove_from_a_setting(condition, abis):
+    module = kotlin(
+        'android.defaultConfig.ndk { abiFilters += listOf("x86", "x86_64")\n'
+        f'if ({condition}) abiFilters.remove("x86") }}'
+    )
+    assert module.abis == abis
+    assert ("build_abis" in module.unsure) == (len(abis) == 2)
+
+
+def test_finalize_dsl_has_the_last_word():
+    module = kotlin(
+        "androidComponents { finalizeDsl { it.defaultConfig.minSdk = 26 } }\n"
+        "android.defaultConfig.minSdk = 21"
+    )
+    assert module.min_sdk == 26
+
+
+def test_a_level_that_is_set_by_variant_is_unsure():
+    module = kotlin(
+        "android.defaultConfig.minSdk = 21\nandroidComponents.beforeVariants { it.minSdk = 26 }"
+    )
+    assert "android_min_sdk_version" in module.unsure
+
+
+def test_in_a_block_for_every_build_type_the_name_is_release():
+    module = kotlin(
+        'android.buildTypes.all { if (name == "debug") ndk.abiFilters += "x86"\n'
+        'else ndk.abiFilters += "x86_64" }'
+    )
+    assert module.abis == ["x86_64"]
+    assert "build_abis" not in module.unsure
+
+
+def test_kotlins_options_that_change_the_classes_are_passed_on():
+    module = kotlin(
+        "kotlin.compilerOptions { jvmDefault.set(JvmDefaultMode.NO_COMPATIBILITY)\n"
+        'freeCompilerArgs.addAll("-opt-in", "a.A", "-opt-in", "a.B")\n'
+        'javaParameters = true; moduleName = "sum" }'
+    )
+    assert " ".join(module.kotlin_options) == (
+        "-opt-in a.A -opt-in a.B -jvm-default=no-compatibility -java-parameters -module-name sum"
+    )
+
+
+def test_a_constant_of_build_src_may_be_a_getter():
+    constants = {"buildSrc/src/main/kotlin/Sdk.kt": "object Sdk {\n val min\n get() = 23\n}"}
+    assert kotlin("android.defaultConfig.minSdk = Sdk.min", constants).min_sdk == 23

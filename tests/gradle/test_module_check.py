@@ -65,6 +65,7 @@ async def test_nothing_is_found_straight_after_init(folder):
         (adding('android.prefab.create("z").headers = "include"'), "prefab.z", "`prefab_modules`"),
         (adding(f'{CONFIG}.externalNativeBuild.cmake.targets("z")'), "z", "`cmake_targets`"),
         ({"build.gradle": FULL["build.gradle"].replace("21", "23")}, "minSdk", "default.json"),
+        (adding('android.namespace = "org.acme.sum"'), "namespace", "org.acme.sum"),
         (adding('dependencies { ksp("a:b:1") }'), "ksp", 'recipe = "gradle"'),
         (adding("", ["lib/src/main/rs/blur.rs"]), "lib/src/main/rs", 'recipe = "gradle"'),
         (adding('apply(from = "x")') | {"lib/x": "dependencies.api 'a:b:1'"}, "a:b", "a:b:1"),
@@ -111,3 +112,21 @@ async def test_check_and_a_run_fail_on_the_commit_that_gains_something(tmp_path)
     variant = variant_of(folder)
     notes = [note async for note in check(variant.project, [variant])]
     assert [status for status, text in notes if expected in text] == [Status.FAILED]
+
+
+async def test_a_dependency_that_becomes_api_is_a_gain(tmp_path):
+    await scaffold(write(tmp_path, FULL | adding('dependencies.implementation("a:b:1")')))
+    message = await problem(write(tmp_path, adding('dependencies.api("a:b:1")')))
+    assert "Apps now compile against a:b" in message
+
+
+async def test_a_version_may_be_fixed_where_the_module_leaves_it_to_a_bom(tmp_path):
+    script = 'dependencies { api(platform("a:bom:1")); api("a:b%s") }'
+    await scaffold(write(tmp_path, FULL | adding(script % ":2")))
+    assert await problem(write(tmp_path, adding(script % ""))) is None
+
+
+async def test_a_manifests_package_needs_no_key(folder):
+    change = adding('android.namespace = "a.b"')
+    change["lib/src/main/AndroidManifest.xml"] = '<manifest package="a.b"/>'
+    assert await problem(write(folder, change)) is None

@@ -281,3 +281,21 @@ async def test_an_onnxruntime_tree_checks_and_builds(tmp_path, monkeypatch):
     coordinates, names = built(ort.source)
     assert coordinates.startswith("com.microsoft.onnxruntime:onnxruntime-android:")
     assert "jni/x86/libonnxruntime4j_jni.so" in names
+
+
+BESIDE = {
+    "lib/build.gradle": "apply plugin: 'com.android.library'",
+    "lib/src/main/java/a/b/A.java": 'package a.b; class A { { System.loadLibrary("sum"); } }',
+    "other/jni/Android.mk": "LOCAL_MODULE := sum\nLOCAL_MODULE := uses_sum",
+    "sum/jni/Android.mk": "LOCAL_MODULE := sum",
+}
+
+
+async def test_a_native_build_beside_the_module_is_known_by_the_library_that_it_loads(tmp_path):
+    table, _ = await initialised(write(tmp_path, BESIDE))
+    assert table["android_mk"] == "sum/jni/Android.mk"
+
+
+def test_init_says_that_the_fast_way_ships_no_typedefs(tmp_path):
+    write(tmp_path, BESIDE | {"lib/src/main/java/a/b/Mode.java": "@IntDef({1}) @interface Mode {}"})
+    assert "annotations.zip" in agent("init", cwd=tmp_path).stdout
