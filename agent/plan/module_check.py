@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Fetch = Callable[[Collection[str]], Awaitable[Mapping[str, bytes]]]
 Gap = tuple[str, str]  # its name for `not_from_module`, and what to say of it
+_STANDARD_FIELDS = ("DEBUG", "LIBRARY_PACKAGE_NAME", "BUILD_TYPE")  # of every BuildConfig
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ def _gaps(variant: Variant, module: Module, files: Files) -> Iterator[Gap]:
     if module.build_config is not None and module.asks_for_build_config and fields is False:
         yield "BuildConfig", "It has a BuildConfig class: set `build_config`."
     for name in module.declared_fields:
-        if not (isinstance(fields, Mapping) and name in fields):
+        is_supplied = fields is not False and name in _STANDARD_FIELDS
+        if not (is_supplied or (isinstance(fields, Mapping) and name in fields)):
             yield f"BuildConfig.{name}", f"It has the field {name}: add that to `build_config`."
     for name in module.prefab or ():
         if not keys["prefab"] or (keys["prefab_modules"] and name not in keys["prefab_modules"]):
@@ -136,7 +138,8 @@ def _dependency_gaps(ours: tuple[Dependency, ...], module: Module) -> Iterator[G
         same = [d for d in ours if (d.group, d.artifact) == (each.group, each.artifact)]
         is_fixed = each.version and "dependencies" not in module.unsure  # a BOM's is not
         if not same:
-            yield name, f"It depends on {each}: add that to `dependencies`."
+            if each.scope != "provided":  # the compiler tells if the sources need one of those
+                yield name, f"It depends on {each}: add that to `dependencies`."
         elif is_fixed and each.version not in [d.version for d in same]:
             yield name, f"It depends on {each}: correct {same[0]} in `dependencies`."
         elif each.scope != "provided" and all(d.scope == "provided" for d in same):

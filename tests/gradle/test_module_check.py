@@ -130,3 +130,14 @@ async def test_a_manifests_package_needs_no_key(folder):
     change = adding('android.namespace = "a.b"')
     change["lib/src/main/AndroidManifest.xml"] = '<manifest package="a.b"/>'
     assert await problem(write(folder, change)) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'dependencies.compileOnly("a:b:1")',
+        f'{CONFIG}.buildConfigField("String", "LIBRARY_PACKAGE_NAME", "null")',
+    ],
+)
+async def test_what_takes_nothing_from_the_aar_is_no_gap(folder, line):
+    assert await problem(write(folder, adding(line))) is None
