@@ -77,7 +77,7 @@ class Project(Model):
     """How one ABI is built."""
     module: SourcePath | None = None
     """A Gradle library module's folder. Its `src/main` and `src/release` supply whichever of
-    `java`, `manifest`, `res`, `assets`, `jni_libs` and `aidl` are not set."""
+    `java`, `manifest`, `res`, `assets`, `jni_libs`, `aidl` and `java_resources` are not set."""
     not_from_module: Some[str] = ()
     """What `module` has and the AAR knowingly lacks, by the names that a failed run gives."""
     ignore: Some[str] = ()

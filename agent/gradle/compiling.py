@@ -3,6 +3,7 @@
 import json
 import re
 
+from agent.gradle.known_plugins import KOTLIN
 from agent.gradle.reading import RELEASE, Reading, last_of
 from agent.gradle.values import MISSING, Unknown, Value, flatten, likely
 
@@ -10,6 +11,7 @@ FIELDS = rf"{RELEASE}\.buildConfigFields?"
 _KOTLIN = (
     r"(android\.kotlinOptions|(kotlin|tasks\.Kotlin\w*Compile\w*)\.(compiler|kotlin)Options)\."
 )
+_KOTLINS_GROUP = "org.jetbrains.kotlin"
 _LEVELS = (
     r"android\.compileOptions\.targetCompatibility",
     r"android\.compileOptions\.sourceCompatibility",
@@ -35,6 +37,11 @@ def read_kotlin_options(reading: Reading) -> list[str]:
         found = (reading.take("kotlin_options", v, str) for v in reading.items(_KOTLIN + name))
         return list(filter(None, found))
 
+    if reading.project.plugins.has(KOTLIN) and (used := plugin_version(reading, _KOTLINS_GROUP)):
+        reading.notes.append(
+            f"Gradle uses Kotlin {used[0]}.{used[1]}. Name the same in `kotlinc`, since apps need "
+            "a Kotlin about as new as the one that compiled the library."
+        )
     # Repeats stay, since an option and its value may be two words.
     options = words("freeCompilerArgs") + [f"-opt-in={name}" for name in words("optIn")]
     for name in ("language", "api"):
@@ -46,10 +53,10 @@ def read_kotlin_options(reading: Reading) -> list[str]:
     return [*options, *named]
 
 
-def plugin_version(reading: Reading) -> tuple[int, ...] | None:
-    """That of the Android Gradle plugin."""
+def plugin_version(reading: Reading, group: str = "com.android.") -> tuple[int, ...] | None:
+    """By default, that of the Android Gradle plugin."""
     project = reading.project
-    named = [v for name, v in project.build.plugin_versions.items() if "com.android." in name]
+    named = [v for name, v in project.build.plugin_versions.items() if group in name]
     for each in project.lineage():
         records = (r for r in each.records if r.path == "buildscript.dependencies.classpath")
         for value in map(likely, flatten([record.values for record in records])):
@@ -58,7 +65,7 @@ def plugin_version(reading: Reading) -> tuple[int, ...] | None:
                 if isinstance(value, dict)
                 else value
             )
-            named += re.findall(r"^com\.android\.tools\.build:gradle:(.+)", str(text))
+            named += re.findall(rf"^{re.escape(group)}.*[:-]gradle(?:-plugin)?:(.+)", str(text))
     numbers = (re.match(r"(\d+)\.(\d+)", str(likely(version))) for version in named)
     return next((tuple(map(int, match.groups())) for match in numbers if match), None)
 

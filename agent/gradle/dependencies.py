@@ -185,7 +185,7 @@ def read_repositories(reading: Reading) -> list[str | File]:
         elif record.name in ("mavenLocal", "ivy"):
             reading.notes.append(f"`repositories` leaves out {record.name}() of {record.place}.")
     if not any(found):
-        reading.unsure["repositories"] = "the scripts name none"
+        reading.unsure.setdefault("repositories", "the scripts name none")
     return list(dict.fromkeys(filter(None, found))) or ["google", "central"]
 
 
@@ -201,10 +201,12 @@ def _maven(reading: Reading, record: Record) -> str | File | None:
         return None
     if not re.match("https?://", url):
         folder = reading.project.file(re.sub("^file:(//)?", "", url))
-        if isinstance(folder, File) and folder.is_inside and reading.files.holds(folder.path):
-            return folder
-        reading.unsure["repositories"] = f"{record.place} names a folder that the source lacks"
-        return None
+        if not isinstance(folder, File) or re.match(r"(?!file:)\w+://", url):
+            reading.unsure["repositories"] = f"{record.place} names one that is no http(s) URL"
+            return None
+        if not (folder.is_inside and reading.files.holds(folder.path)):
+            reading.unsure["repositories"] = f"{record.place} names a folder outside the source"
+        return folder.path if folder.path.startswith("/") else folder
     if re.match(r"https://(maven\.google\.com|dl\.google\.com/dl/android/maven2)/?$", url):
         return "google"
     public = re.sub(r"//[^/]*@", "//", url)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from agent.gradle import syntax
-from agent.gradle.blocks import ANY
+from agent.gradle.blocks import ANY, Block
 from agent.gradle.files import Files
 from agent.gradle.library import FUNCTIONS, OPERATORS, Static
 from agent.gradle.methods import call_method, get_member
@@ -276,7 +276,7 @@ class Interpreter:
         return lift(OPERATORS[sign], left, right())
 
     def _call(self, node: syntax.Call, scope: Scope) -> Value:
-        target = self.value(node.target, scope)
+        target = self._property_being_set(node, scope) or self.value(node.target, scope)
         values = [self.value(each, scope) for each in node.arguments]
         named = {key: settle(self.value(each, scope)) for key, each in node.named.items()}
         closure = values.pop() if values and isinstance(values[-1], Closure) else None
@@ -298,6 +298,14 @@ class Interpreter:
         if closure and name in ("with", "run", "lazy", "provider"):
             return closure(delegate=values[0] if values else MISSING)
         return self._ask_delegates(scope, name, arguments)
+
+    def _property_being_set(self, node: syntax.Call, scope: Scope) -> Block | None:
+        """In `name.set(...)`, as in `name = ...`, the name is the nearest block's own."""
+        if node.name != "set" or not isinstance(node.target, syntax.Name):
+            return None
+        name, nearest = node.target.name, next(iter(scope.delegates()), None)
+        is_own = isinstance(nearest, Block) and not (scope.holder(name) or name in ("ext", "extra"))
+        return nearest.child(name) if is_own and nearest else None
 
     def _extension(self, name: str, scope: Scope) -> Function | None:
         """What a Kotlin script adds to a type."""

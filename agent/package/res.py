@@ -47,10 +47,9 @@ class Res:
     def _claim(self, key: _Key, shown: str) -> _Key:
         # An id or an attribute may be declared wherever it is used.
         if key in self._seen and key[1] not in ("id", "attr", "styleable"):
-            raise PackageError(
-                f"The resource {key[1]}/{key[2]} is in {self._seen[key]} and again in {shown}. "
-                "Keep one of them."
-            )
+            first = self._seen[key]
+            where = f"twice in {shown}" if first == shown else f"in {first} and again in {shown}"
+            raise PackageError(f"The resource {key[1]}/{key[2]} is {where}. Keep one of them.")
         self._seen[key] = shown
         return key
 

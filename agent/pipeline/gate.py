@@ -2,8 +2,9 @@
 
 import asyncio
 import fnmatch
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from agent import files
 from agent.errors import AgentError, DamagedState, GateError
@@ -30,7 +31,7 @@ async def inspect(
 ) -> Inventory:
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
-    report = await asyncio.to_thread(verify, aar, _policy(plan, drafts[0]))
+    report = await asyncio.to_thread(lambda: verify(aar, _policy(plan, drafts[0])))
     run.findings = report.findings
     if status := run.abis.get(GRADLE):
         status.libraries = report.library_sizes
@@ -72,9 +73,19 @@ def _policy(plan: Plan, aar: Draft) -> Policy:
     added = (each for each in aar.contents.dependencies if each.group != "org.jetbrains.kotlin")
     return replace(
         plan.gate,
+        others=tuple(_native_dependencies(aar)),
         has_dependencies=plan.gate.has_dependencies or any(not each.is_bom for each in added),
         own=plan.gate.own and all(build.abi != GRADLE for build in plan.native),
     )
+
+
+def _native_dependencies(aar: Draft) -> Iterator[Path]:
+    """Under names that mean something in a finding."""
+    for library in (each for each in aar.contents.libraries if each.has_native_code):
+        link = aar.assembly.out / f"{library.coordinates}.aar"
+        link.unlink(missing_ok=True)
+        link.symlink_to(library.file.absolute())
+        yield link
 
 
 def _require_acceptable_pom(plan: Plan, aar: Draft) -> None:

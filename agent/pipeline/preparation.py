@@ -11,7 +11,7 @@ from agent.errors import PackageError, SourceError, TransientBuildError, Unusabl
 from agent.logs import log
 from agent.model import AbiStatus, State, now
 from agent.pipeline.recorder import Recorder, Stopped
-from agent.plan.module_check import problem_in_commit
+from agent.plan.module_check import compare_commit
 from agent.plan.plan import Plan, plan
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
@@ -79,11 +79,16 @@ async def make_plan(
     ):
         lacking = await omissions(folder, tree, words, edits=source.origin.builds_saves)
         recorder.warn(warning + recipe.omission_advice for warning in lacking)
-    if problems := [*made.problems, *filter(None, [await problem_in_commit(variant, tree, cache)])]:
+    module = await compare_commit(variant, tree, cache, main=revision.main)
+    recorder.warn(module.warnings)
+    if problems := [*made.problems, *filter(None, [module.problem])]:
         raise PackageError(" ".join(problems))
     for target in made.policy.targets:
         if problems := problems_for(target, variant.pom, variant.dependencies):
             raise PackageError(f"{target.label} would refuse this: {' '.join(problems)}")
+    unsettled = (str(each) for each in variant.dependencies if "-SNAPSHOT" in str(each))
+    if run.is_tag and (names := ", ".join(unsettled)):
+        recorder.warn([f"This release depends on {names}, which may change or go away."])
     return made
 
 

@@ -6,11 +6,13 @@ The reader of Gradle builds is imported only here, and late, so that an idle dae
 from __future__ import annotations
 
 import asyncio
+import shlex
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from agent.config.pom import Dependency
+from agent.package.parts.build_config import JavaField
 from agent.plan.variants import Variant
 from agent.source.tree import Listing, Tree, is_under
 from agent.store.cache import Cache
@@ -25,6 +27,12 @@ _STANDARD_FIELDS = ("DEBUG", "LIBRARY_PACKAGE_NAME", "BUILD_TYPE")  # of every B
 
 
 @dataclass(frozen=True)
+class Verdict:
+    problem: str | None = None  # what the AAR would lack
+    warnings: tuple[str, ...] = ()  # differences that a team may well intend
+
+
+@dataclass(frozen=True)
 class _Known:
     module: Module
     asked: Files
@@ -34,7 +42,7 @@ class _Known:
 _known: dict[tuple[str, str], _Known] = {}  # the last reading of each project's module
 
 
-async def problem_in_commit(variant: Variant, tree: Tree, cache: Cache) -> str | None:
+async def compare_commit(variant: Variant, tree: Tree, cache: Cache, *, main: bool) -> Verdict:
     """For a run. The scripts are read again only when what they consult has changed."""
 
     async def fetch(paths: Collection[str]) -> dict[str, bytes]:
@@ -42,32 +50,36 @@ async def problem_in_commit(variant: Variant, tree: Tree, cache: Cache) -> str |
         present = (path for path in paths if (folder / path).is_file())
         return await asyncio.to_thread(lambda: {p: (folder / p).read_bytes() for p in present})
 
-    return await _problem(variant, tree, fetch, _known)
+    return await _compare(variant, tree, fetch, _known, main)
 
 
-async def problem_in(
+async def compare_files(
     variant: Variant, files: Listing, read: Callable[[str], Awaitable[bytes]]
-) -> str | None:
+) -> Verdict:
     """For `check`, whose listing may have no ids to remember a reading by."""
 
     async def fetch(paths: Collection[str]) -> dict[str, bytes]:
         return {path: await read(path) for path in paths if not files.hides(path)}
 
-    return await _problem(variant, files, fetch, {})
+    return await _compare(variant, files, fetch, {}, True)
 
 
-async def _problem(
-    variant: Variant, listing: Listing, fetch: Fetch, known: dict[tuple[str, str], _Known]
-) -> str | None:
+async def _compare(
+    variant: Variant,
+    listing: Listing,
+    fetch: Fetch,
+    known: dict[tuple[str, str], _Known],
+    main: bool,
+) -> Verdict:
     project = variant.project
     if project.module is None or project.recipe == "gradle":
-        return None
+        return Verdict()
     from agent.gradle.files import Files
     from agent.gradle.module import has_script
 
     files = await asyncio.to_thread(Files, listing.entries, lambda path: b"")
     if not has_script(files, project.module):
-        return None
+        return Verdict()
     last = known.get(key := (project.name, project.module))
     if not (
         last
@@ -75,14 +87,18 @@ async def _problem(
         and files.would_answer_as(last.asked)
     ):
         known[key] = last = await _read(project.module, listing, fetch)
-    found = _gaps(variant, last.module, files)
-    if not (gaps := {name: text for name, text in found if name not in project.not_from_module}):
-        return None
-    names = ", ".join(f'"{name}"' for name in gaps)
-    return (
-        f"The AAR would differ from Gradle's for the module {project.module}. "
-        f"{' '.join(gaps.values())} To build it so anyway, add {names} to `not_from_module`."
-    )
+
+    def described(found: Iterator[Gap], lead: str, way_out: str) -> list[str]:
+        gaps = {name: text for name, text in found if name not in project.not_from_module}
+        names = ", ".join(f'"{name}"' for name in gaps)
+        text = f"{lead} {' '.join(gaps.values())} {way_out}, add {names} to `not_from_module`."
+        return [text] if gaps else []
+
+    lacking = f"The AAR would differ from Gradle's for the module {project.module}."
+    differing = f"The configuration differs from the module {project.module}."
+    problems = described(_gaps(variant, last.module, files), lacking, "To build it so anyway")
+    warnings = described(_doubts(variant, last.module, main), differing, "If that is meant")
+    return Verdict(next(iter(problems), None), tuple(warnings))
 
 
 async def _read(folder: str, listing: Listing, fetch: Fetch) -> _Known:
@@ -117,6 +133,8 @@ def _gaps(variant: Variant, module: Module, files: Files) -> Iterator[Gap]:
         is_supplied = fields is not False and name in _STANDARD_FIELDS
         if not (is_supplied or (isinstance(fields, Mapping) and name in fields)):
             yield f"BuildConfig.{name}", f"It has the field {name}: add that to `build_config`."
+        elif not is_supplied and _has_changed(name, fields[name], module):
+            yield f"BuildConfig.{name}", f"It has another value of {name}: correct `build_config`."
     for name in module.prefab or ():
         if not keys["prefab"] or (keys["prefab_modules"] and name not in keys["prefab_modules"]):
             fix = "add that to `prefab_modules`" if keys["prefab"] else "set prefab = true"
@@ -130,6 +148,32 @@ def _gaps(variant: Variant, module: Module, files: Files) -> Iterator[Gap]:
     if differs and "android_min_sdk_version" not in module.unsure:
         fix = f"set `android_min_sdk_version` in {variant.name}.json, which has {ours}"
         yield "minSdk", f"Its minSdk is {theirs}: {fix}."
+
+
+def _has_changed(name: str, ours: Any, module: Module) -> bool:
+    theirs = (module.build_config or {})[name]
+    ours = ours.model_dump() if isinstance(ours, JavaField) else ours
+    is_comparable = "build_config" not in module.unsure and "{version}" not in f"{ours}{theirs}"
+    return is_comparable and ours != theirs
+
+
+def _doubts(variant: Variant, module: Module, main: bool) -> Iterator[Gap]:
+    ours, theirs = variant.project.version, (module.version or "").removesuffix("-SNAPSHOT")
+    is_stated = main and ours and theirs and "version" not in module.unsure
+    if is_stated and theirs != (ours or "").removesuffix("-SNAPSHOT"):
+        yield "version", f"Its version is {theirs}, and `version` is {ours}."
+    named = {(each.group, each.artifact) for each in module.dependencies}
+    for each in variant.dependencies if "dependencies" not in module.unsure else ():
+        if (each.group, each.artifact) not in named and each.group != "org.jetbrains.kotlin":
+            yield f"{each.group}:{each.artifact}", f"It does not depend on {each}."
+    # Other variants exist to have other arguments.
+    is_compared = variant.name == "default" and "build_params" not in module.unsure
+    params = module.native.params if module.native and is_compared else ()
+    if absent := [each for each in params if each not in variant.settings.build_params]:
+        yield (
+            "build_params",
+            f"Its native build has {shlex.join(absent)}, which `build_params` lacks.",
+        )
 
 
 def _dependency_gaps(ours: tuple[Dependency, ...], module: Module) -> Iterator[Gap]:

@@ -93,7 +93,9 @@ class CargoRecipe(Recipe):
         if done.code:
             return [f"rustc cannot say whether it has {triple}: {' '.join(done.stderr.split())}"]
         if not Path(done.text).is_dir():
-            raise BuildError(f"Rust lacks the target {triple}. Run: rustup target add {triple}")
+            raise BuildError(
+                f"Rust ({rustc}) lacks the target {triple}. Run: rustup target add {triple}"
+            )
         return []
 
     async def build(self, job: Job) -> Outputs:

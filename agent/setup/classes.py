@@ -105,7 +105,9 @@ def _notes(publication: PublicationPlan, made: Contents) -> list[Note]:
     if count := len(made.libraries):
         notes.append((Status.OK, f"the dependencies resolve, to {count} in all"))
     if made.java and made.java.written:
-        notes.append((Status.OK, "the sources compile"))
+        against = f" against {made.platform.jar}" if made.platform else ""
+        notes.append((Status.OK, f"the sources compile{against}"))
+        notes += [(Status.OK, f"the POM gains {each}") for each in made.dependencies]
     if any(isinstance(part, Generate) and part.generate_after_build for part in publication.parts):
         late = "The classes were not compiled, since `generate` needs the libraries."
         notes.append((Status.WARNING, f"{late} Try a build."))

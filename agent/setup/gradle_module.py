@@ -10,6 +10,7 @@ from agent.config.pom import Dependency
 from agent.gradle.files import Files
 from agent.gradle.module import FOLDERS, Module, has_rules, supplied
 from agent.gradle.native import names_checkout
+from agent.model import ABIS
 from agent.setup import native_builds
 from agent.setup.guess import Guess, group_from, join, name_from
 from agent.setup.java_sources import main_package, needs_jni_headers, sources_in
@@ -175,6 +176,8 @@ def _leave_to_gradle(files: Files, module: Module, guess: Guess) -> None:
     guess.keys = {key: value for key, value in guess.keys.items() if key in _FOR_GRADLE}
     guess.unsure = {k: why for k, why in guess.unsure.items() if k in (*_FOR_GRADLE, *_LEVELS)}
     guess.notes.clear()
+    if not module.native and set(module.abis) == set(ABIS):  # its prebuilt libraries decide
+        del guess.settings["build_abis"]
     if module.variant != "release":
         guess.keys["gradle_variant"] = module.variant
         guess.unsure["gradle_variant"] = "the module has flavours, and this is the first"

@@ -58,7 +58,11 @@ def find_cmake(files: Files, paths: list[str]) -> NativeBuild | None:
         return None
     root = next((r for r in roots if "add_library" in cmake_scripts(files, r).lower()), roots[0])
     scripts, params = cmake_scripts(files, root), []
-    if not re.search(r"(?i)add_library\s*\(\s*\S+\s+(SHARED|MODULE)\b(?!\s+IMPORTED)", scripts):
+    # The top file's own libraries count first, since those of an app below it are often SHARED.
+    top = re.sub(r"#.*", "", files.text(join(root, "CMakeLists.txt")) or "")
+    has_untyped = re.search(r"(?i)add_library\s*\(\s*\S+\s+(?!\s|(?-i:[A-Z]+\b))", top)
+    is_shared = r"(?i)add_library\s*\(\s*\S+\s+(SHARED|MODULE)\b(?!\s+IMPORTED)"
+    if not re.search(is_shared, top if has_untyped else scripts):
         params.append("-DBUILD_SHARED_LIBS=ON")
     # Programs that cannot run here, and that a cross-compiler often cannot link.
     extras = r"(?i)\boption\s*\(\s*((?:\w+_)?(?:TESTS?|TESTING|EXAMPLES?|SAMPLES?|BENCHMARKS?))\s"

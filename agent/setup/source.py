@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent.config.project import Project
 from agent.errors import SourceError
-from agent.plan.module_check import problem_in
+from agent.plan.module_check import compare_files
 from agent.plan.plan import Plan, plan
 from agent.plan.policy import without_prefix
 from agent.plan.variants import Variant
@@ -65,11 +65,10 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
             return
         for variant in variants:
             made = await plan_main(variant, files)
-            for problem in made.problems:
+            module = await compare_files(variant, files, files.read)
+            for problem in filter(None, (*made.problems, module.problem)):
                 yield Status.FAILED, problem
-            if gained := await problem_in(variant, files, files.read):
-                yield Status.FAILED, gained
-            for warning in made.warnings:
+            for warning in (*made.warnings, *module.warnings):
                 yield Status.WARNING, warning
         if stored := await _unreadable_lfs_file(files):
             yield (

@@ -334,3 +334,31 @@ def test_kotlins_options_that_change_the_classes_are_passed_on():
 def test_a_constant_of_build_src_may_be_a_getter():
     constants = {"buildSrc/src/main/kotlin/Sdk.kt": "object Sdk {\n val min\n get() = 23\n}"}
     assert kotlin("android.defaultConfig.minSdk = Sdk.min", constants).min_sdk == 23
+
+
+def test_a_poms_properties_may_be_given_with_set():
+    module = kotlin("""publishing { publications { create<MavenPublication>("release") { pom {
+        name.set("Sum"); url.set("https://example.org")
+        licenses { license { name.set("MIT"); url.set("https://example.org/mit") } }
+        scm { url.set("https://example.org/git") } } } } }""")
+    assert module.pom == {
+        "name": "Sum",
+        "url": "https://example.org",
+        "licenses": [{"name": "MIT", "url": "https://example.org/mit"}],
+        "scm": {"url": "https://example.org/git"},
+    }
+
+
+def test_a_repository_in_a_folder_is_never_replaced_by_public_ones():
+    module = groovy("""dependencies { api 'a:b:1' }
+        repositories { maven { url 'file:///srv/m2' }; maven { url uri('../../other/m2') } }""")
+    assert [getattr(each, "path", each) for each in module.repositories] == [
+        "/srv/m2",
+        "../other/m2",
+    ]
+    assert "outside the source" in module.unsure["repositories"]
+
+
+def test_kotlins_version_is_pointed_out():
+    module = kotlin('plugins { id("org.jetbrains.kotlin.android") version "2.0.21" }')
+    assert any(note.startswith("Gradle uses Kotlin 2.0.") for note in module.notes)

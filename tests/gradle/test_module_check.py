@@ -4,7 +4,7 @@ import pytest
 
 from agent.plan.catalog import Catalog
 from agent.plan.configuration import load_config
-from agent.plan.module_check import problem_in, problem_in_commit
+from agent.plan.module_check import Verdict, compare_commit, compare_files
 from agent.setup import listing
 from agent.setup.results import Status
 from agent.setup.scaffold import scaffold
@@ -36,9 +36,13 @@ def variant_of(folder):
     return variant
 
 
-async def problem(folder):
+async def verdict(folder):
     files = await listing.saved(folder)
-    return await problem_in(variant_of(folder), files, files.read)
+    return await compare_files(variant_of(folder), files, files.read)
+
+
+async def problem(folder):
+    return (await verdict(folder)).problem
 
 
 @pytest.fixture
@@ -48,7 +52,7 @@ async def folder(tmp_path):
 
 
 async def test_nothing_is_found_straight_after_init(folder):
-    assert await problem(folder) is None
+    assert await verdict(folder) == Verdict()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ async def test_a_commit_is_read_again_only_when_what_the_scripts_consult_changes
     async def after(change, cache):
         commit(folder, change)
         tree = await source.tree((await source.resolve(None)).id)
-        return await problem_in_commit(variant, tree, Cache(tmp_path / cache))
+        return (await compare_commit(variant, tree, Cache(tmp_path / cache), main=True)).problem
 
     assert await after({"README": "1"}, "first") is None
     assert await after({"lib/adler.c": "2"}, "unused") is None
@@ -141,3 +145,27 @@ async def test_a_manifests_package_needs_no_key(folder):
 )
 async def test_what_takes_nothing_from_the_aar_is_no_gap(folder, line):
     assert await problem(write(folder, adding(line))) is None
+
+
+async def test_a_changed_field_of_build_config_is_named(tmp_path):
+    field = f'{CONFIG}.buildConfigField("long", "LIMIT", "%s")'
+    await scaffold(write(tmp_path, FULL | adding(field % "1L")))
+    assert await problem(tmp_path) is None
+    assert "another value of LIMIT" in await problem(write(tmp_path, adding(field % "2L")))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "name"),
+    [
+        ('dependencies.api("a:b:1")', "", "a:b"),
+        ("", 'mavenPublishing { coordinates(version = "9.0") }', "version"),
+        ("", f'{CONFIG}.externalNativeBuild.cmake.arguments("-DLEVEL=2")', "build_params"),
+    ],
+)
+async def test_a_difference_that_may_be_meant_only_warns(tmp_path, before, after, name):
+    await scaffold(write(tmp_path, FULL | adding(before)))
+    found = await verdict(write(tmp_path, adding(after)))
+    assert found.problem is None
+    assert found.warnings[0].endswith(f'add "{name}" to `not_from_module`.')
+    leave_out(tmp_path, name)
+    assert await verdict(tmp_path) == Verdict()

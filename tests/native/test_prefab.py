@@ -104,8 +104,9 @@ async def test_a_build_links_its_dependencies_and_ships_none_that_an_app_gets(
 ):
     project = Project(tmp_path, files=user_of(recipe, "archive") | {"jni/user.c": USER})
     depend(project, recipe, packages("2.1", {}))
-    libraries = libraries_of(await project.run())
+    libraries = libraries_of(run := await project.run())
     assert set(libraries) == {"libuser.so"}
+    assert run.findings == []  # the gate has seen libtiny.so in its own AAR
     user = parse_elf(libraries["libuser.so"])
     assert {"libtiny.so", "liblog.so"} <= set(user.needed)
     assert "first_version" in user.exports

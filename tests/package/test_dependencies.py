@@ -166,7 +166,10 @@ async def test_an_aar_is_known_by_its_packaging_and_offers_all_its_jars(maven, r
 @pytest.mark.parametrize(
     ("dependency", "message"),
     [
-        (needs("g:gone:1"), "No repository has gone-1.pom, of g:gone:1. Check `dependencies`"),
+        (
+            needs("g:gone:1"),
+            "No repository has gone-1.pom, of g:gone:1, which `dependencies` names",
+        ),
         (needs("g:b:[5,)"), r"No repository lists a release of g:b that fits \[5,\)"),
         (needs("g:b"), "cannot be resolved: No version available for dependency g:b"),
         (needs("g:b:${unset}"), r"names 'g:b:\${unset}', which are no Maven coordinates"),

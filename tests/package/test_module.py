@@ -213,3 +213,10 @@ def test_mistakes_in_the_keys_are_explained(tmp_path, keys, message):
     project = Project(tmp_path, project=keys)
     with pytest.raises(ConfigError, match=message):
         load_config(project.config)
+
+
+async def test_a_release_that_depends_on_a_snapshot_warns(tmp_path):
+    project = Project(tmp_path, project='dependencies = "g:a:1-SNAPSHOT"')
+    project.git("tag", "v1.0")
+    run = await project.run(ref="v1.0")
+    assert run.warnings == ["This release depends on g:a:1-SNAPSHOT, which may change or go away."]

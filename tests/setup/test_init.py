@@ -76,6 +76,15 @@ async def test_tests_examples_and_ignored_files_are_left_out(tmp_path):
     assert settings["build_params"] == ["-DBUILD_SHARED_LIBS=ON", "-DCHECKSUM_BUILD_TESTS=OFF"]
 
 
+async def test_a_shared_library_further_down_does_not_make_the_top_one_shared(tmp_path):
+    tree = {
+        "CMakeLists.txt": "project(sum)\nadd_library(sum ${sources})",
+        "apps/tester/CMakeLists.txt": "add_library(tester SHARED tester.c)",
+    }
+    _, settings = await initialised(write(tmp_path, tree))
+    assert settings["build_params"] == ["-DBUILD_SHARED_LIBS=ON"]
+
+
 async def test_a_folder_of_a_larger_repository_builds_that_repositorys_commits(tmp_path):
     repository(tmp_path, {f"libs/$um/{name}": text for name, text in PLAIN.items()})
     await scaffold(tmp_path / "libs/$um")

@@ -8,6 +8,7 @@ from pathlib import Path
 from agent import files
 from agent.errors import PackageError
 from agent.model import Coordinates
+from agent.package.sources import jar_entries
 from agent.store.cache import Cache
 
 _USED = ("classes.jar", "libs/", "aidl/", "R.txt", "AndroidManifest.xml", "prefab/prefab.json")
@@ -18,6 +19,7 @@ class Library:
     coordinates: Coordinates
     file: Path
     jars: tuple[Path, ...]
+    has_native_code: bool
     folder: Path  # an AAR's entries, as far as we use them
 
     def entry(self, name: str) -> Path | None:
@@ -42,4 +44,5 @@ def open_library(coordinates: Coordinates, extension: str, file: Path, cache: Ca
                 (scratch / "made/classes.jar").write_bytes(file.read_bytes())
             folder = cache.put("libraries", key, scratch / "made")
     jars = (*folder.glob("classes.jar"), *sorted(folder.glob("libs/*.jar")))
-    return Library(coordinates, file, jars, folder)
+    has_native_code = extension == "aar" and any(n.startswith("jni/") for n in jar_entries(file))
+    return Library(coordinates, file, jars, has_native_code, folder)

@@ -133,7 +133,8 @@ class Resolver:
         if not (file := self._get(coordinates, ending)):
             raise PackageError(
                 f"No repository has {coordinates.artifact}-{coordinates.version}{ending}, of "
-                f"{coordinates}. Check `dependencies`, or add its repository to `repositories`."
+                f"{coordinates}, which `dependencies` names or one of those needs. Correct it, or "
+                "add its repository to `repositories`."
             )
         return file
 
