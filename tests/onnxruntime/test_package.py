@@ -32,7 +32,7 @@ def test_builds_all_abis_at_once_and_forgets_a_removed_one(warm):
 
     assert all(b"not committed" in aar[f"jni/{abi}/libonnxruntime.so"] for abi in ABIS)
     assert aar["headers/built_for.h"] == b"// armeabi-v7a\n"
-    assert b"-keep class ai.onnxruntime.** { *; }" in aar["proguard.txt"]
+    assert b"-keep,includedescriptorclasses class ai.onnxruntime.** { *; }" in aar["proguard.txt"]
     assert len({call["cwd"] for call in ort.calls()}) == 4
     assert all("--parallel=2" in call["argv"] for call in ort.calls())
     assert git(ort.source, "status", "--porcelain") == before

@@ -46,7 +46,7 @@ def test_the_real_parts_make_the_real_aar(ort):
         assert sections_of(ours[name], *loaded) == sections_of(expected[name], *loaded)
     assert unzipped(ours["classes.jar"]) == unzipped(expected["classes.jar"])
     # Theirs keeps only some classes of that package, and has no targetSdkVersion.
-    assert b"-keep class ai.onnxruntime.** { *; }" in ours["proguard.txt"]
+    assert b"-keep,includedescriptorclasses class ai.onnxruntime.** { *; }" in ours["proguard.txt"]
     manifest = ours["AndroidManifest.xml"].replace(b'android:targetSdkVersion="34"', b"")
     theirs = facts_of(expected["AndroidManifest.xml"])
     assert facts_of(manifest) == [fact for fact in theirs if fact[0] != "/manifest/application"]

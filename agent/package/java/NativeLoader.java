@@ -3,11 +3,11 @@ package __NAMESPACE__;
 
 import java.io.BufferedReader;
 import java.io.File;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
-import java.nio.file.Files;
-import java.nio.file.StandardCopyOption;
+import java.io.OutputStream;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -17,6 +17,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Set;
+import java.util.UUID;
 
 /**
  * Loads this package's native libraries, on Android and on a desktop JVM.
@@ -114,7 +115,7 @@ public final class NativeLoader {
     }
   }
 
-  /** A class of its own, so that Android before API 26 never meets java.nio.file. */
+  /** It does without java.nio.file, which the android.jar of API 25 and older lacks. */
   private static final class Desktop {
     private static final String FOLDER_PROPERTY = NAMESPACE + ".native.path";
 
@@ -186,15 +187,39 @@ public final class NativeLoader {
           return null;
         }
         if (temporary == null) {
-          temporary = Files.createTempDirectory(NAMESPACE + "-").toFile().getAbsoluteFile();
+          temporary = makePrivateFolder();
           temporary.deleteOnExit(); // deletion runs in reverse, so the folder goes last
         }
         File file = new File(temporary, library.file);
         file.deleteOnExit();
-        Files.copy(in, file.toPath(), StandardCopyOption.REPLACE_EXISTING);
+        try (OutputStream out = new FileOutputStream(file)) {
+          byte[] buffer = new byte[1 << 16];
+          for (int count; (count = in.read(buffer)) >= 0; ) {
+            out.write(buffer, 0, count);
+          }
+        }
         extracted.put(library.file, file);
         return file;
       }
+    }
+
+    private static File makePrivateFolder() throws IOException {
+      String name = NAMESPACE + "-" + UUID.randomUUID();
+      File folder = new File(System.getProperty("java.io.tmpdir"), name).getAbsoluteFile();
+      if (!folder.mkdir()) {
+        throw new IOException("cannot create " + folder);
+      }
+      // Each right is taken from everybody, and then given to the owner.
+      for (boolean ownerOnly : new boolean[] {false, true}) {
+        folder.setWritable(ownerOnly, ownerOnly);
+        folder.setReadable(ownerOnly, ownerOnly);
+        folder.setExecutable(ownerOnly, ownerOnly);
+      }
+      String[] planted = folder.list();
+      if (planted == null || planted.length > 0) {
+        throw new IOException("another process has touched " + folder);
+      }
+      return folder;
     }
 
     /** Each line holds a name, a file, and the names to load first, as read from the libraries. */
