@@ -18,7 +18,7 @@ LLVM = WORK / "llvm"
 BIN = NDK / "toolchains/llvm/prebuilt/linux-x86_64/bin"
 USR = BIN.parent / "sysroot/usr"
 
-# Each architecture's column in bionic.txt, and its name among the kernel's headers.
+# Each architecture's column in system_symbols.txt, and its name among the kernel's headers.
 ARCHES = {"aarch64": (1, "aarch64"), "x86_64": (3, "x86")}
 LEVELS = range(21, 36)
 PROGRAMS = "addr2line ar cxxfilt dwarfdump nm objcopy objdump ranlib readelf size strings strip"
@@ -31,15 +31,8 @@ CLANG_CONFIG = """-fuse-ld=lld -rtlib=compiler-rt -unwindlib=libunwind
 # Upstream's clang aligns to 16 KB by itself, which that of r27 does not.
 -Wl,-z,max-page-size=4096
 """
-# The first API level of what the libraries other than bionic export.
-OTHER_LIBRARIES = {
-    "log": {
-        f"__android_log_{name}": 21
-        for name in ("assert", "buf_print", "buf_write", "print", "vprint", "write")
-    }
-    | {"__android_log_is_loggable": 30},
-    "android": {f"ATrace_{name}": 23 for name in ("beginSection", "endSection", "isEnabled")},
-}
+BIONIC = ("libc.so", "libm.so", "libdl.so")
+LIBRARIES = (*BIONIC, "liblog.so", "libandroid.so")
 LIBCXX = [
     *("-std=c++23", "-D_LIBCPP_BUILDING_LIBRARY", "-D_LIBCXXABI_BUILDING_LIBRARY"),
     *("-DLIBCXX_BUILDING_LIBCXXABI", "-fvisibility-inlines-hidden", f"-I{LLVM}/libcxx/src"),
@@ -110,18 +103,15 @@ def install_headers():
 
 
 def system_libraries(arch):
-    """{library: {symbol: first API level}}. The table does not say which part of bionic has a
-    symbol, so the headers decide."""
-    headers = "".join((USR / f"include/{n}.h").read_text() for n in ("math", "complex", "fenv"))
-    maths = {*re.findall(r"(\w+)\(", headers), "signgam", "__fe_dfl_env"}
-    libraries = {"c": {}, "m": {}, "dl": {}}
-    for block in (HERE.parents[1] / "agent/verify/bionic.txt").read_text().split("\n= ")[1:]:
+    """{library: {symbol: first API level}}"""
+    libraries = {library: {} for library in LIBRARIES}
+    table = (HERE.parents[1] / "agent/verify/system_symbols.txt").read_text()
+    for block in table.split("\n= ")[1:]:
         heading, _, names = block.partition("\n")
-        if (level := heading.split()[ARCHES[arch][0]]) != "-":
-            for name in names.split():
-                library = "dl" if re.match("(android_)?dl", name) else "m" if name in maths else "c"
-                libraries[library][name] = int(level)
-    return libraries | OTHER_LIBRARIES
+        library, *levels = heading.split()
+        if library in libraries and (level := levels[ARCHES[arch][0]]) != "-":
+            libraries[library] |= dict.fromkeys(names.split(), int(level))
+    return libraries
 
 
 def install_level(arch, level):
@@ -131,10 +121,10 @@ def install_level(arch, level):
     for library, symbols in system_libraries(arch).items():
         names = (name for name, first in symbols.items() if first <= level)
         text = "".join(f".globl {name}\n.type {name},%function\n{name}: nop\n" for name in names)
-        flags = ["-shared", "-nostdlib", f"-Wl,-soname,lib{library}.so"]
-        if library not in OTHER_LIBRARIES:
+        flags = ["-shared", "-nostdlib", f"-Wl,-soname,{library}"]
+        if library in BIONIC:
             flags.append(f"-Wl,--version-script={WORK}/bionic.map")
-        clang(arch, level, *flags, "-xassembler", "-", "-o", folder / f"lib{library}.so", text=text)
+        clang(arch, level, *flags, "-xassembler", "-", "-o", folder / library, text=text)
     for name, flags in (("so", []), ("dynamic", ["-DPROGRAM"])):
         start = folder / f"crtbegin_{name}.o"
         clang(arch, level, *flags, "-ffunction-sections", "-c", HERE / "crtbegin.c", "-o", start)

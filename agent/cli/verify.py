@@ -13,6 +13,7 @@ import click
 from agent.errors import UsageError
 from agent.model import Finding
 from agent.verify import gate
+from agent.verify.java import api_levels
 from agent.verify.policy import Allowance, Policy
 from agent.verify.report import Report
 from agent.verify.rules import rule_ids
@@ -38,6 +39,13 @@ _PATHS_SHOWN = 8
     "--strict", is_flag=True, help="These AARs are everything: what they lack is an error."
 )
 @click.option(
+    "--unread-dependencies",
+    is_flag=True,
+    help="With --strict: a dependency that is not named here may bring an absent library.",
+)
+@click.option("--own", is_flag=True, help="It is your own build: Prefab faults are errors.")
+@click.option("--size-budget", type=click.IntRange(0), metavar="BYTES", help="Refuse a larger AAR.")
+@click.option(
     "--allow",
     multiple=True,
     metavar="RULE[:PATH[:SYMBOL]]",
@@ -48,20 +56,33 @@ _PATHS_SHOWN = 8
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Take symbol levels from this NDK.  [default: $ANDROID_NDK_HOME]",
 )
+@click.option(
+    "--sdk",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Take the levels of Java's API from this Android SDK.  [default: $ANDROID_HOME]",
+)
 def verify(
     aar: Path,
     as_json: bool,
     others: tuple[Path, ...],
     strict: bool,
+    unread_dependencies: bool,
+    own: bool,
+    size_budget: int | None,
     allow: tuple[str, ...],
     ndk: Path | None,
+    sdk: Path | None,
 ) -> None:
     """Check that an AAR would load on every device that it claims to support."""
     policy = Policy(
         strict=strict,
         others=others,
         allow=tuple(map(parse_allowance, allow)),
+        own=own,
+        has_unread_dependencies=unread_dependencies,
         ndk=_find_ndk(ndk),
+        sdk=_find_sdk(sdk),
+        size_budget=size_budget,
     )
     report = gate.verify(aar, policy)
     if as_json:
@@ -91,6 +112,16 @@ def _find_ndk(given: Path | None) -> Path | None:
     return given or (Path(home) if home else None)
 
 
+def _find_sdk(given: Path | None) -> Path | None:
+    if given and not api_levels.find_table(given):
+        raise UsageError(
+            f"--sdk: {given} has no {api_levels.PATTERN}; name the top folder of an Android SDK "
+            'that has a platform, such as `sdkmanager "platforms;android-35"` installs'
+        )
+    home = os.environ.get("ANDROID_HOME") or os.environ.get("ANDROID_SDK_ROOT")
+    return given or (Path(home) if home else None)
+
+
 def _label(finding: Finding) -> str:
     return "allowed" if finding.allowed else finding.severity
 
@@ -109,13 +140,14 @@ def _print(aar: Path, report: Report) -> None:
 
     if report.loads:
         click.echo(f"Java loads: {', '.join(report.loads)}")
-    if report.unknown_loads:
-        click.echo(f"Names that could not be followed, in: {', '.join(report.unknown_loads)}")
+    for sentence in report.unchecked:
+        click.echo(f"Not checked: {sentence}")
     counts = Counter(map(_label, report.findings))
-    tally = ", ".join(
+    tallies = [
         f"{count} {label}{'s' if count > 1 and label != 'allowed' else ''}"
         for label, count in counts.items()
-    )
+    ]
+    tally = ", ".join([*tallies, "not everything was checked"] if report.unchecked else tallies)
     verdict = "passes" if report.ok else "is refused"
     if report.only_large_pages:
         verdict += " for 16 KB pages alone; it passes for devices with 4 KB pages"

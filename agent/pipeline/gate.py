@@ -2,14 +2,18 @@
 
 import asyncio
 import fnmatch
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from agent import files
-from agent.errors import AgentError, DamagedState, GateError
+from agent.config.pom import Dependency
+from agent.errors import AgentError, DamagedState, GateError, PackageError
 from agent.logs import log
 from agent.model import GRADLE
+from agent.package.maven.library import Library
+from agent.package.parts.dependencies import Dependencies
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
@@ -19,6 +23,7 @@ from agent.publish.folder import FolderRepository
 from agent.verify.gate import inventory_of, verify
 from agent.verify.inventory import Inventory, compare
 from agent.verify.policy import Policy
+from agent.verify.report import Report
 from agent.verify.rules import rule_ids
 
 
@@ -31,7 +36,7 @@ async def inspect(
 ) -> Inventory:
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
-    report = await asyncio.to_thread(lambda: verify(aar, _policy(plan, drafts[0])))
+    policy, report = await _judge(plan, drafts[0])
     run.findings = report.findings
     if status := run.abis.get(GRADLE):
         status.libraries = report.library_sizes
@@ -39,6 +44,8 @@ async def inspect(
     recorder.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
     for finding in report.findings:
         log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)
+    for sentence in report.unchecked:
+        log.info(f"Not checked: {sentence}")
     if previous := await _baseline(recorder, plan, repository):
         run.change = await asyncio.to_thread(compare, previous, report.inventory)
     try:
@@ -64,28 +71,63 @@ async def inspect(
         if not aar.is_file():
             raise
         run.refused = str(aar.replace(recorder.folder / "refused.aar"))
-        raise GateError(f"{error} The refused AAR is kept at {run.refused}") from error
+        repeat = "" if report.ok else await asyncio.to_thread(_how_to_repeat, policy, run.refused)
+        raise GateError(f"{error} The refused AAR is kept at {run.refused}{repeat}") from error
     return report.inventory
 
 
-def _policy(plan: Plan, aar: Draft) -> Policy:
-    """Parts add dependencies too, of which neither a BOM nor Kotlin brings a native library."""
-    added = (each for each in aar.contents.dependencies if each.group != "org.jetbrains.kotlin")
+async def _judge(plan: Plan, aar: Draft) -> tuple[Policy, Report]:
+    async def judged(libraries: Sequence[Library], *, is_whole: bool) -> tuple[Policy, Report]:
+        policy = await asyncio.to_thread(_policy, plan, aar, libraries, is_whole)
+        return policy, await asyncio.to_thread(verify, aar.files[0].path, policy)
+
+    policy, report = await judged(aar.contents.libraries, is_whole=True)
+    part = next((each for each in aar.plan.parts if isinstance(each, Dependencies)), None)
+    if report.ok or not (part and aar.contents.libraries):
+        return policy, report
+    # An app also gets what the dependencies need at run time. Only a refusal is worth fetching it.
+    try:
+        libraries = await part.at_run_time(aar.assembly)
+    except PackageError as error:
+        log.warning(f"What the dependencies need at run time could not be read. {error}")
+        return await judged(aar.contents.libraries, is_whole=False)
+    return await judged(libraries, is_whole=True)
+
+
+def _policy(plan: Plan, aar: Draft, libraries: Sequence[Library], is_whole: bool) -> Policy:
+    """`is_whole` says that `libraries` is all that came of the dependencies that were resolved."""
+    resolved = {(each.coordinates.group, each.coordinates.artifact) for each in libraries}
+    if libraries:  # some of these stand only for their own dependencies, and have no file
+        resolved |= {(each.group, each.artifact) for each in aar.assembly.dependencies}
+    unread = (each for each in aar.dependencies if (each.group, each.artifact) not in resolved)
     return replace(
         plan.gate,
-        others=tuple(_native_dependencies(aar)),
-        has_dependencies=plan.gate.has_dependencies or any(not each.is_bom for each in added),
+        others=tuple(_named_files(libraries, aar.assembly.out)),
+        allow=tuple(each for each in plan.gate.allow if fnmatch.filter(rule_ids(), each.rule)),
+        has_unread_dependencies=not is_whole or any(map(_may_be_native, unread)),
         own=plan.gate.own and all(build.abi != GRADLE for build in plan.native),
     )
 
 
-def _native_dependencies(aar: Draft) -> Iterator[Path]:
+def _may_be_native(dependency: Dependency) -> bool:
+    is_kotlin = dependency.group == "org.jetbrains.kotlin"
+    return not (dependency.type == "jar" or dependency.is_bom or is_kotlin)
+
+
+def _named_files(libraries: Sequence[Library], folder: Path) -> Iterator[Path]:
     """Under names that mean something in a finding."""
-    for library in (each for each in aar.contents.libraries if each.has_native_code):
-        link = aar.assembly.out / f"{library.coordinates}.aar"
+    for library in (each for each in libraries if each.matters_to_loading):
+        link = folder / f"{library.coordinates}.aar"
         link.unlink(missing_ok=True)
         link.symlink_to(library.file.absolute())
         yield link
+
+
+def _how_to_repeat(policy: Policy, refused: str) -> str:
+    """The dependencies are kept beside the AAR, since the cache may drop them."""
+    aar = Path(refused)
+    others = tuple(Path(shutil.copy(each, aar.parent)) for each in policy.others)
+    return f". To repeat the verdict: {replace(policy, others=others).command_for(aar)}"
 
 
 def _require_acceptable_pom(plan: Plan, aar: Draft) -> None:

@@ -131,8 +131,8 @@ def _gate_policy(variant: Variant) -> Policy:
         strict=True,
         own=True,
         allow=tuple(Allowance(a.rule, a.path, a.symbol) for a in project.allow),
-        has_dependencies=bool(variant.dependencies),
         ndk=ndk if ndk and ndk.is_dir() else None,
+        sdk=find_sdk(project.sdk),
         size_budget=project.size_budget,
     )
 

@@ -60,6 +60,11 @@ class Library:
         return self.path.rpartition("/")[2]
 
     @property
+    def proper_name(self) -> str:
+        """`libx.so`, also for a file that is called `libx.so.1` or `x.so`."""
+        return f"lib{self.name.removeprefix('lib').partition('.so')[0]}.so"
+
+    @property
     def abi(self) -> str:
         return self.path.partition("/")[2].rpartition("/")[0]
 

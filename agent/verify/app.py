@@ -1,87 +1,91 @@
 """The AAR as an app would hold it: beside its other AARs, on a device of each ABI."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Literal
 
 from agent.verify.aar import Aar, Library
+from agent.verify.abi_gaps import Gap, find_gaps, jni_exports
 from agent.verify.elf import Elf
-from agent.verify.java.program import Flow, Program
+from agent.verify.imports import Miss, misses_of
+from agent.verify.java.api_levels import ApiLevels, find_table
+from agent.verify.java.class_path import ClassPath
+from agent.verify.java.loading import Loading
+from agent.verify.linker import Linker
 from agent.verify.policy import Policy
 from agent.verify.system import TARGETS, System
 
 Severity = Literal["error", "warning"]
 
 
-@dataclass
-class Scope:
-    """Where the linker looks for one library's symbols."""
-
-    bundled: dict[Library, Elf] = field(default_factory=dict)
-    system: set[str] = field(default_factory=set)
-    absent: set[str] = field(default_factory=set)  # needed, but not here to be read
-
-
 class App:
     def __init__(self, aar: Aar, others: list[Aar], policy: Policy) -> None:
         self.aar, self.others, self.policy = aar, others, policy
         self.systems = {abi: System(abi, policy.ndk) for abi in TARGETS}
-        self._closures: dict[Library, Scope] = {}
-        self._scopes: dict[Library, Scope] = {}
+        classes = {name: each for one in (*others, aar) for name, each in one.classes.items()}
+        self.class_path = ClassPath(classes)
+        self.loading = Loading(self.class_path, aar.classes)
+
+    def if_complete(self, *, absent_library: bool) -> Severity:
+        """The severity of something missing that another of the app's AARs might supply."""
+        excused = absent_library and self.policy.has_unread_dependencies
+        return "error" if self.policy.strict and not excused else "warning"
+
+    @cached_property
+    def api_levels(self) -> ApiLevels | None:
+        table = find_table(self.policy.sdk) if self.policy.sdk else None
+        return ApiLevels(table) if table else None
 
     def floor(self, abi: str) -> int:
         """The oldest API level that must load this ABI's libraries."""
         return max(self.aar.manifest.min_sdk, TARGETS[abi].first_api)
 
-    def if_complete(self, *, absent_library: bool) -> Severity:
-        """The severity of something missing that another of the app's AARs might supply."""
-        excused = absent_library and self.policy.has_dependencies
-        return "error" if self.policy.strict and not excused else "warning"
+    def must_load_before(self, level: int, library: Library) -> bool:
+        """Whether a supported device older than `level` loads it: Java may check `SDK_INT`."""
+        if (floor := self.floor(library.abi)) >= level:
+            return False
+        scopes = self.linkers[library.abi].scopes(library)
+        roots = {scope.root.name for scope in scopes} | self._bringers.get(library, set())
+        if self.loading.computed_in or not roots <= self.loading.files.keys():
+            return True
+        return any(self.loading.is_loaded_on(each, roots) for each in (floor, level - 1))
 
     @cached_property
-    def program(self) -> Program:
-        aars = (*self.others, self.aar)
-        return Program({name: value for aar in aars for name, value in aar.classes.items()})
+    def _bringers(self) -> dict[Library, set[str]]:
+        """The loads that bring each library, should an earlier one be skipped."""
+        bringers: dict[Library, set[str]] = {}
+        for linker in self.linkers.values():
+            for name in self.loading.files.keys() & linker.files.keys():
+                for library in linker.load(linker.files[name]).bundled:
+                    bringers.setdefault(library, set()).add(name)
+        return bringers
 
     @cached_property
-    def loads(self) -> list[Flow]:
-        """What this AAR's classes load, even through a helper in another AAR."""
-        return [flow for flow in self.program.loads() if flow.source.owner in self.aar.classes]
+    def gaps(self) -> dict[str, Gap]:
+        folders = {abi: self.folder(abi) for abi in self.aar.abis}
+        return find_gaps(self.aar.abis, folders, self.loading.files)
+
+    def severity_of(self, gap: Gap) -> Severity:
+        if gap.wanted and not self.policy.has_unread_dependencies:
+            return "error"
+        has_natives = any(each.natives for each in self.aar.classes.values())
+        is_fatal = bool(gap.with_natives) and has_natives
+        return self.if_complete(absent_library=True) if is_fatal else "warning"
 
     @cached_property
-    def loaded_files(self) -> dict[str, Flow]:
-        """The file names that Java asks for, in order; a load that must succeed is preferred."""
-        files: dict[str, Flow] = {}
-        for flow in self.loads:
-            name = f"lib{flow.value}.so"
-            if isinstance(flow.value, str) and (name not in files or files[name].optional):
-                files[name] = flow
-        return files
+    def abis(self) -> dict[str, dict[str, Library]]:
+        """Without a stray folder that is refused as such: its other faults would only distract."""
+        refused = {a for a, g in self.gaps.items() if g.is_stray and self.severity_of(g) == "error"}
+        refused = refused if refused != self.aar.abis.keys() else set()
+        return {abi: files for abi, files in self.aar.abis.items() if abi not in refused}
 
-    @cached_property
-    def _opened(self) -> set[str]:
-        names = set(self.loaded_files)
-        for library in self.files():
-            if library.elf:
-                if library.loadable:
-                    names.update(library.elf.needed)
-                if any(name.startswith(("Java_", "JNI_OnLoad")) for name in library.elf.exports):
-                    names.add(library.name)
-        return names
-
-    def is_loaded(self, library: Library) -> bool:
-        """Whether the linker is known to open it. Apps also carry mere payloads in jni/."""
-        stem = library.name.removeprefix("lib").partition(".so")[0]
-        return library.name in self._opened or f"lib{stem}.so" in self._meant_for_missing
-
-    @cached_property
-    def _meant_for_missing(self) -> set[str]:
-        """Files that are loaded but absent. A misnamed `libx.so.1` or `x.so` may stand for one."""
-        return self._opened - {library.name for library in self.files()}
+    @property
+    def devices(self) -> list[str]:
+        """The ABIs that it runs on. An AAR of classes alone runs wherever the others do."""
+        return list(self.abis or dict.fromkeys(abi for each in self.others for abi in each.abis))
 
     def files(self) -> Iterator[Library]:
-        for folder in self.aar.abis.values():
+        for folder in self.abis.values():
             yield from folder.values()
 
     def libraries(self) -> Iterator[tuple[Library, Elf]]:
@@ -90,6 +94,25 @@ class App:
             installed = library.name.endswith(".so") or self.is_loaded(library)
             if library.elf and library.loadable and installed:
                 yield library, library.elf
+
+    def is_loaded(self, library: Library) -> bool:
+        """Whether the linker is known to open it. Apps also carry mere payloads in jni/."""
+        return library.name in self._opened or library.proper_name in self._meant_for_missing
+
+    @cached_property
+    def _opened(self) -> set[str]:
+        names = set(self.loading.files)
+        for library in self.files():
+            if library.elf and library.loadable:
+                names.update(library.elf.needed)
+            if jni_exports([library]):
+                names.add(library.name)
+        return names
+
+    @cached_property
+    def _meant_for_missing(self) -> set[str]:
+        """Files that are loaded but absent. A misnamed `libx.so.1` or `x.so` may stand for one."""
+        return self._opened - {library.name for library in self.files()}
 
     def folder(self, abi: str) -> dict[str, Library]:
         """The app's libraries for an ABI. Of two copies, this AAR's counts."""
@@ -100,49 +123,23 @@ class App:
         aars = (self.aar, *self.others)
         return [aar.abis[abi][name] for aar in aars if name in aar.abis.get(abi, ())]
 
+    def linker_with(self, abi: str, picks: Mapping[str, Library]) -> Linker:
+        files = self.folder(abi) | dict(picks)
+        return Linker(files, self.systems[abi], self.loading.orders, bool(self.loading.computed_in))
+
+    @cached_property
+    def linkers(self) -> dict[str, Linker]:
+        return {abi: self.linker_with(abi, {}) for abi in self.devices}
+
     def find(self, name: str, needer: Library) -> Library | None:
-        """What a DT_NEEDED resolves to: a file, or the SONAME of one that Java loaded before."""
-        if copies := self.copies(needer.abi, name):
-            return copies[0]
-        for file in self.loaded_files:
-            if file == needer.name:
-                break
-            for copy in self.copies(needer.abi, file):
-                if copy.elf and copy.elf.soname == name:
-                    return copy
-        return None
+        return self.linkers[needer.abi].find(name, needer)
 
-    def closure(self, root: Library) -> Scope:
-        """A library and all that it needs, directly or not."""
-        if root not in self._closures:
-            scope = self._closures[root] = Scope()
-            pending = [root]
-            while pending:
-                library = pending.pop()
-                if library.elf is None or not library.loadable:
-                    scope.absent.add(library.name)
-                elif library not in scope.bundled:
-                    scope.bundled[library] = library.elf
-                    for name in library.elf.needed:
-                        if found := self.find(name, library):
-                            pending.append(found)
-                        elif self.systems[root.abi].library_level(name):
-                            scope.system.add(name)
-                        else:
-                            scope.absent.add(name)
-        return self._closures[root]
-
-    def scope(self, library: Library) -> Scope:
-        """A library that is only ever a dependency also sees what its dependants bring."""
-        if library.name in self.loaded_files:
-            return self.closure(library)
-        if library not in self._scopes:
-            scope = self._scopes[library] = Scope()
-            closures = {root: self.closure(root) for root in self.folder(library.abi).values()}
-            # The largest first, as it usually contains the rest.
-            for root, closure in sorted(closures.items(), key=lambda pair: -len(pair[1].bundled)):
-                if library in closure.bundled and root not in scope.bundled:
-                    scope.bundled |= closure.bundled
-                    scope.system |= closure.system
-                    scope.absent |= closure.absent
-        return self._scopes[library]
+    @cached_property
+    def misses(self) -> list[Miss]:
+        """The imports of this AAR's libraries that some device would not resolve."""
+        return [
+            miss
+            for library, _ in self.libraries()
+            for miss in misses_of(self.linkers[library.abi], library, self.floor(library.abi))
+            if not miss.level or self.must_load_before(miss.level, library)
+        ]

@@ -80,6 +80,8 @@ class _Reader:
             self.strings = self._at(Tag.STRTAB)
             elf.needed = tuple(self._name(value) for tag, value in entries if tag == Tag.NEEDED)
             elf.soname = self._name(elf.tags[Tag.SONAME]) if Tag.SONAME in elf.tags else None
+            if Tag.GNU_HASH in elf.tags:
+                elf.bloom_words = self._unpack("8xI", self._at(Tag.GNU_HASH))[0]
             self._symbols()
         return elf
 
@@ -102,11 +104,9 @@ class _Reader:
         return self.data[offset : offset + size]
 
     def _at(self, tag: Tag) -> int:
-        address = self.elf.tags[tag]
-        for load in self.loads:
-            if load.address <= address < load.address + load.file_size:
-                return address - load.address + load.offset
-        raise ElfError(f"is corrupt: DT_{tag.name} points outside its segments")
+        if (offset := self.elf.offset_of(self.elf.tags[tag])) is None:
+            raise ElfError(f"is corrupt: DT_{tag.name} points outside its segments")
+        return offset
 
     def _name(self, index: int) -> str:
         start = self.strings + index
@@ -120,8 +120,8 @@ class _Reader:
         return sys.intern(self.data[start:end].decode(errors="replace"))
 
     def _headers(self) -> Elf:
-        kind, machine, phoff, shoff, phnum, shentsize, shnum, shstrndx = self._unpack(
-            "HH12xQQ8xHHHH" if self.wide else "HH8xII8xHHHH", 16
+        kind, machine, version, phoff, shoff, phnum, shentsize, shnum, shstrndx = self._unpack(
+            "HHI8xQQ8xHHHH" if self.wide else "HHI4xII8xHHHH", 16
         )
         if phnum > 1024:
             raise ElfError(f"has invalid e_phnum: {phnum}")
@@ -136,9 +136,18 @@ class _Reader:
         if not shoff or shoff + size * shnum > len(self.data):
             shnum = 0
         sections = [Section(*self._unpack("4xINNNNI", shoff + size * i)) for i in range(shnum)]
-        bits = 64 if self.wide else 32
         return Elf(
-            bits, machine, kind, tuple(segments), tuple(sections), shentsize == size, shstrndx
+            bits=64 if self.wide else 32,
+            machine=machine,
+            type=kind,
+            segments=tuple(segments),
+            sections=tuple(sections),
+            section_size_ok=shentsize == size,
+            section_names_index=shstrndx,
+            version=version,
+            segments_offset=phoff,
+            sections_offset=shoff,
+            size=len(self.data),
         )
 
     def _dynamic(self) -> Iterator[tuple[int, int]]:
@@ -191,50 +200,40 @@ class _Reader:
             offset += step
 
     def _versions(self) -> dict[int, str]:
-        names = {}
-        if Tag.VERDEF in self.elf.tags:
-            for at, index, aux in self._chain("4xH6xII", self._at(Tag.VERDEF)):
+        elf, names = self.elf, {}
+        if Tag.VERDEF in elf.tags:
+            for at, form, index, aux in self._chain("H2xH6xII", self._at(Tag.VERDEF)):
+                elf.version_formats.add(form)
                 if index > 1:  # the first names the file itself
                     names[index] = self._name(self._unpack("I", at + aux)[0])
-        if Tag.VERNEED in self.elf.tags:
-            for at, file, aux in self._chain("4xIII", self._at(Tag.VERNEED)):
+        elf.defined_versions = frozenset(names.values())
+        if Tag.VERNEED in elf.tags:
+            for at, form, file, aux in self._chain("H2xIII", self._at(Tag.VERNEED)):
+                elf.version_formats.add(form)
                 wanted = {i: self._name(name) for _, i, name in self._chain("6xHII", at + aux)}
-                self.elf.needed_versions[self._name(file)] = tuple(wanted.values())
+                elf.needed_versions[self._name(file)] = tuple(wanted.values())
                 names |= wanted
         return names
 
-    def _relocations(self) -> Iterator[int]:
-        """The `r_info` of each relocation: its symbol and its type."""
-        tags = self.elf.tags
-        for table, size, addends in (
-            (Tag.REL, Tag.RELSZ, False),
-            (Tag.RELA, Tag.RELASZ, True),
-            (Tag.JMPREL, Tag.PLTRELSZ, tags.get(Tag.PLTREL) == Tag.RELA),
-        ):
-            if tags.get(table) and tags.get(size):
-                start = self._at(table)
-                yield from relocations.plain(self.data, start, tags[size], self.wide, addends)
-        for table, size in (
-            (Tag.ANDROID_REL, Tag.ANDROID_RELSZ),
-            (Tag.ANDROID_RELA, Tag.ANDROID_RELASZ),
-        ):
-            if tags.get(table) and tags.get(size):
-                yield from relocations.packed(self.data, self._at(table), tags[size])
+    def _relocated_symbols(self) -> tuple[set[int], set[int]]:
+        """The symbols that relocations use, and those of them that are initial-exec TLS."""
+        types = relocations.TYPES.get(self.elf.machine)
+        relocated, initial_exec = set(), set()
+        for table in relocations.tables(self.data, self.elf):
+            for info in set(table.infos):  # most entries repeat one word
+                index, kind = relocations.split(info, self.elf)
+                if kind:
+                    self.elf.relocation_types.add(kind)
+                    relocated.add(index)
+                    if types and kind == types.initial_exec:
+                        initial_exec.add(index)
+        return relocated, initial_exec
 
     def _symbols(self) -> None:
         elf, count = self.elf, self._symbol_count()
         if count > MAX_SYMBOLS:
             raise ElfError(f"has more than {MAX_SYMBOLS:,} dynamic symbols")
-        tls_types, initial_exec_type = relocations.TLS.get(elf.machine, ((), None))
-        relocated, initial_exec = set(), set()
-        for info in self._relocations():
-            index, kind = divmod(info, 1 << (32 if self.wide else 8))
-            if kind and 0 <= index < count:
-                relocated.add(index)
-                elf.uses_tls |= kind in tls_types
-                if kind == initial_exec_type:
-                    initial_exec.add(index)
-
+        relocated, initial_exec = self._relocated_symbols()
         versions = self._versions()
         version_of = (0,) * count
         if Tag.VERSYM in elf.tags:
@@ -243,14 +242,18 @@ class _Reader:
         table = self._slice(self._at(Tag.SYMTAB), count * layout.size)
         imports, tls_names = [], set()
         for index, (name_at, info, section) in enumerate(layout.iter_unpack(table)):
-            name = self._name(name_at) if info >> 4 != fmt.STB_LOCAL else ""
+            binding = info >> 4
+            name = self._name(name_at) if binding != fmt.STB_LOCAL else ""
             if index in initial_exec:
                 tls_names.add("" if section else name)
-            version = versions.get(version_of[index] & 0x7FFF)
-            if name and not section:
-                imports.append(Import(name, version, info >> 4 == fmt.STB_WEAK, index in relocated))
+            version = versions.get(version_of[index] & ~fmt.VERSYM_HIDDEN)
+            # Android's linker finds no definition of another binding, such as GNU's "unique".
+            if name and not (section and binding in (fmt.STB_GLOBAL, fmt.STB_WEAK)):
+                imports.append(Import(name, version, binding == fmt.STB_WEAK, index in relocated))
             elif name and not (section == fmt.SHN_ABS and name == version):
                 known = elf.exports.get(name, ())
                 if version not in known:
                     elf.exports[name] = (*known, version)
+                if not version_of[index] & fmt.VERSYM_HIDDEN:
+                    elf.default_exports.add(name)
         elf.imports, elf.initial_exec_tls = tuple(imports), tuple(sorted(tls_names))

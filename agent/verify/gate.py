@@ -14,6 +14,7 @@ from agent.verify.report import Report, findings_of
 from agent.verify.rules import all_rules
 from agent.verify.rules.registry import RULES, Hit
 from agent.verify.text import printable
+from agent.verify.unchecked import unchecked_in
 
 
 def verify(aar: Path, policy: Policy) -> Report:
@@ -76,12 +77,12 @@ def _judge(app: App) -> Report:
         for finding in findings_of(rule, rule.check(app), app.policy.allow)
     ]
     findings.sort(key=lambda finding: (finding.allowed, finding.severity))
-    unknown = {printable(str(flow.source)) for flow in app.loads if flow.value is None}
     return Report(
         findings,
         take_inventory(app.aar),
-        loads=tuple(printable(str(flow.value)) for flow in app.loaded_files.values()),
-        unknown_loads=tuple(sorted(unknown)),
+        unchecked=tuple(map(printable, unchecked_in(app))),
+        loads=tuple(printable(str(flow.value)) for flow in app.loading.files.values()),
+        unknown_loads=tuple(map(printable, app.loading.computed_in)),
         native_methods=sum(len(java_class.natives) for java_class in app.aar.classes.values()),
         library_sizes={printable(f"{each.abi}/{each.name}"): each.size for each in app.files()},
     )

@@ -19,6 +19,7 @@ MAX_SYMBOLS = 200  # listed in one finding; its message counts them all
 class Report:
     findings: list[Finding]
     inventory: Inventory
+    unchecked: tuple[str, ...] = ()  # a sentence for each thing
     loads: tuple[str, ...] = ()  # the names that Java passes to loadLibrary on Android
     unknown_loads: tuple[str, ...] = ()  # methods that load a name we cannot tell
     native_methods: int = 0
@@ -55,6 +56,7 @@ class Report:
             "ok": self.ok,
             "findings": [asdict(finding) for finding in self.findings],
             "ok_on_4k_pages": self.ok or self.only_large_pages,
+            "unchecked": self.unchecked,
             "loads": self.loads,
             "unknown_loads": self.unknown_loads,
             "native_methods": self.native_methods,
@@ -71,24 +73,28 @@ class _Group(NamedTuple):
 
 
 def findings_of(rule: Rule, hits: Iterable[Hit], allow: tuple[Allowance, ...]) -> list[Finding]:
-    """Allowances apply before grouping, so that one covers no more than it names."""
-    groups: dict[_Group, tuple[dict[str, None], dict[str, None]]] = {}
+    """Every symbol of a finding holds for every one of its paths.
+
+    Allowances apply before grouping, so that one covers no more than it names.
+    """
+    paths_of: dict[tuple[_Group, str | None], dict[str, None]] = {}
     for hit in hits:
-        key = _Group(
+        is_library = hit.path.endswith(".so") and not hit.is_about_folder
+        group = _Group(
             hit.severity or ("warning" if rule.gate is Gate.WARNING else "error"),
             any(allowance.covers(rule.id, hit.path, hit.symbol) for allowance in allow),
-            hit.path.rpartition("/")[2] if hit.path.endswith(".so") else "",
+            hit.path.rpartition("/")[2] if is_library else "",
             hit.message,
             hit.fix or rule.fix,
         )
-        paths, symbols = groups.setdefault(key, ({}, {}))
-        paths[hit.path] = None
-        if hit.symbol:
-            symbols[hit.symbol] = None
-    return [_finding(rule, key, [*paths], [*symbols]) for key, (paths, symbols) in groups.items()]
+        paths_of.setdefault((group, hit.symbol), {})[hit.path] = None
+    symbols_of: dict[tuple[_Group, tuple[str, ...]], list[str]] = {}
+    for (group, symbol), paths in paths_of.items():
+        symbols_of.setdefault((group, tuple(paths)), []).extend([symbol] if symbol else [])
+    return [_finding(rule, *key, symbols) for key, symbols in symbols_of.items()]
 
 
-def _finding(rule: Rule, group: _Group, paths: list[str], symbols: list[str]) -> Finding:
+def _finding(rule: Rule, group: _Group, paths: tuple[str, ...], symbols: list[str]) -> Finding:
     message = group.message.replace(SYMBOL, symbols[0]) if symbols else group.message
     if others := symbols[1:]:
         more = f" and {len(others) - 4} more" if others[4:] else ""

@@ -5,33 +5,32 @@ from collections.abc import Iterable
 
 from agent.verify.aar import Library
 
-MAX_SCANNED = 8 << 30  # bytes for one ABI; a name that is not settled by then counts as present
+MAX_SCANNED = 8 << 30  # bytes for one search; a text that is not settled by then counts as present
 _WINDOW = 8 << 20
 _OVERLAP = 1024
 
 
 def _windows(library: Library) -> Iterable[bytes]:
+    """Each section starts with a NUL here, as every later string in it does."""
     if library.elf is None or library.file is None:
         return
-    left = library.size  # malformed sections may all cover the whole file
     with library.file.open("rb") as file:
         for start, end in library.elf.data_ranges():
-            for offset in range(start, min(end, library.size, start + left), _WINDOW):
+            for offset in range(start, end, _WINDOW):
                 file.seek(offset)
-                yield file.read(min(_WINDOW + _OVERLAP, end - offset))
-                left -= min(_WINDOW, end - offset)
+                yield b"\0" * (offset == start) + file.read(min(_WINDOW + _OVERLAP, end - offset))
 
 
-def names_absent_from(libraries: Iterable[Library], names: set[str]) -> set[str]:
-    """The names that occur in none of the libraries. Rust's strings end in no NUL."""
-    absent, scanned = set(names), 0
+def texts_in(libraries: Iterable[Library], texts: set[str]) -> set[str]:
+    """Those of the texts that occur in a library, alone or as part of a longer one."""
+    absent, scanned = set(texts), 0
     for library in libraries:
         for window in _windows(library) if absent else ():
             scanned += len(window) * len(absent)
             if scanned > MAX_SCANNED:
-                return set()
-            absent = {name for name in absent if name.encode() not in window}
-    return absent
+                return texts
+            absent = {text for text in absent if text.encode() not in window}
+    return texts - absent
 
 
 def class_names_in(library: Library, classes: set[str]) -> set[str]:
@@ -43,4 +42,16 @@ def class_names_in(library: Library, classes: set[str]) -> set[str]:
     for window in _windows(library):
         for pattern in patterns:
             found |= {match[0].decode() for match in pattern.finditer(window)} & classes
+    return found
+
+
+def namesakes_in(library: Library, name: str) -> set[str]:
+    """The classes that the library spells out, in any package, with the simple name of this one."""
+    ending = f"/{name.rpartition('/')[2]}\0".encode()
+    found = set()
+    for window in _windows(library):
+        for match in re.finditer(re.escape(ending), window):
+            package = window[max(match.start() - 300, 0) : match.start()].rpartition(b"\0")[2]
+            if re.fullmatch(rb"\w+(/\w+)*", package):
+                found.add((package + ending[:-1]).decode())
     return found

@@ -1,6 +1,7 @@
 """What a device brings: its ABIs, its libraries, and the API level of their symbols."""
 
 import re
+from collections.abc import Collection
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -61,23 +62,51 @@ GLIBC = re.compile(
     r"lib(c|m|stdc\+\+)\.so\.6|lib(dl|resolv)\.so\.2|libpthread\.so\.0"
     r"|lib(rt|util|gcc_s)\.so\.1|ld-linux.*"
 )
-# How the exports of the public libraries other than bionic begin.
-SYSTEM_SYMBOL = re.compile(
-    r"_*android_|A[A-Z]|Android|(gl|egl|vk|sl|xa)[A-Z]|(SL|XA)_IID_|sync_|jni[A-Z]|JNI_|u[a-z]*_"
-    r"|(de|in)flate|gz|z[A-Zl]|crc32|adler32|(un)?compress|get_crc_table|_Z(n[aw]|d[al]|St7nothrow)"
-    r"|__cxa_(guard_|pure_virtual)"
-)
+LAST_LISTED_API = 31  # for the libraries other than bionic
+
+# How the exports of each library begin. The first match counts.
+_NAMING = {
+    _files(libraries): re.compile(pattern)
+    for libraries, pattern in {
+        "log": r"_*android_log",
+        "z": r"(de|in)flate[A-Z]|gz[a-z0-9_]+$|(crc|adler)32_|(un)?compress\d|zlib[A-Z]",
+        "GLESv1_CM GLESv2 GLESv3": r"gl[A-Z]",
+        "EGL": r"egl[A-Z]",
+        "vulkan": r"vk[A-Z]",
+        "OpenSLES": r"sl[A-Z]|SL_IID_",
+        "OpenMAXAL": r"xa[A-Z]|XA_IID_",
+        "aaudio": r"AAudio",
+        "amidi": r"AMidi",
+        "binder_ndk": r"A(I?Binder|Parcel|Status|PersistableBundle|ServiceManager)",
+        "camera2ndk": r"A(Camera|Capture)",
+        "icu": r"u[a-z0-9]*_[a-z]",
+        "jnigraphics": r"AndroidBitmap_|AImageDecoder",
+        "mediandk": r"A(Media|MEDIA|Image|Codec)",
+        "nativehelper": r"AFileDescriptor_|JNI_[CG]|jni[A-Z]",
+        "nativewindow android": r"A(NativeWindow|HardwareBuffer)",
+        "neuralnetworks": r"ANeuralNetworks",
+        "sync": r"sync_",
+        "android": r"A[A-Z][a-z]\w*_[a-z]|android_(res_|get|set|tag|untag)",
+    }.items()
+}
+
+
+def named_like(symbol: str) -> tuple[str, ...]:
+    """The public libraries whose exports have names like this one."""
+    return next((files for files, naming in _NAMING.items() if naming.match(symbol)), ())
 
 
 @cache
-def _bionic_table(abi: str) -> dict[str, int]:
+def _built_in_tables(abi: str) -> dict[str, dict[str, int]]:
     column = ABIS.index(abi if abi in ABIS else "arm64-v8a")
-    levels: dict[str, int] = {}
-    for block in Path(__file__).with_name("bionic.txt").read_text().split("\n= ")[1:]:
+    tables: dict[str, dict[str, int]] = {}
+    for block in Path(__file__).with_name("system_symbols.txt").read_text().split("\n= ")[1:]:
         heading, _, names = block.partition("\n")
-        if (level := heading.split()[column]) != "-":
-            levels |= dict.fromkeys(names.split(), 1 if level == "21" else int(level))
-    return levels
+        library, *levels = heading.split()
+        if (level := levels[column]) != "-":
+            first = 1 if level == "21" else int(level)
+            tables.setdefault(library, {}).update(dict.fromkeys(names.split(), first))
+    return tables
 
 
 def _stub_folders(ndk: Path, abi: str) -> dict[int, Path]:
@@ -104,12 +133,12 @@ def _stub_table(folders: tuple[tuple[int, Path], ...], library: str) -> dict[str
 
 
 class System:
-    """The public libraries of one ABI, from an NDK's stubs where there are any."""
+    """The public libraries of one ABI. An NDK's stubs correct and extend the built-in tables."""
 
     def __init__(self, abi: str, ndk: Path | None) -> None:
-        self._table = _bionic_table(abi)
+        self._abi = abi
         self._folders = tuple(_stub_folders(ndk, abi).items()) if ndk else ()
-        self._stubs: dict[str, dict[str, int]] = {}
+        self._tables: dict[str, dict[str, int]] = {}
 
     def library_level(self, name: str) -> int | None:
         """The first API level with this public library; None if it is not one."""
@@ -118,14 +147,16 @@ class System:
         return next((level for level, at in self._folders if (at / name).is_file()), None)
 
     def symbols_of(self, library: str) -> dict[str, int]:
-        """Empty where the exports are unknown."""
-        if library not in self._stubs:
-            self._stubs[library] = _stub_table(self._folders, library)
-        return self._stubs[library]
+        """The first API level of each export."""
+        if library not in self._tables:
+            # On a device, libGLESv2.so and libGLESv3.so are the same library.
+            twin = self.symbols_of("libGLESv3.so") if library == "libGLESv2.so" else {}
+            # Stubs leave out the private symbols that devices resolve all the same.
+            built_in = _built_in_tables(self._abi).get(library, {})
+            self._tables[library] = twin | built_in | _stub_table(self._folders, library)
+        return self._tables[library]
 
-    def symbol_level(self, symbol: str, libraries: tuple[str, ...]) -> int | None:
-        """The first API level at which bionic or one of `libraries` has the symbol."""
-        tables = map(self.symbols_of, (*BIONIC, *libraries))
-        levels = [table[symbol] for table in tables if symbol in table]
-        # Stubs leave out the private symbols that devices resolve all the same.
-        return min(levels, default=self._table.get(symbol))
+    def providers(self, symbol: str, libraries: Collection[str] = PUBLIC) -> dict[str, int]:
+        """Those of the libraries that export the symbol, each with the level from which it does."""
+        tables = ((library, self.symbols_of(library)) for library in libraries)
+        return {library: table[symbol] for library, table in tables if symbol in table}

@@ -1,12 +1,12 @@
 import itertools
-import re
+from functools import partial
 
 import pytest
 
 from agent.verify.gate import verify
 from agent.verify.policy import Policy
-from tests.support.elf import make_aar, zipped
-from tests.support.machine import need, sh, write
+from tests.support.elf import make_aar
+from tests.verify.compiling import compiled, jar_of
 from tests.verify.sources import SOURCES
 
 
@@ -24,21 +24,9 @@ def check(tmp_path):
 
 @pytest.fixture(scope="session")
 def classes(tmp_path_factory):
-    """Every class of SOURCES, from one run of javac, with its JNI headers under "headers"."""
-    folder = write(tmp_path_factory.mktemp("java"), {f"{k}.java": v for k, v in SOURCES.items()})
-    options = ("-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-d", "out", "-h", "headers")
-    sh(need("javac"), *options, *(f"{name}.java" for name in SOURCES), cwd=folder)
-    out = folder / "out"
-    files = {p.relative_to(out).as_posix(): p.read_bytes() for p in sorted(out.rglob("*.class"))}
-    return files | {"headers": "".join(p.read_text() for p in (folder / "headers").iterdir())}
+    return compiled(tmp_path_factory.mktemp("java"), SOURCES)
 
 
 @pytest.fixture(scope="session")
 def jar(classes):
-    """A JAR of the named classes of package `t`, with their inner classes."""
-
-    def pack(*names):
-        wanted = re.compile(rf"t/({'|'.join(names)})(\$.*)?\.class")
-        return zipped({name: data for name, data in classes.items() if wanted.fullmatch(name)})
-
-    return pack
+    return partial(jar_of, classes)

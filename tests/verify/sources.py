@@ -64,11 +64,21 @@ _BODIES = {
         static void b(String s) { a(s); System.loadLibrary(s); }
         static { a("deep"); }""",
     "Opener": 'Object go(android.content.res.AssetManager m) { return m.openFd("m.onnx"); }',
+    "TooNew": 'static { new java.io.File("f").toPath(); System.loadLibrary("x"); }',
+    "Reversed": 'static { System.loadLibrary("x"); System.loadLibrary("dep"); }',
+    "DepAlone": 'static { System.loadLibrary("dep"); }',
+    "ByHelpers": """
+        static void first() { System.loadLibrary("x"); }
+        static void second() { System.loadLibrary("dep"); }
+        static { second(); first(); }""",
+    "AfterDirect": 'static { new Direct(); System.loadLibrary("dep"); }',
+    "FromOreo": 'static { if (android.os.Build.VERSION.SDK_INT >= 26) System.loadLibrary("x"); }',
     "Platform": 'static { System.loadLibrary("log"); }',
 }
 SOURCES = {f"t/{name}": f"package t; class {name} {{ {body} }}" for name, body in _BODIES.items()}
 SOURCES |= {
-    "android/os/Build": "package android.os; public class Build { public static String CPU_ABI; }",
+    "android/os/Build": """package android.os; public class Build { public static String CPU_ABI;
+        public static class VERSION { public static int SDK_INT; } }""",
     "android/content/res/AssetManager": """package android.content.res;
         public interface AssetManager { Object openFd(String name); }""",
 }

@@ -12,6 +12,7 @@ from agent.verify.gate import verify
 from agent.verify.manifest import Manifest, parse_manifest
 from agent.verify.policy import Policy
 from tests.support.elf import LFS, calling, defining, library, manifest, patched, zipped
+from tests.verify.sdk import SDK
 
 X = "jni/x86_64/libx.so"
 EDITS = st.lists(
@@ -35,7 +36,7 @@ def sound(files, method=zipfile.ZIP_DEFLATED):
 
 def judge(folder, data):
     (folder / "x.aar").write_bytes(data)
-    report = verify(folder / "x.aar", Policy(strict=True))
+    report = verify(folder / "x.aar", Policy(strict=True, sdk=SDK))
     assert all(f.message and f.fix and f.message.isprintable() for f in report.findings)
     return report
 
@@ -123,6 +124,7 @@ def test_an_unreadable_class_only_warns(tmp_path):
 def rich_library(abi):
     dependency = library(defining("api"), abi=abi, soname="libd.so", script="V1 { global: *; };")
     source = calling("api", "glob") + "__thread int t; int *f(void) { return &t; } void *p = f;"
+    source += 'const void *table[] = {"compute", "(I)I", f, "other", "()V", f};'
     flags = ("-s", "-Wl,--pack-dyn-relocs=android,--hash-style=gnu")
     return library(source, *flags, abi=abi, needs=(dependency,), script="V2 { global: *; };")
 
@@ -150,12 +152,12 @@ def test_mutated_libraries(tmp_path, jar, abi, edits):
 
 
 @settings(max_examples=200)
-@given(name=st.sampled_from(["Busy", "Portable", "Helper", "Odd_Names"]), edits=EDITS)
+@given(name=st.sampled_from(["Busy", "Portable", "Helper", "Odd_Names", "TooNew"]), edits=EDITS)
 def test_mutated_classes(tmp_path, classes, name, edits):
     files = {f"t/{one}.class": classes[f"t/{one}.class"] for one in (name, "Task")}
     files[f"t/{name}.class"] = mutated(files[f"t/{name}.class"], edits)
     report = judge(tmp_path, sound({"classes.jar": zipped(files), X: library()}))
-    assert {finding.rule for finding in report.blocking} <= {"LOAD-NAME", "JNI-MISSING"}
+    assert {finding.rule for finding in report.blocking} <= {"LOAD-NAME", "JNI-MISSING", "JAVA-API"}
 
 
 @settings(max_examples=200)

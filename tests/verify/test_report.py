@@ -10,12 +10,13 @@ from agent.verify.inventory import compare
 from agent.verify.policy import Allowance
 from tests.support.elf import PLAIN, calling, defining, library, make_aar
 from tests.support.machine import agent, sh
+from tests.verify.sdk import SDK
 
 X = "jni/x86_64/libx.so"
 
 
 def everywhere(source):
-    return {f"jni/{abi}/libx.so": library(source, abi=abi) for abi in ABIS}
+    return {f"jni/{abi}/libx.so": library(source, abi=abi, needs=("libc.so",)) for abi in ABIS}
 
 
 def test_one_finding_for_all_abis_and_symbols(check):
@@ -44,6 +45,15 @@ def test_an_allowance_covers_what_it_names_and_stays_visible(check, allowance, b
     report = check(everywhere(calling("glob", "getrandom")), allow=(allowance,))
     assert [(len(f.paths), f.symbols) for f in report.blocking] == blocking
     assert report.findings[-1].allowed
+
+
+def test_a_finding_holds_for_each_of_its_paths(check):
+    more = library(calling("glob", "getrandom"), needs=("libc.so",))
+    report = check(everywhere(calling("glob")) | {X: more})
+    assert [(len(f.paths), f.symbols) for f in report.findings] == [
+        (4, ("glob",)),
+        (1, ("getrandom",)),
+    ]
 
 
 def test_change_since_the_last_publication(check):
@@ -85,6 +95,15 @@ def test_command_resolves_against_other_aars(tmp_path):
     assert (done.returncode, done.stdout) == (0, "x.aar passes (no findings)\n")
 
 
+def test_command_says_what_it_could_not_check(tmp_path, jar):
+    aar = make_aar(tmp_path / "x.aar", {X: library(), "classes.jar": jar("Direct")})
+    without = agent("verify", aar, env={"ANDROID_HOME": "", "ANDROID_SDK_ROOT": ""})
+    assert "Not checked: The API levels that the classes use" in without.stdout
+    assert without.stdout.endswith("x.aar passes (not everything was checked)\n")
+    with_sdk = agent("verify", aar, env={"ANDROID_HOME": str(SDK)})
+    assert with_sdk.stdout == "Java loads: x\nx.aar passes (no findings)\n"
+
+
 @pytest.mark.parametrize(
     ("options", "text"),
     [
@@ -92,6 +111,7 @@ def test_command_resolves_against_other_aars(tmp_path):
         (["--with", "junk"], "junk is not a zip file"),
         (["--with", "absent"], "does not exist"),
         (["--ndk", "."], "no stub libraries"),
+        (["--sdk", "."], "has no platforms/*/data/api-versions.xml"),
     ],
 )
 def test_bad_usage(tmp_path, options, text):

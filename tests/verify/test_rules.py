@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from agent.verify.elf import parse_elf
-from agent.verify.elf_format import SHT_DYNAMIC, Tag
+from agent.verify.elf_format import PT_PHDR, SHT_DYNAMIC, Tag
 from agent.verify.rules import rule_ids
 from tests.support.elf import (
     LFS,
@@ -18,7 +18,7 @@ from tests.support.elf import (
     patched,
     retagged,
 )
-from tests.support.ndk import hosted_ndk
+from tests.verify.sdk import SDK
 
 X, DEP = "jni/x86_64/libx.so", "jni/x86_64/libdep.so"
 JNI = defining("Java_t_Natives_compute")
@@ -26,6 +26,7 @@ TLS = "__thread int counter; int next(void) { return ++counter; }"
 POINTERS = "static int a; int *const fixed = &a; int *moving = &a;" + calling("getpid")
 TEXT_RELOCATION = '__asm__(".text\\n.quad plain");' + PLAIN
 DT_DEBUG = 21
+LIBC = ("libc.so",)
 
 
 def x(*args, **options):
@@ -41,6 +42,28 @@ def section_patched(field, layout, value):
     index = [section.type for section in parse_elf(data).sections].index(SHT_DYNAMIC)
     table = struct.unpack_from("<Q", data, 40)[0]
     return {X: patched(data, table + 64 * index + field, layout, value)}
+
+
+def table_moved(field, count_field, entry_size, distance):
+    """A copy of the program or section headers at the file's end, a little past a word's start."""
+    data = library(JNI)
+    (start,), (count,) = (
+        struct.unpack_from(f, data, at) for f, at in (("<Q", field), ("<H", count_field))
+    )
+    padded = data + bytes(-len(data) % 8 + distance)
+    return {X: patched(padded + data[start : start + count * entry_size], field, "Q", len(padded))}
+
+
+def phdr_unloaded():
+    data = library(JNI)
+    assert parse_elf(data).segments[0].type == PT_PHDR
+    return {X: patched(data, 64 + 16, "Q", 1 << 30)}
+
+
+def relocation_typed(kind):
+    data = library("extern int far; int *near = &far;")
+    elf = parse_elf(data)
+    return {X: patched(data, elf.offset_of(elf.tags[Tag.RELA]) + 8, "I", kind)}
 
 
 def noted(api):
@@ -109,6 +132,14 @@ CASES = [
          lambda j: x()),
     case("ELF-HEADER", E, "e_type", lambda j: {X: patched(library(JNI), 16, "H", 2)},
          lambda j: x(JNI)),
+    case("ELF-HEADER", E, "e_version: 0", lambda j: {X: patched(library(JNI), 20, "I", 0)},
+         lambda j: x(JNI)),
+    case("ELF-HEADER", E, "invalid phdr offset", lambda j: table_moved(32, 56, 56, 4),
+         lambda j: table_moved(32, 56, 56, 0)),
+    case("ELF-HEADER", E, "not in loadable segment", lambda j: phdr_unloaded(), lambda j: x(JNI)),
+    case("ELF-HEADER", E, "DT_SYMENT: 16",
+         lambda j: {X: retagged(library(JNI), Tag.SYMENT, Tag.SYMENT, 16)},
+         lambda j: {X: retagged(library(JNI), Tag.SYMENT, DT_DEBUG)}),
     case("ELF-HEADER", W, "bad ELF magic", lambda j: {X: bytes(100)}, lambda j: x()),
     case("ELF-ABI", E, "32-bit instead of 64-bit", lambda j: x(JNI, abi="x86"), lambda j: x(JNI)),
     case("ELF-ABI", W, "EM_AARCH64 (183) instead of EM_X86_64", lambda j: x(abi="arm64-v8a"),
@@ -116,6 +147,8 @@ CASES = [
     case("ELF-SHDR", E, "no section headers", lambda j: {X: patched(library(), 60, "H", 0)},
          lambda j: x(PLAIN, "-s")),
     case("ELF-SHDR", E, "was not found", lambda j: section_patched(4, "I", 1), lambda j: x()),
+    case("ELF-SHDR", E, "invalid shdr offset", lambda j: table_moved(40, 60, 64, 4),
+         lambda j: table_moved(40, 60, 64, 0)),
     case("ELF-SHDR", E, "sh_link", lambda j: section_patched(40, "I", 0), lambda j: x()),
     case("ELF-SHDR-VALID", E, "e_shentsize", lambda j: {X: patched(library(), 58, "H", 0)},
          lambda j: x()),
@@ -141,6 +174,17 @@ CASES = [
     case("RELOC-FORMAT", E, "DT_RELR",
          lambda j: x(POINTERS, "-Wl,--pack-dyn-relocs=relr,--no-use-android-relr-tags"),
          {"min_sdk": 30}, min_sdk=29),
+    case("RELOC-FORMAT", E, "unsupported DT_REL", lambda j: x(POINTERS, "-Wl,-z,rel"),
+         lambda j: x86(POINTERS, "-Wl,-z,rel")),
+    case("RELOC-FORMAT", E, "unsupported DT_RELA", lambda j: x86(POINTERS, "-Wl,-z,rela"),
+         lambda j: x(POINTERS, "-Wl,-z,rela")),
+    case("RELOC-FORMAT", E, "expected DT_RELA", lambda j: x(calling("getpid"), "-Wl,-z,rel"),
+         lambda j: x(calling("getpid"))),
+    case("RELOC-FORMAT", E, "COPY relocations", lambda j: relocation_typed(5),
+         lambda j: relocation_typed(6)),
+    case("RELOC-FORMAT", E, "unknown reloc type 36",
+         lambda j: relocation_typed(36),
+         lambda j: relocation_typed(2)),
     case("ELF-TLS", E, "unknown reloc type", lambda j: x(TLS, "-fno-emulated-tls"),
          {"min_sdk": 29}, min_sdk=28),
     case("ELF-TLS", E, "IE access model",
@@ -175,31 +219,43 @@ CASES = [
          lambda j: x(needs=("libdep.so",)) | {DEP: library(soname="libdep.so")}),
     case("SONAME", E, "verneed", lambda j: user() | {DEP: versioned("V1", None)},
          lambda j: user() | {DEP: versioned("V1")}),
-    case("SYM-API", E, 'symbol "getrandom"',
-         lambda j: x(calling("getrandom"), needs=("liblog.so",)), {"min_sdk": 28}, min_sdk=27),
-    case("SYM-API", E, 'symbol "glob"', lambda j: x(calling("glob")),
-         lambda j: x(calling("glob", weak=True))),
-    case("SYM-API", W, "unless libdep.so", lambda j: x(calling("glob"), needs=("libdep.so",)),
-         lambda j: x(calling("glob"), needs=("libdep.so",)) | {DEP: library(defining("glob"))}),
-    case("SYM-UNDEF", E, 'symbol "gone"', lambda j: x(calling("gone")),
-         lambda j: x(calling("malloc", "cos", "dlopen")), strict=True),
+    case("SYM-API", E, 'symbol "getrandom"', lambda j: x(calling("getrandom"), needs=LIBC),
+         {"min_sdk": 28}, min_sdk=27),
+    case("SYM-API", E, 'symbol "glob"', lambda j: x(calling("glob"), needs=LIBC),
+         lambda j: x(calling("glob", weak=True), needs=LIBC)),
+    case("SYM-API", E, 'symbol "ASharedMemory_create"',
+         lambda j: x(calling("ASharedMemory_create"), needs=("libandroid.so",)), {"min_sdk": 26}),
+    case("SYM-API", W, "unless libdep.so",
+         lambda j: x(calling("glob"), needs=(*LIBC, "libdep.so")),
+         lambda j: x(calling("glob"), needs=(*LIBC, "libdep.so"))
+         | {DEP: library(defining("glob"))}),
+    case("SYM-API", W, "not be checked whether libandroid.so has",
+         lambda j: x(calling("APerformanceHint_getManager"), needs=("libandroid.so",)),
+         lambda j: x(calling("ATrace_isEnabled"), needs=("libandroid.so",)), strict=True),
+    case("SYM-UNDEF", E, 'symbol "gone"', lambda j: x(calling("gone"), needs=("liblog.so",)),
+         lambda j: x(calling("__android_log_print"), needs=("liblog.so",)), strict=True),
+    case("SYM-UNDEF", E, "-lm.", lambda j: x(calling("cos"), needs=LIBC),
+         lambda j: x(calling("cos", "ldexp", "strtoq"), needs=(*LIBC, "libm.so")), strict=True),
     case("SYM-UNDEF", E, 'symbol "packed"',
          lambda j: x("extern int packed; int *p = &packed;", "-Wl,--pack-dyn-relocs=android"),
          lambda j: x('__asm__(".globl unused");', "-Wl,-u,unused"), strict=True),
-    case("SYM-UNDEF", W, "unless liblog.so", lambda j: x(calling("gone"), needs=("liblog.so",)),
-         lambda j: x(calling("__android_log_print"), needs=("liblog.so",)), strict=True),
     case("SYM-VERSION", E, "wants version V1, but libdep.so has V2",
          lambda j: user() | {DEP: versioned("V2")},
          lambda j: user() | {DEP: library(defining("api"), soname="libdep.so")}),
+    case("LIB-SHADOWED", W, "Android has a libz.so",
+         lambda j: {"jni/x86_64/libz.so": library(soname="libz.so")},
+         lambda j: {"jni/x86_64/libzng.so": library(soname="libzng.so")}),
     case("LOAD-NAME", E, 'couldn\'t find "libx.so"',
          lambda j: {DEP: library(), "classes.jar": j("Direct")},
          lambda j: x() | {"classes.jar": j("Direct", "Computed", "Platform")}, strict=True),
     case("JNI-MISSING", E, "tried Java_t_Natives_compute",
-         lambda j: x(defining("JNI_OnLoad")) | {"libs/more.jar": j("Natives")},
-         lambda j: x('char names[] = "xcomputey";') | {"libs/more.jar": j("Natives")}, strict=True),
+         lambda j: x('char name[] = "compute";') | {"libs/more.jar": j("Natives")},
+         lambda j: x(JNI) | {"libs/more.jar": j("Natives")}, strict=True),
     case("JNI-MISSING", W, "No implementation found",
          lambda j: x(JNI, "-x", "c++") | {"classes.jar": j("Natives")},
          lambda j: x(defining("Java_t_Natives_compute__I")) | {"classes.jar": j("Natives")}),
+    case("JAVA-API", E, "uses java.io.File.toPath", lambda j: {"classes.jar": j("TooNew")},
+         {"min_sdk": 26}, sdk=SDK),
     case("KEEP-RULES", W, "t.Callback",
          lambda j: x('char c[] = "t/Callback";') | {"classes.jar": j("Callback")},
          lambda j: x('char c[] = "t/Callback";')
@@ -240,60 +296,3 @@ def test_fault_and_near_miss(check, jar, rule, severity, text, fault, miss, opti
 
 def test_every_rule_has_a_case():
     assert {case.values[0] for case in CASES} == set(rule_ids())
-
-
-def verdicts(report):
-    return {finding.rule: finding.severity for finding in report.findings}
-
-
-@pytest.mark.parametrize(
-    ("policy", "severity"),
-    [({}, W), ({"strict": True}, E), ({"strict": True, "has_dependencies": True}, W)],
-)
-def test_an_absent_library_and_its_symbols(check, jar, policy, severity):
-    files = x(calling("gone"), needs=("libdep.so",)) | {"classes.jar": jar("Ordered", "Natives")}
-    rules = ("NEEDED-MISSING", "SYM-UNDEF", "LOAD-NAME", "JNI-MISSING")
-    assert verdicts(check(files, **policy)) == dict.fromkeys(rules, severity)
-
-
-def test_dependencies_excuse_nothing_when_no_library_is_absent(check, jar):
-    files = x(calling("gone")) | {"classes.jar": jar("Natives")}
-    report = check(files, strict=True, has_dependencies=True)
-    assert verdicts(report) == {"SYM-UNDEF": E, "JNI-MISSING": E}
-
-
-def test_a_dependency_sees_the_symbols_of_what_needs_it(check):
-    dependency = library(calling("hook"), soname="libdep.so")
-    files = x(defining("hook"), needs=(dependency,)) | {DEP: dependency}
-    assert check(files, strict=True).findings == []
-    assert verdicts(check(x(defining("hook")) | {DEP: dependency}, strict=True)) == {"SYM-UNDEF": E}
-
-
-def test_a_soname_is_found_once_java_has_loaded_its_file(check, jar):
-    files = x(needs=("libdep.so.1",)) | {DEP: library(soname="libdep.so.1")}
-    assert verdicts(check(files | {"classes.jar": jar("Ordered")}, strict=True)) == {"SONAME": W}
-
-
-def test_other_aars_supply_needs(check):
-    assert check(user(), others=[{DEP: versioned("V1")}], strict=True).findings == []
-    assert verdicts(check(user(), others=[{DEP: versioned("V2")}])) == {"SYM-VERSION": E}
-
-
-def test_two_copies_of_a_library(check):
-    ours = user() | {DEP: versioned("V1")}
-    [same] = check(ours, others=[{DEP: versioned("V1")}]).findings
-    assert (same.rule, "identical copy" in same.message) == ("STL-SHARED", True)
-
-    theirs = {"jni/x86_64/liby.so": user("V2", soname="liby.so")[X], DEP: versioned("V2")}
-    first, second, copy = check(ours, others=[theirs]).findings
-    assert "libx.so wants version V1, but libdep.so of other1.aar has V2" in first.message
-    assert "liby.so of other1.aar wants version V2, but libdep.so has V1" in second.message
-    assert "other1.aar has a different copy" in copy.message
-
-
-def test_an_ndk_gives_the_levels_of_every_system_library(check):
-    calls = calling("__android_log_write", "__android_log_is_loggable", "gone", "malloc")
-    files = x(calls, needs=("liblog.so",))
-    assert check(files, strict=True).ok
-    found = {f.rule: f.symbols for f in check(files, strict=True, ndk=hosted_ndk()).blocking}
-    assert found == {"SYM-API": ("__android_log_is_loggable",), "SYM-UNDEF": ("gone",)}

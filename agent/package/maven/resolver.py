@@ -1,4 +1,4 @@
-"""The files of a compile class path. jgo reads the POMs and walks the graph. All of it blocks.
+"""The files of a class path. jgo reads the POMs and walks the graph. All of it blocks.
 
 Two things are Gradle's way, and not Maven's or jgo's: the highest version that anyone asks for
 wins, and what a dependency needs only at run time is not there to compile against.
@@ -39,6 +39,7 @@ class Resolved:
 class Resolver:
     first: Callable[[str, bool], Path | None]  # a file by its path, and whether it may change
     every: Callable[[str], list[Path]]
+    scopes: tuple[str, ...] = ("compile",)  # those of the dependencies' own that are followed
     _raised: dict[_Module, str] = field(default_factory=dict)
     _found: dict[str, Path | None] = field(default_factory=dict)
     _versions: dict[_Module, set[str]] = field(default_factory=dict)
@@ -61,7 +62,7 @@ class Resolver:
         while True:
             root = maven.Model(pom, context)
             graph, _ = root.dependencies()
-            graph = [each for each in graph if each.scope == "compile"]
+            graph = [each for each in graph if each.scope in self.scopes]
             # The walk passes over a POM that it cannot use. Here that is an error.
             models = [maven.Model(d.artifact.component.pom(), context) for d in graph]
             modules = {(each.groupId, each.artifactId) for each in graph}
@@ -223,7 +224,7 @@ class _Context(maven.MavenContext):
                 pom.value(f"{_RELOCATION}/{tag}") or getattr(pom, tag) for tag in _TAGS
             )
             return [maven.Dependency(self.project(group, artifact).at_version(version).artifact())]
-        return [each for each in listed if each.scope in (None, "compile")]
+        return [each for each in listed if each.scope in (None, *self.owner.scopes)]
 
 
 class _Project(maven.Project):

@@ -30,6 +30,17 @@ class Dependencies(Part):
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         if not (self.repositories and assembly.dependencies):
             return earlier
+        libraries, warnings = await self._fetch(assembly, ("compile",), "compiling against")
+        return replace(earlier, libraries=libraries).with_warnings(*warnings)
+
+    async def at_run_time(self, assembly: Assembly) -> tuple[Library, ...]:
+        """All that an app gets with the dependencies. May raise `PackageError`."""
+        libraries, _ = await self._fetch(assembly, ("compile", "runtime"), "an app gets")
+        return libraries
+
+    async def _fetch(
+        self, assembly: Assembly, scopes: tuple[str, ...], verb: str
+    ) -> tuple[tuple[Library, ...], list[str]]:
         from agent.package.maven.repositories import Repositories  # brings in aiohttp
 
         # Variants share their dependencies, so the second one waits for the first one's downloads.
@@ -39,17 +50,16 @@ class Dependencies(Part):
                     self.repositories, assembly.cache, assembly.retry, log.note, assembly.fresh
                 )
                 try:
-                    libraries = await _resolve(assembly.dependencies, repositories)
+                    libraries = await _resolve(assembly.dependencies, repositories, scopes)
                 finally:
                     await repositories.close()
                 for library in libraries:
-                    log.note(f"compiling against {library.coordinates}")
-        warnings = (*earlier.warnings, *dict.fromkeys(repositories.warnings))
-        return replace(earlier, libraries=libraries, warnings=warnings)
+                    log.note(f"{verb} {library.coordinates}")
+        return libraries, [*dict.fromkeys(repositories.warnings)]
 
 
 async def _resolve(
-    dependencies: Sequence[Dependency], repositories: "Repositories"
+    dependencies: Sequence[Dependency], repositories: "Repositories", scopes: tuple[str, ...]
 ) -> tuple[Library, ...]:
     """The resolver blocks, in a thread of its own, and has the event loop get its files."""
     loop, requests, is_over = asyncio.get_running_loop(), list[Future[Any]](), False
@@ -70,6 +80,7 @@ async def _resolve(
         resolver = Resolver(
             first=lambda path, changes: wait(repositories.first(path, changes=changes)),
             every=lambda path: wait(repositories.every(path)),
+            scopes=scopes,
         )
         found = resolver.class_path(dependencies)
         cache = repositories.cache

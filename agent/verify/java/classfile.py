@@ -3,9 +3,10 @@
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 ACC_PRIVATE, ACC_STATIC, ACC_FINAL, ACC_NATIVE = 0x2, 0x8, 0x10, 0x100
@@ -13,27 +14,32 @@ ACC_PUBLIC, ACC_PROTECTED, ACC_INTERFACE, ACC_ABSTRACT = 0x1, 0x4, 0x200, 0x400
 ACC_SYNTHETIC = 0x1000
 VISIBLE = ACC_PUBLIC | ACC_PROTECTED
 _TO_CALLERS = VISIBLE | ACC_STATIC | ACC_FINAL | ACC_INTERFACE | ACC_ABSTRACT | ACC_SYNTHETIC
-_UTF8, _INTEGER, _FLOAT, _LONG, _DOUBLE, _STRING = 1, 3, 4, 5, 6, 8
+_UTF8, _INTEGER, _FLOAT, _LONG, _DOUBLE, _CLASS, _STRING = 1, 3, 4, 5, 6, 7, 8
+_MEMBERS, _METHOD_HANDLE, _INVOKE_DYNAMIC = (9, 10, 11), 15, 18
 _NUMBERS = {_INTEGER: ">i", _FLOAT: ">f", _LONG: ">q", _DOUBLE: ">d"}
 _WITH_DEFAULTS = "ILkotlin/jvm/internal/DefaultConstructorMarker;)V"
 _LONGEST_CONSTANT = 60
 _MOST_NAMES = 16 << 20
-_METHODS = (10, 11)
 _SIZES = {3: 5, 4: 5, 5: 9, 6: 9, 7: 3, 8: 3, 9: 5, 10: 5, 11: 5, 12: 5}
 _SIZES |= {15: 4, 16: 3, 17: 5, 18: 5, 19: 3, 20: 3}
+# What follows an instruction that names a member or a class; `ldc` alone takes a single byte.
+_OPERAND = re.compile(rb"(?=((?<=[\x13\xb2-\xbb\xbd\xc0\xc1])..|(?<=\x12).))", re.DOTALL)
 # What reading malformed bytes raises, here and wherever the pool is consulted later.
 MALFORMED = (struct.error, IndexError, KeyError, ValueError)
 
 
 class Ref(NamedTuple):
-    """A method or a field."""
+    """A method or a field, or with no name the class itself."""
 
     owner: str
-    name: str
-    descriptor: str
+    name: str = ""
+    descriptor: str = ""
 
     def __str__(self) -> str:
-        return f"{self.owner.replace('/', '.')}.{self.name}"
+        return f"{self.owner.replace('/', '.')}.{self.name}".removesuffix(".")
+
+
+Attributes = dict[str, tuple[int, int]]  # where each lies in the file, and its size
 
 
 class Handler(NamedTuple):
@@ -46,7 +52,7 @@ class Handler(NamedTuple):
 class Member(NamedTuple):
     ref: Ref
     flags: int
-    attributes: dict[str, tuple[int, int]]  # where each lies in the file
+    attributes: Attributes
 
 
 class Outline(NamedTuple):
@@ -84,6 +90,7 @@ class ClassFile:
         self.data = data
         self._pool = pool = [0]
         self._texts: dict[int, str] = {}
+        self._operands: dict[Ref, set[bytes]] = {}
         count, at = self._u2(8), 10
         while len(pool) < count:
             pool.append(at)
@@ -93,28 +100,44 @@ class ClassFile:
                 pool.append(0)
         self.name = self.class_name(self._u2(at + 2))
         self.parent = self.class_name(self._u2(at + 4)) if self._u2(at + 4) else None
+        self.flags = self._u2(at)
         self._header = at
         self._at = at + 8 + 2 * self._u2(at + 6)
         self.fields = {member.ref: member for member in self._members()}
         self.methods = {member.ref: member for member in self._members()}
-        if self._at + 2 > len(data):
-            raise IndexError
+        self.attributes = self._attributes()
 
     def _u2(self, at: int) -> int:
         return self.data[at] << 8 | self.data[at + 1]
 
     def _members(self) -> Iterator[Member]:
-        count, at = self._u2(self._at), self._at + 2
+        count = self._u2(self._at)
+        self._at += 2
         for _ in range(count):
-            flags, name, descriptor, attribute_count = struct.unpack_from(">4H", self.data, at)
-            at += 8
-            attributes = {}
-            for _ in range(attribute_count):
-                key, size = struct.unpack_from(">HI", self.data, at)
-                attributes[self.text(key)] = (at + 6, size)
-                at += 6 + size
-            yield Member(Ref(self.name, self.text(name), self.text(descriptor)), flags, attributes)
+            flags, name, descriptor = struct.unpack_from(">3H", self.data, self._at)
+            self._at += 6
+            ref = Ref(self.name, self.text(name), self.text(descriptor))
+            yield Member(ref, flags, self._attributes())
+
+    def _attributes(self) -> Attributes:
+        attributes, at = {}, self._at + 2
+        for _ in range(self._u2(self._at)):
+            key, size = struct.unpack_from(">HI", self.data, at)
+            attributes[self.text(key)] = (at + 6, size)
+            at += 6 + size
         self._at = at
+        return attributes
+
+    def body(self, name: str, attributes: Attributes) -> bytes:
+        """An attribute's bytes; empty if it is absent."""
+        start, size = attributes.get(name, (0, 0))
+        return self.data[start : start + size]
+
+    @property
+    def source_file(self) -> str | None:
+        with suppress(*MALFORMED):
+            return self.text(self._u2(self.attributes["SourceFile"][0]))
+        return None
 
     def outline(self) -> Outline:
         at = self._header
@@ -132,7 +155,7 @@ class ClassFile:
             and (not member.flags & ACC_SYNTHETIC or self._fills_in_defaults(ref))
             and ref.name != "<clinit>"
         }
-        flags, outer = self._nesting() or (self._u2(at), None)
+        flags, outer = self._nesting() or (self.flags, None)
         return Outline(flags & _TO_CALLERS, outer, supertypes, dict(sorted(members.items())))
 
     def _fills_in_defaults(self, ref: Ref) -> bool:
@@ -145,15 +168,10 @@ class ClassFile:
 
     def _nesting(self) -> tuple[int, str | None] | None:
         """A nested class's flags and its outer class. A local or anonymous one has neither."""
-        at = self._at + 2
-        for _ in range(self._u2(self._at)):
-            key, size = struct.unpack_from(">HI", self.data, at)
-            if self.text(key) == "InnerClasses":
-                table = self.data[at + 8 : at + 6 + size]
-                for inner, outer, _, flags in struct.iter_unpack(">4H", table):
-                    if self.class_name(inner) == self.name:
-                        return (flags, self.class_name(outer)) if outer else (0, None)
-            at += 6 + size
+        table = self.body("InnerClasses", self.attributes)[2:]
+        for inner, outer, _, flags in struct.iter_unpack(">4H", table):
+            if self.class_name(inner) == self.name:
+                return (flags, self.class_name(outer)) if outer else (0, None)
         return None
 
     def _spelled(self, member: Member) -> str | None:
@@ -179,11 +197,13 @@ class ClassFile:
     def class_name(self, index: int) -> str:
         return self.text(self._u2(self._pool[index] + 1))
 
-    def constant(self, index: int) -> str | int | None:
-        """A string or an int; None for any other kind."""
+    def constant(self, index: int) -> str | int | Ref | None:
+        """A string, an int or a class; None for any other kind."""
         at = self._pool[index]
         if self.data[at] == _INTEGER:
             return int.from_bytes(self.data[at + 1 : at + 5], signed=True)
+        if self.data[at] == _CLASS:
+            return Ref(self.class_name(index))
         return self.text(self._u2(at + 1)) if self.data[at] == _STRING else None
 
     def ref(self, index: int, *, dynamic: bool = False) -> Ref:
@@ -192,24 +212,60 @@ class ClassFile:
         owner = "" if dynamic else self.class_name(self._u2(at + 1))
         return Ref(owner, self.text(self._u2(signature + 1)), self.text(self._u2(signature + 3)))
 
-    def callers_of(self, wanted: Callable[[Ref], bool]) -> list[Ref]:
-        """The methods whose bytes hold a call of a wanted method, or what looks like one."""
-        operands = []
+    def lambda_bodies(self, index: int) -> list[Ref]:
+        """The methods that the object made by this `invokedynamic` will call."""
+        arguments = self._bootstrap_arguments[self._u2(self._pool[index] + 1)]
+        handles = (at for each in arguments if self.data[at := self._pool[each]] == _METHOD_HANDLE)
+        return [self.ref(self._u2(at + 2)) for at in handles]
+
+    def lambda_type(self, index: int) -> Ref:
+        result = self.ref(index, dynamic=True).descriptor.rpartition(")")[2]
+        return Ref(result.removeprefix("L").removesuffix(";"))
+
+    @cached_property
+    def _bootstrap_arguments(self) -> list[tuple[int, ...]]:
+        table, at, found = self.body("BootstrapMethods", self.attributes), 2, []
+        while at < len(table):
+            count = int.from_bytes(table[at + 2 : at + 4])
+            found.append(struct.unpack_from(f">{count}H", table, at + 4))
+            at += 4 + 2 * count
+        return found
+
+    @cached_property
+    def references(self) -> list[tuple[int, Ref]]:
+        """The classes and members that code can name, each with its operand."""
+        found = []
         for index, at in enumerate(self._pool):
-            with suppress(*MALFORMED):
-                if self.data[at] in _METHODS and wanted(self.ref(index)):
-                    operands.append(re.escape(index.to_bytes(2)))
-        if not operands:
-            return []
-        call = re.compile(rb"[\xb6-\xb9](?:%b)" % b"|".join(operands))
+            tag = self.data[at]
+            try:
+                if tag in _MEMBERS:
+                    found.append((index, self.ref(index)))
+                elif tag == _CLASS:
+                    found.append((index, Ref(self.class_name(index))))
+                elif tag == _INVOKE_DYNAMIC:
+                    refs = (self.lambda_type(index), *self.lambda_bodies(index))
+                    found += ((index, ref) for ref in refs)
+            except MALFORMED:
+                continue
+        return found
+
+    def users_of(self, operands: Iterable[int]) -> list[Ref]:
+        """The methods whose bytes hold an instruction with one of these, or what looks like one."""
+        wanted = {index.to_bytes(2) for index in operands}
+        wanted |= {operand[1:] for operand in wanted if not operand[0]}
         return [
             ref
-            for ref, method in self.methods.items()
-            if (place := method.attributes.get("Code"))
-            and call.search(self.data, place[0], sum(place))
+            for ref, method in (self.methods.items() if wanted else ())
+            if not wanted.isdisjoint(self._operands_in(method))
         ]
 
-    def initial_value(self, field: Member) -> str | int | None:
+    def _operands_in(self, method: Member) -> set[bytes]:
+        if method.ref not in self._operands:
+            code = self.body("Code", method.attributes)
+            self._operands[method.ref] = set(_OPERAND.findall(code))
+        return self._operands[method.ref]
+
+    def initial_value(self, field: Member) -> str | int | Ref | None:
         place = field.attributes.get("ConstantValue")
         return self.constant(self._u2(place[0])) if place else None
 

@@ -5,12 +5,14 @@ taken. That is how a loader's desktop half drops out: `java.vendor` is known on 
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple, Protocol
 
 from agent.verify.java import bytecode as op
 from agent.verify.java.classfile import ACC_STATIC, ClassFile, Member, Ref
+from agent.verify.java.control import EXIT, Graph, leads_to
 
 
 class Argument(NamedTuple):
@@ -19,9 +21,15 @@ class Argument(NamedTuple):
     slot: int
 
 
-Value = frozenset[str | int | Argument | None]  # None: anything else
+class Setting(Enum):
+    PROPERTY = "whatever a system property has been set to, if it has been"
+
+
+Item = str | int | Ref | Argument | Setting | None  # a Ref is a class; None is anything else
+Value = frozenset[Item]
 UNKNOWN: Value = frozenset({None})
 _MAX_ALTERNATIVES = 8
+_GET_PROPERTY = ("java/lang/System", "getProperty")
 _PROPERTIES = {
     "java.vendor": "The Android Project",
     "java.vendor.url": "http://www.android.com/",
@@ -47,13 +55,6 @@ _STRING_CLASSES = (
     "kotlin/jvm/internal/Intrinsics",
 )
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.ge, operator.gt, operator.le)
-_LINK_ERRORS = (
-    None,
-    *(
-        f"java/lang/{name}"
-        for name in ("UnsatisfiedLinkError", "LinkageError", "Error", "Throwable")
-    ),
-)
 
 
 class World(Protocol):
@@ -61,7 +62,7 @@ class World(Protocol):
 
     def step(self, cost: int) -> None: ...
     def static_value(self, ref: Ref) -> Value: ...
-    def result_of(self, ref: Ref) -> Value: ...
+    def result_of(self, ref: Ref, arguments: Sequence[Value]) -> Value: ...
 
 
 class Call(NamedTuple):
@@ -72,6 +73,9 @@ class Call(NamedTuple):
 @dataclass
 class MethodEffects:
     calls: dict[int, Call] = field(default_factory=dict)  # by offset
+    uses: dict[int, Ref] = field(default_factory=dict)  # methods, fields and classes, by offset
+    lambdas: set[Ref] = field(default_factory=set)  # the bodies of those that it makes
+    graph: Graph = field(default_factory=dict)
     statics: dict[Ref, Value] = field(default_factory=dict)
     result: Value = frozenset()
     asks_device: bool = False  # it looks at the CPU or the model, so its loads may depend on them
@@ -82,7 +86,7 @@ class _Frame(NamedTuple):
     variables: dict[int, Value]  # an absent one is unknown
 
 
-def only(value: Value) -> str | int | Argument | None:
+def only(value: Value) -> Item:
     return next(iter(value)) if len(value) == 1 else None
 
 
@@ -102,33 +106,25 @@ class Interpreter:
         self._frames: dict[int, _Frame] = {}
         self._pending: set[int] = set()
 
-    def run(self) -> MethodEffects:
+    def run(self, arguments: Sequence[Value] = ()) -> MethodEffects:
+        """Without `arguments`, each stands for itself."""
         first = 0 if self.method.flags & ACC_STATIC else 1
         slots = range(len(op.signature(self.method.ref.descriptor)[0]))
+        values = arguments or [frozenset({Argument(slot)}) for slot in slots]
         if self.code:
-            self._reach(0, _Frame((), {first + i: frozenset({Argument(i)}) for i in slots}))
+            self._reach(0, _Frame((), dict(enumerate(values, first))))
         while self._pending:
             at = min(self._pending)
             self._pending.remove(at)
             self._execute(at)
         return self.effects
 
-    def survives_failure(self, at: int) -> bool:
-        """Whether the method can return after the call at this offset fails to link."""
+    def survives(self, at: int, errors: Container[str | None]) -> bool:
+        """Whether the method can return after the instruction throws, by a handler for `errors`."""
         for handler in self.handlers:
-            if handler.start <= at < handler.end and handler.catches in _LINK_ERRORS:
-                return self._returns_from(handler.target)
-        return False
-
-    def _returns_from(self, start: int) -> bool:
-        seen, pending = {start}, [start]
-        while pending:
-            self.world.step(1)
-            instruction = op.decode(self.code, pending.pop())
-            if op.IRETURN <= instruction.opcode <= op.RETURN:
-                return True
-            pending += set(instruction.successors) - seen
-            seen.update(instruction.successors)
+            if handler.start <= at < handler.end and handler.catches in errors:
+                self.world.step(len(self.effects.graph) // 16)
+                return leads_to(self.effects.graph, handler.target, EXIT)
         return False
 
     def _reach(self, at: int, frame: _Frame) -> None:
@@ -153,6 +149,8 @@ class Interpreter:
                 self._reach(handler.target, _Frame((UNKNOWN,), before.variables))
         if (taken := _decide(opcode, before.stack)) is not None:
             successors = (successors[taken],)
+        returns = op.IRETURN <= opcode <= op.RETURN
+        self.effects.graph.setdefault(at, set()).update([EXIT] if returns else successors)
         variables = before.variables
         if opcode in op.STORES or opcode == op.IINC:
             variables = variables | {operand: UNKNOWN if opcode == op.IINC else before.stack[-1]}
@@ -176,15 +174,24 @@ class Interpreter:
         if opcode in (op.BIPUSH, op.SIPUSH):
             return 0, [frozenset({operand})]
         if opcode in (op.LDC, op.LDC_W):
-            return 0, [frozenset({self.file.constant(operand)})]
+            if isinstance(constant := self.file.constant(operand), Ref):
+                self.effects.uses[at] = constant
+            return 0, [frozenset({constant})]
+        if opcode in (op.ANEWARRAY, op.CHECKCAST, op.INSTANCEOF):
+            self.effects.uses[at] = Ref(self.file.class_name(operand))
         if opcode in op.SHUFFLES:
             count, order = op.SHUFFLES[opcode]
             return count, [stack[index - count] for index in order]
         if op.GETSTATIC <= opcode <= op.PUTFIELD:
-            return self._access(opcode, self.file.ref(operand), stack)
-        if op.INVOKEVIRTUAL <= opcode <= op.INVOKEDYNAMIC:
-            target = self.file.ref(operand, dynamic=opcode == op.INVOKEDYNAMIC)
-            return self._invoke(at, opcode, target, stack)
+            self.effects.uses[at] = self.file.ref(operand)
+            return self._access(opcode, self.effects.uses[at], stack)
+        if op.INVOKEVIRTUAL <= opcode < op.INVOKEDYNAMIC:
+            self.effects.uses[at] = self.file.ref(operand)
+            return self._invoke(at, opcode, self.effects.uses[at], stack)
+        if opcode == op.INVOKEDYNAMIC:
+            self.effects.uses[at] = self.file.lambda_type(operand)
+            self.effects.lambdas.update(self.file.lambda_bodies(operand))
+            return self._invoke(at, opcode, self.file.ref(operand, dynamic=True), stack)
         if op.IRETURN <= opcode < op.RETURN:
             self.effects.result = _join(self.effects.result, stack[-1])
         if opcode == op.MULTIANEWARRAY:
@@ -216,18 +223,20 @@ class Interpreter:
         value = _builtin(target, [only(value) for value in inputs])
         if value is not None:
             return popped, [frozenset({value})]
+        if target[:2] == _GET_PROPERTY:
+            return popped, [frozenset({Setting.PROPERTY}).union(*arguments[1:])]
         if result not in ("Z", "I", "Ljava/lang/String;"):
             return popped, [UNKNOWN] * op.width(result)
-        returned = self.world.result_of(target) or UNKNOWN
+        returned = self.world.result_of(target, arguments) or UNKNOWN
         parts = (arguments[x.slot] if isinstance(x, Argument) else {x} for x in returned)
         return popped, [frozenset().union(*parts)]
 
 
-def _builtin(target: Ref, inputs: list[str | int | Argument | None]) -> str | int | None:
+def _builtin(target: Ref, inputs: list[Item]) -> str | int | None:
     """The result of a platform method, for those with which loaders recognise Android."""
     if not inputs or not isinstance(text := inputs[0], str):
         return None
-    if (target.owner, target.name) == ("java/lang/System", "getProperty"):
+    if target[:2] == _GET_PROPERTY:
         return _PROPERTIES.get(text)
     if target.owner not in _STRING_CLASSES:
         return None

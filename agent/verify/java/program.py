@@ -1,188 +1,161 @@
-"""Follows constants through helpers and arguments, backwards from the calls that matter."""
+"""The app's classes as they run on Android: what each method does, and which never run."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from agent.verify.java import bytecode, classfile
-from agent.verify.java.classfile import MALFORMED, ClassFile, JavaClass, Ref
-from agent.verify.java.interpreter import UNKNOWN, Argument, Interpreter, MethodEffects, Value
+from agent.verify.java import classfile
+from agent.verify.java.class_path import ClassPath
+from agent.verify.java.classfile import MALFORMED, Ref
+from agent.verify.java.interpreter import UNKNOWN, Interpreter, MethodEffects, Value, only
 
-MAX_STEPS = 1_000_000  # whatever is not reached by then stays unknown
 MAX_DEPTH = 8  # of calls evaluated for their result
+STRING = "Ljava/lang/String;"
 _NOT_OVERRIDDEN = classfile.ACC_STATIC | classfile.ACC_FINAL | classfile.ACC_PRIVATE
-_STRING = "Ljava/lang/String;"
-_PLATFORM_LOADERS = ("java/lang/System", "java/lang/Runtime")
-_OTHER_LOADERS = ("com/facebook/soloader/", "com/getkeepsafe/relinker/")
+_SDK_INT = Ref("android/os/Build$VERSION", "SDK_INT", "I")
 
 
-class Sink(NamedTuple):
-    """The argument of a call that is being traced."""
+class Site(NamedTuple):
+    """One instruction."""
 
-    slot: int
-    optional: bool = False
-
-
-@dataclass(frozen=True)
-class Flow:
-    """A value that reaches a sink."""
-
-    value: str | int | None  # None: it is computed
-    source: Ref  # the method that supplies it
+    method: Ref
     offset: int
-    optional: bool  # the program may do without: it catches the failure, or has a choice
 
 
 class Program:
-    def __init__(self, classes: Mapping[str, JavaClass]) -> None:
-        self.classes = classes
-        self._files: dict[str, ClassFile] = {}
-        self._runs: dict[Ref, Interpreter | None] = {}
-        self._dead: dict[Ref, bool] = {}
-        self._steps = self._depth = 0
+    """With an `api_level`, checks of `SDK_INT` go the way that they do on such a device."""
 
-    def loads(self) -> list[Flow]:
-        """The names passed to `loadLibrary`."""
+    def __init__(self, class_path: ClassPath, api_level: int | None = None) -> None:
+        self.class_path, self.api_level = class_path, api_level
+        self._runs: dict[tuple[Ref, tuple[Value, ...]], Interpreter | None] = {}
+        self._never_runs: dict[Ref, bool] = {}
+        self._depth = 0
 
-        def sink(target: Ref) -> Sink | None:
-            kinds = bytecode.signature(target.descriptor)[0]
-            if _STRING in kinds and target.owner.startswith(_OTHER_LOADERS):
-                return Sink(kinds.index(_STRING), optional=True)  # they may map it to another
-            return Sink(0) if target.owner in _PLATFORM_LOADERS and kinds == [_STRING] else None
+    def run(self, method: Ref, arguments: tuple[Value, ...] = ()) -> Interpreter | None:
+        """None for a method that is malformed, too costly, or being run already."""
+        if (key := (method, arguments)) not in self._runs:
+            self._runs[key] = None
+            self._depth += 1
+            try:
+                file = self.class_path.file(method.owner)
+                run = Interpreter(self, file, file.methods[method])
+                run.run(arguments)
+                self._runs[key] = run
+            except MALFORMED:
+                pass
+            finally:
+                self._depth -= 1
+        return self._runs[key]
 
-        return self.trace("loadLibrary", sink)
+    def effects(self, method: Ref, arguments: tuple[Value, ...] = ()) -> MethodEffects:
+        run = self.run(method, arguments) if self._depth < MAX_DEPTH else None
+        return run.effects if run else MethodEffects()
 
-    def trace(self, name: str, sink_of: Callable[[Ref], Sink | None]) -> list[Flow]:
-        """What reaches the methods of this name for which `sink_of` gives an argument."""
-        flows: set[Flow] = set()
-        helpers: set[tuple[Ref, Sink]] = set()
-        pending = [
-            (run, at, sink)
-            for run, at in self._calls_of(name)
-            if (sink := sink_of(run.effects.calls[at].target))
-        ]
+    def calls_in(self, methods: Sequence[Ref], is_wanted: Callable[[Ref], bool]) -> Iterator[Site]:
+        for method in methods:
+            calls = self.effects(method).calls
+            yield from (Site(method, at) for at, call in calls.items() if is_wanted(call.target))
+
+    def calls_of(self, method: Ref) -> list[Site]:
+        callers = self.class_path.callers(method)
+        return list(self.calls_in(callers, partial(self.class_path.is_call_of, method)))
+
+    def survives(self, site: Site, errors: Sequence[str | None]) -> bool:
+        """Whether the method catches one of these errors there, and carries on."""
+        run = self.run(site.method)
+        try:
+            return run is None or run.survives(site.offset, errors)
+        except MALFORMED:
+            return True
+
+    def reaches(self, site: Site) -> bool:
+        return site.offset in self.effects(site.method).graph and not self.never_runs(site.method)
+
+    def never_runs(self, method: Ref) -> bool:
+        """Whether the classes use a method, but only from code that this device does not reach.
+
+        The search goes back through its users for one that nothing uses, and the app therefore may.
+        """
+        if method in self._never_runs:
+            return self._never_runs[method]
+        seen: set[Ref] = set()
+        is_cut_off = False
+        # Each user is run only when its turn comes, since most searches end early.
+        pending: list[tuple[Ref, Callable[[Ref], bool] | None]] = [(method, None)]
         while pending:
-            run, at, sink = pending.pop()
-            source, arguments = run.method.ref, run.effects.calls[at].arguments
-            values = arguments[sink.slot] if sink.slot < len(arguments) else UNKNOWN
-            optional = sink.optional or len(values) > 1 or self._tolerates(run, at)
-            for value in values:
-                if not isinstance(value, Argument):
-                    flows.add(Flow(value, source, at, optional))
-                elif (source, outer := Sink(value.slot, optional)) not in helpers:
-                    helpers.add((source, outer))
-                    callers = [
-                        (caller, offset, outer)
-                        for caller, offset in self._calls_of(source.name, source.descriptor)
-                        if self._resolve(caller.effects.calls[offset].target) == source
-                    ]
-                    pending += callers
-                    if not callers:
-                        flows.add(Flow(None, source, at, optional))
-        ordered = sorted(flows, key=lambda flow: (flow.source, flow.offset, str(flow.value)))
-        return [flow for flow in ordered if not self._never_runs(flow.source)]
+            each, is_wanted = pending.pop()
+            if each in seen:
+                continue
+            is_dead = self._never_runs.get(each) or self._is_for_newer_devices(each)
+            if is_dead or (is_wanted and not self._uses(each, is_wanted)):
+                is_cut_off = True
+                continue
+            seen.add(each)
+            users, is_wanted = self._users_of(each)
+            if not users or each in self._never_runs:
+                self._never_runs[method] = False
+                return False
+            pending += ((user, is_wanted) for user in users)
+        self._never_runs |= dict.fromkeys({method, *seen}, is_cut_off)
+        return is_cut_off
 
-    def mentions(self, *texts: str) -> Iterator[JavaClass]:
-        """The classes with all these texts in their constant pools, found without parsing."""
-        encoded = [text.encode() for text in texts]
-        needles = [(len(text) & 0xFFFF).to_bytes(2) + text for text in encoded]
-        for java_class in self.classes.values():
-            if all(needle in java_class.data for needle in needles):
-                yield java_class
+    def _is_for_newer_devices(self, method: Ref) -> bool:
+        level = self.api_level
+        return level is not None and self.class_path.promised_level(method) > level
+
+    def _users_of(self, method: Ref) -> tuple[list[Ref], Callable[[Ref], bool]]:
+        """The methods that seem to use it, and what they must get as far as to do so.
+
+        Callbacks and initialisers have no callers. In a class that the app cannot name, they wait
+        for the first use of the class.
+        """
+        path, owner = self.class_path, method.owner
+        callers = [] if method.name == "<clinit>" else path.callers(method)
+        if callers or path.classes[owner].outline.flags & classfile.VISIBLE:
+            return callers, partial(path.is_call_of, method)
+
+        def is_of_class(ref: Ref) -> bool:
+            return ref.owner == owner
+
+        return [each for each in path.users(is_of_class, owner) if each.owner != owner], is_of_class
+
+    def _uses(self, method: Ref, is_wanted: Callable[[Ref], bool]) -> bool:
+        run = self.run(method)
+        return run is None or any(
+            map(is_wanted, (*run.effects.uses.values(), *run.effects.lambdas))
+        )
+
+    def certain_target(self, ref: Ref) -> Ref | None:
+        """The method that a call runs, unless a subclass may answer instead."""
+        if method := self.class_path.resolve(ref):
+            file = self.class_path.file(method.owner)
+            is_final = file.flags & classfile.ACC_FINAL or method.name == "<init>"
+            if is_final or file.methods[method].flags & _NOT_OVERRIDDEN:
+                return method
+        return None
+
+    # What the interpreter asks.
 
     def step(self, cost: int) -> None:
-        self._steps += cost
-        if self._steps > MAX_STEPS:
+        if not self.class_path.spend(cost):
             raise ValueError("too costly")  # one of MALFORMED, so the method counts as unknown
 
     def static_value(self, ref: Ref) -> Value:
-        if ref.owner not in self.classes or ref.descriptor not in ("Z", "I", _STRING):
+        if ref == _SDK_INT:
+            return frozenset({self.api_level})
+        if ref.owner not in self.class_path.classes or ref.descriptor not in ("Z", "I", STRING):
             return UNKNOWN
-        file = self._file(ref.owner)
+        file = self.class_path.file(ref.owner)
         field = file.fields.get(ref)
         if field is None or not field.flags & classfile.ACC_FINAL:
             return UNKNOWN
         if (constant := file.initial_value(field)) is not None:
             return frozenset({constant})
-        return self._effects(Ref(ref.owner, "<clinit>", "()V")).statics.get(ref, UNKNOWN)
+        return self.effects(Ref(ref.owner, "<clinit>", "()V")).statics.get(ref, UNKNOWN)
 
-    def result_of(self, ref: Ref) -> Value:
-        method = self._resolve(ref)
-        if method is None:
+    def result_of(self, ref: Ref, arguments: Sequence[Value]) -> Value:
+        if not (method := self.certain_target(ref)):
             return UNKNOWN
-        if not self._file(method.owner).methods[method].flags & _NOT_OVERRIDDEN:
-            return UNKNOWN  # a subclass may answer otherwise
-        return self._effects(method).result
-
-    def _file(self, name: str) -> ClassFile:
-        if name not in self._files:
-            self._files[name] = ClassFile(self.classes[name].data)
-        return self._files[name]
-
-    def _resolve(self, ref: Ref) -> Ref | None:
-        """The declaration of a method, which may be inherited."""
-        owner: str | None = ref.owner
-        for _ in range(32):  # a malformed hierarchy may be a cycle
-            if owner is None or owner not in self.classes:
-                break
-            if (method := ref._replace(owner=owner)) in self._file(owner).methods:
-                return method
-            owner = self.classes[owner].parent
-        return None
-
-    def _calls_of(self, name: str, *also: str) -> Iterator[tuple[Interpreter, int]]:
-        for caller in self._callers(lambda target: target.name == name, name, *also):
-            if run := self._run(caller):
-                calls = run.effects.calls
-                yield from ((run, at) for at in calls if calls[at].target.name == name)
-
-    def _callers(self, wanted: Callable[[Ref], bool], *texts: str) -> Iterator[Ref]:
-        self._steps += 1 + len(self.classes) // 8
-        if self._steps <= MAX_STEPS:
-            for java_class in self.mentions(*texts):
-                yield from self._file(java_class.name).callers_of(wanted)
-
-    def _never_runs(self, method: Ref, depth: int = 0) -> bool:
-        """Whether the classes call a method, but only from code that Android does not reach."""
-
-        def is_it(target: Ref) -> bool:
-            return target.name == method.name and self._resolve(target) == method
-
-        def is_harmless(caller: Ref) -> bool:
-            run = self._run(caller)
-            if run and not any(is_it(call.target) for call in run.effects.calls.values()):
-                return True
-            return self._never_runs(caller, depth + 1)
-
-        if method not in self._dead and depth < MAX_DEPTH:
-            self._dead[method] = False  # the answer for a recursive call
-            callers = list(self._callers(is_it, method.name, method.descriptor))
-            self._dead[method] = bool(callers) and all(map(is_harmless, callers))
-        return self._dead.get(method, False)
-
-    def _effects(self, method: Ref) -> MethodEffects:
-        run = self._run(method) if self._depth < MAX_DEPTH else None
-        return run.effects if run else MethodEffects()
-
-    def _run(self, method: Ref) -> Interpreter | None:
-        """None for a method that is malformed, too costly, or being run already."""
-        if method not in self._runs:
-            self._runs[method] = None
-            self._depth += 1
-            try:
-                file = self._file(method.owner)
-                run = Interpreter(self, file, file.methods[method])
-                run.run()
-                self._runs[method] = run
-            except MALFORMED:
-                pass
-            finally:
-                self._depth -= 1
-        return self._runs[method]
-
-    @staticmethod
-    def _tolerates(run: Interpreter, at: int) -> bool:
-        try:
-            return run.effects.asks_device or run.survives_failure(at)
-        except MALFORMED:
-            return True
+        # A helper such as `isAtLeast(26)` answers by its argument.
+        are_numbers = all(isinstance(only(each), int) for each in arguments)
+        return self.effects(method, tuple(arguments) if are_numbers else ()).result

@@ -1,9 +1,20 @@
 """Every rule of the gate. Importing a module registers its rules."""
 
-from agent.verify.rules import binary, java, layout, needed, prefab, symbols
+from agent.verify.rules import (
+    binary,
+    headers,
+    java,
+    java_api,
+    layout,
+    natives,
+    needed,
+    prefab,
+    symbols,
+)
 from agent.verify.rules.registry import RULES, Rule
 
-_ORDER = [module.__name__ for module in (layout, binary, needed, symbols, java, prefab)]
+_MODULES = (layout, headers, binary, needed, symbols, java, natives, java_api, prefab)
+_ORDER = [module.__name__ for module in _MODULES]
 
 
 def all_rules() -> list[Rule]:

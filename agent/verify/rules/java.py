@@ -1,18 +1,16 @@
-"""Rules on where Java meets native code."""
+"""Rules on the libraries, classes and assets that Java and native code ask each other for."""
 
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from agent.verify.aar import ORT_HEADER, Library
+from agent.verify.aar import ORT_HEADER
 from agent.verify.app import App
-from agent.verify.java.classfile import Ref
-from agent.verify.java.jni import jni_names
+from agent.verify.java.flows import Sink, trace
 from agent.verify.java.keep import KeepRules
-from agent.verify.java.program import Sink
 from agent.verify.rules.needed import is_vendor
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, rule
-from agent.verify.strings import class_names_in, names_absent_from
+from agent.verify.strings import class_names_in
 from agent.verify.system import PUBLIC
 
 # The Android Gradle plugin stores these in an APK as they are, and compresses all others.
@@ -23,27 +21,21 @@ _STORED = re.compile(
 )
 
 
-def _abis(app: App) -> list[str]:
-    """An AAR of classes alone runs wherever the others do."""
-    theirs = (abi for other in app.others for abi in other.abis)
-    return list(app.aar.abis or dict.fromkeys(theirs))
-
-
-def _absent_loads(app: App) -> Iterator[str]:
-    for name in app.loaded_files:
-        if name not in PUBLIC and not is_vendor(app, name):
-            found = [bool(app.copies(abi, name)) for abi in _abis(app)]
-            ours = any(name in folder for folder in app.aar.abis.values())  # then it is ABI-SET's
-            if not ours and not (found and all(found)):
-                yield name
+def absent_loads(app: App) -> Iterator[str]:
+    """Without those that ABI-SET or LIB-NAME names: other ABIs have them, or a misnamed file."""
+    ours = {each.proper_name for folder in app.aar.abis.values() for each in folder.values()}
+    for name in app.loading.files:
+        is_bundled = name in ours or (app.devices and all(app.copies(a, name) for a in app.devices))
+        if not (is_bundled or name in PUBLIC or is_vendor(app, name)):
+            yield name
 
 
 @rule("LOAD-NAME", Gate.IF_STRICT, "Correct the name, or ship the library for every ABI.")
 def load_name(app: App) -> Iterator[Hit]:
-    """A constant that reaches `loadLibrary` names no library. It only warns where the code
-    catches the failure or chooses between names."""
-    for name in _absent_loads(app):
-        flow = app.loaded_files[name]
+    """A constant that reaches `loadLibrary` or JNA names no library. It only warns where the
+    code catches the failure or chooses between names."""
+    for name in absent_loads(app):
+        flow = app.loading.files[name]
         verb = "may load" if flow.optional else "loads"
         message = (
             f'{flow.source} {verb} "{flow.value}". On every device, unless another AAR brings it: '
@@ -53,49 +45,11 @@ def load_name(app: App) -> Iterator[Hit]:
         yield Hit(app.aar.classes[flow.source.owner].jar, message, severity, name)
 
 
-def _unbound(methods: list[Ref], libraries: list[Library]) -> Iterator[tuple[Ref, bool]]:
-    """The methods that nothing can bind, and whether C++ has mangled their symbol."""
-    exports = {name for library in libraries if library.elf for name in library.elf.exports}
-    mangled = "\n".join(name for name in exports if name.startswith("_Z") and "Java_" in name)
-    left = [method for method in methods if exports.isdisjoint(jni_names(method))]
-    absent = names_absent_from(libraries, {method.name for method in left})
-    for method in left:
-        short = jni_names(method)[0]
-        as_cpp = f"_Z{len(short)}{short}" in mangled
-        if as_cpp or method.name in absent:
-            yield method, as_cpp
-
-
-@rule("JNI-MISSING", Gate.IF_STRICT, 'Implement it, and export it with extern "C" and JNIEXPORT.')
-def jni_missing(app: App) -> Iterator[Hit]:
-    """A `native` method has no exported symbol, and no library holds its name for
-    `RegisterNatives`."""
-    methods = [method for java_class in app.aar.classes.values() for method in java_class.natives]
-    for abi in (_abis(app) or [""]) if methods else ():
-        libraries = list(app.folder(abi).values())
-        if any(library.elf is None and app.is_loaded(library) for library in libraries):
-            continue  # ELF-HEADER has named the cause
-        absent = (
-            not libraries
-            or any(_absent_loads(app))
-            or any(app.closure(library).absent for library in libraries if library.loadable)
-        )
-        severity = app.if_complete(absent_library=absent)
-        for method, as_cpp in _unbound(methods, libraries):
-            message = (
-                "On every device, at the first call: UnsatisfiedLinkError: No implementation "
-                f"found for a native method (tried {SYMBOL})"
-            )
-            fix = 'Its name is mangled as C++: declare it extern "C".' if as_cpp else None
-            path = f"jni/{abi}" if abi else app.aar.classes[method.owner].jar
-            yield Hit(path, message, severity, jni_names(method)[0], fix)
-
-
 @rule("KEEP-RULES", Gate.WARNING, "Add `-keep class <name> { *; }` to the AAR's proguard.txt.")
 def keep_rules(app: App) -> Iterator[Hit]:
     """Native code holds the name of one of the AAR's classes, which no consumer rule keeps."""
     texts = (aar.documents.get("proguard.txt", b"") for aar in (app.aar, *app.others))
-    rules = KeepRules(b"\n".join(texts).decode(errors="replace"), app.program.classes)
+    rules = KeepRules(b"\n".join(texts).decode(errors="replace"), app.class_path.classes)
     exposed = {name for name, value in app.aar.classes.items() if not rules.keep(value)}
     found: dict[str, set[str]] = {}  # one ABI's copy speaks for all
     for library, _ in app.libraries() if exposed else ():
@@ -112,7 +66,7 @@ def keep_rules(app: App) -> Iterator[Hit]:
 @rule("ASSET-COMPRESSED", Gate.WARNING, "Tell apps to list the asset's type under noCompress.")
 def asset_compressed(app: App) -> Iterator[Hit]:
     """Classes open assets with `openFd`, and an asset is of a type that APKs compress."""
-    opener = next(app.program.mentions("android/content/res/AssetManager", "openFd"), None)
+    opener = next(app.class_path.mentions("android/content/res/AssetManager", "openFd"), None)
     for name in app.aar.entries if opener else ():
         if opener and name.startswith("assets/") and not _STORED.search(name):
             path = PurePosixPath(name)
@@ -134,7 +88,8 @@ def ort_api(app: App) -> Iterator[Hit]:
     defined = re.search(rb"#[ \t]*define\s+ORT_API_VERSION\s+(\d{1,9})", b"\n".join(headers))
     if not defined:
         return
-    for flow in app.program.trace("initialiseAPIBase", lambda _: Sink(0)):
+    name = "initialiseAPIBase"
+    for flow in trace(app.loading.program, lambda ref: Sink(0) if ref.name == name else None, name):
         caller = app.aar.classes.get(flow.source.owner)
         if caller and isinstance(flow.value, int) and flow.value > int(defined[1]):
             message = (

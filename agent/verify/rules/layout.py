@@ -36,30 +36,38 @@ def abi_dir(app: App) -> Iterator[Hit]:
         for library in libraries.values():
             if folder in RETIRED_ABIS:
                 message = f"{folder} is a retired ABI, so its libraries were not checked."
-                yield Hit(library.path, message, "warning", fix="Drop the folder.")
+                yield Hit(
+                    library.path, message, "warning", fix="Drop the folder.", is_about_folder=True
+                )
             elif folder not in TARGETS and library.name.endswith(".so"):
-                message = "No device loads from here, and newer Android Gradle plugins stop with: "
-                yield Hit(library.path, f"{message}{folder or 'jni'} is not an ABI")
+                message = (
+                    "No device loads from here, and newer Android Gradle plugins stop with: "
+                    f"{folder or 'jni'} is not an ABI"
+                )
+                yield Hit(library.path, message, is_about_folder=True)
 
 
 @rule("ABI-SET", Gate.WARNING, "Build every library for every ABI that you ship.")
 def abi_set(app: App) -> Iterator[Hit]:
     """The ABIs hold different libraries, or a 32-bit ABI lacks its 64-bit twin. An error where
-    the absent library is loaded or needed."""
-    abis = app.aar.abis
-    names = {library.name for library, _ in app.libraries()}
-    for abi in abis:
-        needed = {name for lib, elf in app.libraries() if lib.abi == abi for name in elf.needed}
-        for name in sorted(names - app.folder(abi).keys()):
-            load = app.loaded_files.get(name)
-            wanted = name in needed or (load is not None and not load.optional)
-            fatal = wanted and not app.policy.has_dependencies
-            message = (
-                f"Other ABIs have {name}. Devices of this one {'get' if wanted else 'may get'}: "
-                f'UnsatisfiedLinkError: couldn\'t find "{name}"'
-            )
-            yield Hit(f"jni/{abi}/{name}", message, "error" if fatal else "warning")
-        if abi in _TWINS and _TWINS[abi] not in abis:
+    an absent library is loaded or needed, and if strict where it implements `native` methods."""
+    for abi, gap in app.gaps.items():
+        severity, fatal = app.severity_of(gap), gap.wanted or gap.with_natives
+        names = ", ".join(gap.lacking[:6]) + (" and more" if gap.lacking[6:] else "")
+        message = (
+            f"Other ABIs have {names}. Devices of this one {'get' if gap.wanted else 'may get'}: "
+            f'UnsatisfiedLinkError: couldn\'t find "{(fatal or gap.lacking)[0]}"'
+        )
+        fix = None
+        if gap.is_stray:
+            message = f"jni/{abi} has none of the libraries that Java calls. {message}"
+            fix = f"Drop the folder jni/{abi}, or build every library for it."
+        elif fatal:
+            fix = "Build every library for this ABI too, or drop its folder."
+        for name in fatal if severity == "error" else gap.lacking:
+            yield Hit(f"jni/{abi}/{name}", message, severity, fix=fix, is_about_folder=True)
+    for abi in app.abis:
+        if abi in _TWINS and _TWINS[abi] not in app.aar.abis:
             message = (
                 f"There is {abi} but no {_TWINS[abi]}. Google Play wants both, and a 64-bit app "
                 "gets: UnsatisfiedLinkError: couldn't find the library"

@@ -56,6 +56,13 @@ def needed_glibc(app: App) -> Iterator[Hit]:
                 yield _not_found(library, name, "every device")
 
 
+def _cause_is_named_elsewhere(app: App, abi: str, name: str) -> bool:
+    """By ABI-SET if other ABIs have the library, or by SONAME if it is here under another name."""
+    gap, files = app.gaps.get(abi), app.abis[abi].values()
+    has_such_soname = any(each.elf and each.loadable and each.elf.soname == name for each in files)
+    return has_such_soname or bool(gap and name in gap.wanted)
+
+
 @rule("NEEDED-MISSING", Gate.IF_STRICT, "Bundle the library, or depend on the AAR that has it.")
 def needed_missing(app: App) -> Iterator[Hit]:
     """A dependency is neither in the AAR, nor in another of the app's, nor part of Android."""
@@ -66,6 +73,7 @@ def needed_missing(app: App) -> Iterator[Hit]:
             or system.GLIBC.fullmatch(name)
             or name in system.PRIVATE + system.PRIVATE_OR_BUNDLED
             or is_vendor(app, name)
+            or _cause_is_named_elsewhere(app, library.abi, name)
         ):
             devices = "every device, unless another AAR brings it"
             yield _not_found(library, name, devices, app.if_complete(absent_library=True))
@@ -97,7 +105,8 @@ def needed_api(app: App) -> Iterator[Hit]:
     """A dependency is a system library that the oldest supported device lacks."""
     for library, name in _unbundled(app):
         level = app.systems[library.abi].library_level(name)
-        if level and level > app.floor(library.abi):
+        # A device that is too old for Android's copy takes the bundled one.
+        if level and app.must_load_before(level, library) and not app.copies(library.abi, name):
             yield _not_found(library, name, older_than(level, app))
 
 

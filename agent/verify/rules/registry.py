@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+from agent.verify.aar import Library
 from agent.verify.app import App, Severity
 
 # In a message: the first of the symbols that end up grouped into one finding.
@@ -17,6 +18,7 @@ class Gate(Enum):
     WARNING = "warning"
     IF_LOADED = "error if loaded"
     IF_STRICT = "error if strict"
+    ON_THE_WAY = "error on the way to a load"
     IF_OWN = "error in own builds"
 
 
@@ -32,6 +34,7 @@ class Hit:
     severity: Severity | None = None  # default: the rule's
     symbol: str | None = None
     fix: str | None = None  # default: the rule's
+    is_about_folder: bool = False  # so the libraries in it do not each get a finding
 
 
 Check = Callable[[App], Iterable[Hit]]
@@ -64,6 +67,10 @@ def rule(name: str, gate: Gate, fix: str) -> Callable[[Check], Check]:
 
 def dlopen_fails(devices: str, message: str) -> str:
     return f"On {devices}: UnsatisfiedLinkError: dlopen failed: {message}"
+
+
+def refused(library: Library, devices: str, reason: str) -> Hit:
+    return Hit(library.path, dlopen_fails(devices, f'"{library.name}" {reason}'))
 
 
 def older_than(level: int, app: App) -> str:

@@ -1,114 +1,132 @@
 """Rules on the symbols that a library imports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from agent.verify import rivals
 from agent.verify.aar import Library
-from agent.verify.app import App, Scope
-from agent.verify.elf_format import Elf, Import
-from agent.verify.rules.needed import is_vendor
+from agent.verify.app import App, Severity
+from agent.verify.imports import Cause, Miss, may_find_by_luck
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, dlopen_fails, older_than, rule
-from agent.verify.system import BIONIC, SYSTEM_SYMBOL
+from agent.verify.system import LAST_LISTED_API
 
 
-def _cannot_locate(library: Library, devices: str) -> str:
-    return dlopen_fails(devices, f'cannot locate symbol "{SYMBOL}" referenced by "{library.name}"')
+def _cannot_locate(miss: Miss, devices: str) -> str:
+    reason = f'cannot locate symbol "{SYMBOL}" referenced by "{miss.library.name}"'
+    return dlopen_fails(devices, reason)
 
 
-def _required(elf: Elf) -> Iterator[Import]:
-    return (symbol for symbol in elf.imports if symbol.relocated and not symbol.weak)
+def _hit(miss: Miss, message: str, severity: Severity = "error", fix: str | None = None) -> Hit:
+    if miss.unless_first:
+        message, severity = f"{message}, unless {miss.unless_first} is loaded first", "warning"
+    return Hit(miss.library.path, message, severity, miss.symbol.name, fix)
 
 
-def _left_to_system(app: App) -> Iterator[tuple[Library, Scope, str, int | None]]:
-    """The imports that nothing bundled has, with the API level at which a device has them."""
-    for library, elf in app.libraries():
-        scope = app.scope(library)
-        names = {symbol.name for symbol in _required(elf)}
-        for provider in scope.bundled.values():
-            names -= provider.exports.keys() & names
-        system, public = app.systems[library.abi], tuple(scope.system)
-        for name in sorted(names):
-            yield library, scope, name, system.symbol_level(name, public)
+def _named(app: App, library: Library) -> str:
+    return library.name if library.origin == app.aar.name else f"{library.name} of {library.origin}"
+
+
+def _link_against(name: str) -> str:
+    return f"Link it against {name}: -l{name.removeprefix('lib').removesuffix('.so')}."
 
 
 @rule("SYM-API", Gate.ERROR, "Compile for the minSdkVersion, or raise it.")
 def sym_api(app: App) -> Iterator[Hit]:
     """An imported system symbol is newer than the oldest supported device. It warns where an
-    absent dependency could supply the symbol."""
-    for library, scope, name, level in _left_to_system(app):
-        if level and level > app.floor(library.abi):
-            message = _cannot_locate(library, older_than(level, app))
-            if scope.absent:
-                yield Hit(library.path, f"{message}, {_unless(scope.absent)}", "warning", name)
+    absent dependency could supply the symbol, and for one that is only named like those of a
+    needed system library."""
+    for miss in app.misses:
+        if miss.cause is Cause.TOO_NEW:
+            message = _cannot_locate(miss, older_than(miss.level, app))
+            if absent := sorted(miss.scope.absent):
+                others = f"{' or '.join(absent[:3])}{' or another' if absent[3:] else ''}"
+                yield _hit(miss, f"{message}, unless {others} has it", "warning")
             else:
-                yield Hit(library.path, message, symbol=name)
-
-
-def _unless(libraries: Iterable[str]) -> str:
-    names = sorted(libraries)
-    return f"unless {' or '.join(names[:3])}{' or another' if names[3:] else ''} has it"
+                yield _hit(miss, message)
+        elif miss.cause is Cause.UNLISTED:
+            message = (
+                f"It could not be checked whether {miss.other} has {SYMBOL}, which is not in the "
+                f"NDK as of API {LAST_LISTED_API}. {_cannot_locate(miss, 'devices that lack it')}"
+            )
+            fix = "Check with a recent NDK, which has its level. Call a newer one through dlsym."
+            yield _hit(miss, message, "warning", fix)
 
 
 @rule("SYM-UNDEF", Gate.IF_STRICT, "Link with -Wl,--no-undefined, and add what it then misses.")
 def sym_undef(app: App) -> Iterator[Hit]:
-    """Nothing provides an imported symbol. Never an error where a needed system library whose
-    exports are unknown could provide it."""
-    for library, scope, name, level in _left_to_system(app):
-        if level:
-            continue
-        system = app.systems[library.abi]
-        public = scope.system.difference(BIONIC)
-        unlisted = {file for file in public if not system.symbols_of(file)}
-        if unlisted and SYSTEM_SYMBOL.match(name):
-            continue
-        unlisted.update(file for file in scope.absent if is_vendor(app, file))
-        message = _cannot_locate(library, "every device")
-        if unlisted or scope.absent:
-            message += f", {_unless(scope.absent or unlisted)}"
-        # Stubs leave out what is newer than their NDK, and what is exported but not public.
-        if unlisted or (public and SYSTEM_SYMBOL.match(name)):
-            yield Hit(library.path, message, "warning", name)
-        else:
-            severity = app.if_complete(absent_library=bool(scope.absent))
-            yield Hit(library.path, message, severity, name)
+    """None of the libraries that are loaded with a library provides a symbol that it imports. It
+    warns where that depends on the order of loading. With other AARs, a copy that the app might
+    pick and that lacks the symbol is always an error."""
+    severity = app.if_complete(absent_library=False)
+    for miss in app.misses:
+        if miss.cause is Cause.UNDEFINED:
+            yield _hit(miss, _cannot_locate(miss, "every device"), severity)
+        elif miss.cause is Cause.NOT_NEEDED:
+            is_lucky = may_find_by_luck(app.linkers[miss.library.abi], miss)
+            devices = "devices where no library that needs it came first" if is_lucky else None
+            message = (
+                f"{miss.other} has {SYMBOL}, but is not among the libraries that it needs. "
+                f"{_cannot_locate(miss, devices or 'every device')}"
+            )
+            yield _hit(
+                miss, message, "warning" if is_lucky else severity, _link_against(miss.other)
+            )
+        elif miss.cause is Cause.INDIRECT:
+            message = (
+                f"It gets {SYMBOL} from {miss.other}, which it does not need itself. "
+                f"{_cannot_locate(miss, older_than(miss.level, app))}"
+            )
+            yield _hit(miss, message, "warning", _link_against(miss.other))
+    for miss, copy in rivals.misses_by_pick(app):
+        if miss.cause is not Cause.VERSION:
+            message = (
+                f"{_named(app, miss.library)} imports {SYMBOL}, which it does not get if the app "
+                f"picks {copy.name} of {copy.origin}. {_cannot_locate(miss, 'such an app')}"
+            )
+            yield _hit(miss, message, fix="Use releases that were built against one copy.")
 
 
-def _mismatches(app: App, library: Library, elf: Elf, providers: list[Library]) -> Iterator[Hit]:
-    for name, version, *_ in _required(elf):
-        if version is None:
-            continue
-        offers = {p: p.elf.exports[name] for p in providers if p.elf and name in p.elf.exports}
-        if not offers or any(version in has or None in has for has in offers.values()):
-            continue
-        if any(
-            version in elf.needed_versions.get(f, ())
-            for f in elf.needed
-            if not app.find(f, library)
-        ):
-            continue  # it was linked against a library of the system, or an absent one
-        provider, has = next(iter(offers.items()))
-        ours, theirs = (
-            p.name if p.origin == app.aar.name else f"{p.name} of {p.origin}"
-            for p in (library, provider)
-        )
-        failure = _cannot_locate(library, "API 23 and later")
-        message = f"{ours} wants version {version}, but {theirs} has {has[0]}. {failure}"
-        yield Hit(library.path, message, symbol=name)
+def _other_version(app: App, miss: Miss) -> Hit:
+    provider, elf = next(p for p in miss.scope.bundled.items() if p[0].name == miss.other)
+    wanted = f"version {miss.symbol.version}" if miss.symbol.version else "a default version"
+    message = (
+        f"{_named(app, miss.library)} wants {wanted}, but {_named(app, provider)} has "
+        f"{elf.exports[miss.symbol.name][0] or 'none'}. {_cannot_locate(miss, 'API 23 and later')}"
+    )
+    return _hit(miss, message)
 
 
 @rule("SYM-VERSION", Gate.ERROR, "Ship the libraries that were linked together.")
 def sym_version(app: App) -> Iterator[Hit]:
-    """A bundled library has an imported symbol only under another version. With other AARs,
-    every copy that the app might pick is tried, in both directions."""
+    """A bundled library has an imported symbol only under another version, or versions are asked
+    of a library that is not needed. With other AARs, every copy that the app might pick is tried,
+    in both directions."""
+    picked = (miss for miss, _ in rivals.misses_by_pick(app))
+    for miss in (*app.misses, *picked, *rivals.misses_of_users(app)):
+        if miss.cause is Cause.VERSION:
+            yield _other_version(app, miss)
     for library, elf in app.libraries():
-        providers = list(app.scope(library).bundled)
-        yield from _mismatches(app, library, elf, providers)
-        for provider in providers:
-            for copy in app.copies(library.abi, provider.name)[1:]:
-                yield from _mismatches(app, library, elf, [copy])
-    for other in app.others:
-        for abi, folder in other.abis.items():
-            ours = app.aar.abis.get(abi, {})
-            for library in folder.values():
-                if library.elf and library.loadable:
-                    needed = [ours[name] for name in library.elf.needed if name in ours]
-                    yield from _mismatches(app, library, library.elf, needed)
+        needed = (app.find(name, library) for name in elf.needed)
+        known = {*elf.needed, *(each.elf.soname for each in needed if each and each.elf)}
+        for name in sorted(elf.needed_versions.keys() - known):
+            reason = f'cannot find "{name}" from verneed[0] in DT_NEEDED list'
+            fix = "Relink it, instead of editing its dependencies afterwards."
+            yield Hit(library.path, dlopen_fails("API 23 and later", reason), symbol=name, fix=fix)
+
+
+@rule("LIB-SHADOWED", Gate.WARNING, "Give it a name of its own, link it statically, or drop it.")
+def lib_shadowed(app: App) -> Iterator[Hit]:
+    """A bundled library is named like one of Android's public ones, which the linker takes
+    instead. An error where a library imports what only the bundled one has."""
+    broken = set()
+    for miss in (each for each in app.misses if each.cause is Cause.SHADOWED):
+        broken.add((miss.library.abi, miss.other))
+        message = (
+            f"It gets Android's own {miss.other} instead of the bundled one, which alone has "
+            f"{SYMBOL}. {_cannot_locate(miss, 'every device that has such a library')}"
+        )
+        yield _hit(miss, message, fix=f"Give {miss.other} another name, or link it statically.")
+    for library, _ in app.libraries():
+        is_public = app.systems[library.abi].library_level(library.name)
+        if is_public and (library.abi, library.name) not in broken:
+            message = f"Android has a {library.name} of its own, which other libraries get instead."
+            yield Hit(library.path, message)

@@ -1,0 +1,134 @@
+"""Binding `native` methods by symbol and by table, with a real JVM as the judge where it can be."""
+
+import subprocess
+from functools import partial
+
+import pytest
+
+from tests.support.elf import TRIPLES, defining, library
+from tests.support.machine import need, write
+from tests.verify.compiling import compiled, jar_of
+from tests.verify.test_rules import E, W, X
+
+SOURCES = {
+    "t/Dict": """package t; class Dict {
+        static { System.loadLibrary("x"); }
+        static native int open(String path, long version);
+        static native void close();
+        static native int size();
+        public static void main(String[] all) { open("", 1); close(); size(); } }""",
+    "t/Twin": "package t; class Twin { static native void close(); }",
+}
+OPEN, CLOSE, SIZE = ("open", "(Ljava/lang/String;J)I"), ("close", "()V"), ("size", "()I")
+# The numbers are those of GetEnv, FindClass and RegisterNatives among JNI's functions.
+ON_LOAD = """
+#define CALL(object, index) ((long (*)(void *, ...))(*object)[index])
+int JNI_OnLoad(void ***vm) {
+  void ***env;
+  CALL(vm, 6)(vm, &env, 0x10006);
+  long type = CALL(env, 6)(env, "%s");
+  if (!type) return -1;
+  return (int)CALL(env, 215)(env, type, table, sizeof table / sizeof *table) ? -1 : 0x10006;
+}"""
+KEEP = {"proguard.txt": "-keep class t.**"}
+
+
+def registering(*entries, owner="t/Dict", more="", function="static int f(void) { return 0; }"):
+    rows = "".join(f'{{"{name}", "{descriptor}", f}},' for name, descriptor in entries)
+    table = f"static const struct {{ const char *a, *b; void *f; }} table[] = {{{rows}}};"
+    return f"{function} {table} {more} {ON_LOAD % owner}"
+
+
+@pytest.fixture(scope="module")
+def jar(tmp_path_factory):
+    return partial(jar_of, compiled(tmp_path_factory.mktemp("java"), SOURCES))
+
+
+@pytest.fixture
+def findings(check, jar):
+    def of(data, *classes):
+        return check({X: data, "classes.jar": jar("Dict", *classes)} | KEEP, strict=True).findings
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        (registering(OPEN, CLOSE, SIZE), None),
+        (registering(OPEN, CLOSE, more=defining("Java_t_Dict_size")), None),
+        (registering(OPEN, CLOSE), "Nothing implements a native method of t.Dict (Dict.java)"),
+        (registering(OPEN, CLOSE, more='char s[] = "bad size";'), "tried Java_t_Dict_size"),
+        (registering(OPEN, CLOSE, ("size", "()J")), "size()I, but the library registers size()J"),
+        (registering(("open", "(Ljava/lang/String,J)I"), CLOSE, SIZE), "Java_t_Dict_open"),
+        (registering(("open", "(Ljava/lang/StringJ)I"), CLOSE, SIZE), "registers open(Ljava"),
+        (registering(OPEN, ("gone", "()V"), CLOSE, SIZE), "register gone()V, which t.Dict"),
+        (registering(OPEN, CLOSE, SIZE, ("gone", "()V")), "register gone()V, which t.Dict"),
+        (registering(OPEN, CLOSE, SIZE, owner="old/Dict"), "for old.Dict, which no AAR has"),
+        (defining("JNI_Unrelated", "Java_t_Dict_open", "Java_t_Dict_close"), "Java_t_Dict_size"),
+    ],
+    ids=lambda value: "" if value and "void" in value else value,
+)
+def test_the_gate_refuses_what_a_jvm_cannot_bind(tmp_path, jar, findings, source, problem):
+    write(tmp_path, {"libx.so": library(source), "classes.jar": jar("Dict")})
+    java = (need("java"), "-Xshare:auto", "-Xint", "-Djava.library.path=.", "-cp", "classes.jar")
+    done = subprocess.run([*java, "t.Dict"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode == 0) is (problem is None), done.stderr
+
+    found = findings(library(source))
+    assert [finding.severity for finding in found] == ([E] if problem else [])
+    assert all(problem in finding.message for finding in found)
+
+
+@pytest.mark.parametrize("abi", TRIPLES)
+@pytest.mark.parametrize("packing", ["none", "android", "relr"])
+def test_tables_are_read_in_every_form_of_relocation(check, jar, abi, packing):
+    # An exported name or function is reached through its symbol, and the others directly.
+    source = registering(OPEN, CLOSE, ("size", "()J"), function="int f(void) { return 0; }")
+    source = 'const char shared[] = "close";' + source.replace('"close"', "shared")
+    data = library(source, f"-Wl,--pack-dyn-relocs={packing}", abi=abi)
+    report = check({f"jni/{abi}/libx.so": data, "classes.jar": jar("Dict")}, 30, strict=True)
+    [finding] = report.blocking
+    assert "the library registers size()J" in finding.message
+
+
+def test_a_class_that_is_bound_invisibly_only_warns(findings):
+    [hidden] = findings(library(defining("JNI_OnLoad")))
+    assert hidden.severity == W
+    assert "Nothing visibly binds the native methods of t.Dict (Dict.java)" in hidden.message
+    [absent] = findings(library(defining("other")))
+    assert absent.severity == E
+    [partly] = findings(library(defining("JNI_OnLoad", "Java_t_Dict_open")))
+    assert partly.severity == E
+
+
+def test_a_dependencys_on_load_excuses_nothing(check, jar):
+    other = {"jni/x86_64/libdep.so": library(defining("JNI_OnLoad"), soname="libdep.so")}
+    report = check({X: library(), "classes.jar": jar("Dict")}, others=[other], strict=True)
+    assert [finding.rule for finding in report.blocking] == ["JNI-MISSING"]
+
+
+def test_a_table_that_code_fills_in_could_not_be_checked(findings):
+    more = 'void fill(const char **entry) { entry[0] = "size"; entry[1] = "()I"; }'
+    [finding] = findings(library(registering(OPEN, CLOSE, more=more)))
+    assert finding.severity == W
+    assert "could not be checked" in finding.message
+
+
+def test_names_and_descriptors_for_calls_into_java_are_no_table(findings):
+    more = 'struct { const char *a, *b; void *id; } calls[] = {{"size", "()J"}, {"run", "()V"}};'
+    assert findings(library(registering(OPEN, CLOSE, SIZE, more=more))) == []
+
+
+def test_a_table_does_not_bind_a_class_that_the_library_never_names(findings):
+    [finding] = findings(library(registering(OPEN, CLOSE, SIZE)), "Twin")
+    assert finding.symbols == ("Java_t_Twin_close",)
+
+
+def test_each_abi_has_its_own_gaps(check, jar):
+    most = library(defining("Java_t_Dict_open", "Java_t_Dict_close"), abi="arm64-v8a")
+    files = {"jni/arm64-v8a/libx.so": most, X: library(), "classes.jar": jar("Dict")}
+    assert {finding.paths: finding.symbols for finding in check(files).findings} == {
+        ("jni/arm64-v8a", "jni/x86_64"): ("Java_t_Dict_size",),
+        ("jni/x86_64",): ("Java_t_Dict_open", "Java_t_Dict_close"),
+    }
