@@ -19,6 +19,7 @@ from tests.support.receiver import Receiver
 PASSWORD = "p@ss/word-123"
 
 
+@pytest.mark.heavy
 def test_https_with_a_private_submodule_a_force_push_and_an_outage(project):
     library = repository(project.root / "library", {"value.h": "#define VALUE 7\n"})
     project.git("submodule", "add", f"../{library.name}", "lib")

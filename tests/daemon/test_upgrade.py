@@ -114,6 +114,7 @@ def receiver():
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.heavy
 def test_todays_daemon_goes_on_where_a_released_one_was_killed(
     release, tmp_path, tmp_path_factory, receiver
 ):

@@ -26,6 +26,7 @@ OFFENCES = {
 
 
 @pytest.mark.parametrize("report", OFFENCES)
+@pytest.mark.heavy
 def test_holding_up_the_loop_fails_the_test(project, report):
     project.configure('branches = "none"')
     offender = OFFENDER.format(offence=OFFENCES[report], root=project.root)

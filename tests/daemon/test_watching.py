@@ -41,6 +41,7 @@ def test_commits_amends_resets_branches_and_tags(project):
         assert len(daemon.runs()) == 7
 
 
+@pytest.mark.heavy
 def test_a_tip_that_build_published_is_not_built_again(project):
     project.build()
     with project.daemon() as daemon:
@@ -49,6 +50,7 @@ def test_a_tip_that_build_published_is_not_built_again(project):
 
 
 @pytest.mark.parametrize("kind", ["bare", "worktree"])
+@pytest.mark.heavy
 def test_other_kinds_of_repository(project, kind):
     other = project.root / kind
     if kind == "bare":
@@ -64,6 +66,7 @@ def test_other_kinds_of_repository(project, kind):
         assert daemon.wait(commit=head)["artifact"]["coordinates"].endswith("1.0.0-SNAPSHOT")
 
 
+@pytest.mark.heavy
 def test_saves_in_a_folder_that_holds_the_state_and_a_name_that_kills_the_watcher(project):
     shutil.rmtree(project.source / ".git")
     (project.source / "sub").mkdir()
@@ -97,6 +100,7 @@ def test_settings_rebuild_their_own_variant_and_a_broken_file_stops_nothing(proj
     assert len(receiver.events("settings.invalid")) == 1
 
 
+@pytest.mark.heavy
 def test_the_source_and_the_settings_may_vanish_and_return(project, receiver):
     project.configure(NO_POLL + receiver.table)
     with project.daemon() as daemon:
@@ -138,6 +142,7 @@ def test_deleting_a_branch_cancels_its_run(project):
         assert daemon.wait("cancelled")["error"] == "side was deleted."
 
 
+@pytest.mark.heavy
 def test_a_source_that_is_cloned_anew_releases_no_old_tag(project):
     upstream = project.root / "upstream.git"
     project.configure(NO_POLL + 'tags = ["v*"]')

@@ -59,6 +59,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.heavy
 async def test_each_input_causes_a_rebuild(project, monkeypatch, name):
     monkeypatch.setenv("PATH", f"{project.root}/bin:{os.environ['PATH']}")
     keys = 'ndk = "ndk"\nenv = "FLAVOUR"\nignore = ["VERSION_NUMBER"]\n'
@@ -110,6 +111,7 @@ async def test_a_settings_file_inside_the_source_concerns_only_its_variant(proje
 
 
 @pytest.mark.parametrize("headers", [False, True])
+@pytest.mark.heavy
 async def test_java_rebuilds_abis_only_through_changed_jni_headers(tmp_path, headers):
     keys = f'java = "java"\nallow = "JNI-MISSING"\njni_headers = {str(headers).lower()}'
     project = Project(tmp_path, files={"java/p/A.java": JAVA.format("f", 1)}, project=keys)

@@ -153,6 +153,7 @@ def compare_intermediates(theirs, ours, config):
 
 
 @pytest.mark.parametrize(("file", "config", "features"), list(matrix()))
+@pytest.mark.heavy
 def test_package_does_what_the_script_does(warm, file, config, features):
     ort, theirs = warm, warm.root / "theirs"
     flags, env = prepare(ort, file, config, features)

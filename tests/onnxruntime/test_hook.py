@@ -51,6 +51,7 @@ def test_a_build_needs_no_gradle_and_no_sdk_and_compiles_only_what_ships(warm):
     assert list(ort.build_dir.glob(".aar-agent/ccache/*/*/*"))
 
 
+@pytest.mark.heavy
 def test_a_commit_compiles_only_what_it_changes(ort):
     write(ort.root, {"settings/ops": "ai.onnx;13;Add"})
     ort.settings(include_ops_by_config="ops")
@@ -150,6 +151,7 @@ def test_a_tree_that_uses_the_build_info_otherwise_gets_the_commit_in_its_header
     assert build_info(ort.packaged("--clean")) == info_naming(head)
 
 
+@pytest.mark.heavy
 def test_public_headers_follow_the_commit_although_nothing_is_linked(warm):
     ort = warm
     commit(ort.source, {"include/changed.h": "// 1", "include/removed.h": ""})

@@ -104,6 +104,7 @@ long Java_com_example_demo_Model_read(void *env, void *class, int fd, long lengt
 }"""
 
 
+@pytest.mark.heavy
 async def test_handles_come_from_nothing_from_assets_and_from_a_descriptor(tmp_path, cache):
     android = await compile_java(sample(tmp_path / "android", STAND_IN, java=(".",)), cache)
     files = {"java/com/example/demo/Model.java": MODEL, "app.apk": "...first1234567"}

@@ -229,6 +229,7 @@ async def test_the_same_inputs_give_the_same_bytes_elsewhere(project, tmp_path_f
     assert (await project.run()).artifact.sha256 == (await other.run()).artifact.sha256
 
 
+@pytest.mark.heavy
 async def test_retention_bounds_everything_but_releases(project):
     project.configure(top="[retention]\nruns = 2\nsnapshots = 1\ncache_size = 1")
     project.settings("old")

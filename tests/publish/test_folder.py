@@ -152,6 +152,7 @@ def crashes(work, before, publication):
 
 
 @pytest.mark.parametrize("version", ["2.0", SNAPSHOT])
+@pytest.mark.heavy
 async def test_kill_at_any_moment_of_publishing(repository, tmp_path, version):
     await repository.publish(sample(tmp_path, SNAPSHOT, b"old", stamp(1)))
     new = sample(tmp_path, version, b"new", stamp(2) if version == SNAPSHOT else None)

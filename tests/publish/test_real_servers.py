@@ -47,6 +47,7 @@ def nginx():
         yield server
 
 
+@pytest.mark.heavy
 async def test_ivy_resolves_from_nginx(nginx, tmp_path):
     await publish_history(target(nginx.url, **login(nginx)), tmp_path)
     assert_sound(contents(nginx.root))
