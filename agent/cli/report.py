@@ -66,7 +66,11 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
             )
         for line in _removals(run.change) if run.change else ():
             click.secho(plain(f"  {line}"), fg="yellow")
+        for each in run.findings:
+            if each.severity == "warning" and not each.allowed:
+                click.secho(plain(f"  {each.rule} in {each.path}: {each.message}"), fg="yellow")
         for target in (target for target in run.targets if target.state is State.SUCCEEDED):
             click.echo(plain(f"  {target.target}: {target.detail or target.state}"))
         if run.error:
-            click.echo(f"  {plain(run.error)}")
+            for line in run.error.splitlines():
+                click.echo(f"  {plain(line)}")

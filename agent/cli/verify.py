@@ -17,6 +17,7 @@ from agent.verify.java import api_levels
 from agent.verify.policy import Allowance, Policy
 from agent.verify.report import Report
 from agent.verify.rules import rule_ids
+from agent.verify.rules.registry import RULES, Gate
 from agent.verify.system import has_stubs
 
 _AAR = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -61,6 +62,9 @@ _PATHS_SHOWN = 8
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Take the levels of Java's API from this Android SDK.  [default: $ANDROID_HOME]",
 )
+@click.option(
+    "--ignore-environment", is_flag=True, help="Take no NDK or SDK from environment variables."
+)
 def verify(
     aar: Path,
     as_json: bool,
@@ -72,23 +76,25 @@ def verify(
     allow: tuple[str, ...],
     ndk: Path | None,
     sdk: Path | None,
+    ignore_environment: bool,
 ) -> None:
     """Check that an AAR would load on every device that it claims to support."""
+    environment = {} if ignore_environment else dict(os.environ)
     policy = Policy(
         strict=strict,
         others=others,
         allow=tuple(map(parse_allowance, allow)),
         own=own,
         has_unread_dependencies=unread_dependencies,
-        ndk=_find_ndk(ndk),
-        sdk=_find_sdk(sdk),
+        ndk=_find_ndk(ndk, environment),
+        sdk=_find_sdk(sdk, environment),
         size_budget=size_budget,
     )
     report = gate.verify(aar, policy)
     if as_json:
         click.echo(json.dumps(report.to_json(), indent=2))
     else:
-        _print(aar, report)
+        _print(aar, report, strict=strict)
     sys.exit(0 if report.ok else 1)
 
 
@@ -102,23 +108,23 @@ def parse_allowance(text: str) -> Allowance:
     return Allowance(rule, path or None, symbol or None)
 
 
-def _find_ndk(given: Path | None) -> Path | None:
+def _find_ndk(given: Path | None, environment: dict[str, str]) -> Path | None:
     if given and not has_stubs(given):
         raise UsageError(
             f"--ndk: {given} has no stub libraries under toolchains/llvm/prebuilt; "
             "name the top folder of an NDK, r19 or later"
         )
-    home = os.environ.get("ANDROID_NDK_HOME")
+    home = environment.get("ANDROID_NDK_HOME")
     return given or (Path(home) if home else None)
 
 
-def _find_sdk(given: Path | None) -> Path | None:
+def _find_sdk(given: Path | None, environment: dict[str, str]) -> Path | None:
     if given and not api_levels.find_table(given):
         raise UsageError(
             f"--sdk: {given} has no {api_levels.PATTERN}; name the top folder of an Android SDK "
             'that has a platform, such as `sdkmanager "platforms;android-35"` installs'
         )
-    home = os.environ.get("ANDROID_HOME") or os.environ.get("ANDROID_SDK_ROOT")
+    home = environment.get("ANDROID_HOME") or environment.get("ANDROID_SDK_ROOT")
     return given or (Path(home) if home else None)
 
 
@@ -126,7 +132,7 @@ def _label(finding: Finding) -> str:
     return "allowed" if finding.allowed else finding.severity
 
 
-def _print(aar: Path, report: Report) -> None:
+def _print(aar: Path, report: Report, *, strict: bool) -> None:
     # Libraries that share a fault word for word share a paragraph.
     paragraphs: dict[tuple[str, str, str, str], list[str]] = {}
     for finding in report.findings:
@@ -142,6 +148,9 @@ def _print(aar: Path, report: Report) -> None:
         click.echo(f"Java loads: {', '.join(report.loads)}")
     for sentence in report.unchecked:
         click.echo(f"Not checked: {sentence}")
+    warned = (RULES[each.rule] for each in report.findings if _label(each) == "warning")
+    if not strict and any(rule.gate is Gate.IF_STRICT for rule in warned):
+        click.echo("If no other AAR of the app supplies what is missing, run again with --strict.")
     counts = Counter(map(_label, report.findings))
     tallies = [
         f"{count} {label}{'s' if count > 1 and label != 'allowed' else ''}"

@@ -127,7 +127,7 @@ def _how_to_repeat(policy: Policy, refused: str) -> str:
     """The dependencies are kept beside the AAR, since the cache may drop them."""
     aar = Path(refused)
     others = tuple(Path(shutil.copy(each, aar.parent)) for each in policy.others)
-    return f". To repeat the verdict: {replace(policy, others=others).command_for(aar)}"
+    return f"\nTo repeat the verdict: {replace(policy, others=others).command_for(aar)}"
 
 
 def _require_acceptable_pom(plan: Plan, aar: Draft) -> None:

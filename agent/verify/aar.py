@@ -23,7 +23,7 @@ from agent.verify.elf import Elf, ElfError, check_magic, read_elf
 from agent.verify.elf_format import ET_DYN
 from agent.verify.java.classfile import MALFORMED, JavaClass, read_class
 from agent.verify.offers import resources
-from agent.verify.system import TARGETS
+from agent.verify.system import RETIRED_ABIS, TARGETS
 
 MAX_CLASS_BYTES = 96 << 20
 MAX_DOCUMENT_BYTES = 16 << 20
@@ -107,6 +107,12 @@ class Aar:
     @cached_property
     def abis(self) -> dict[str, dict[str, Library]]:
         return {abi: self.folders[abi] for abi in TARGETS if abi in self.folders}
+
+    @property
+    def misplaced(self) -> list[Library]:
+        """The libraries in folders that never were an ABI."""
+        folders = (v for k, v in self.folders.items() if k not in (*TARGETS, *RETIRED_ABIS))
+        return [each for folder in folders for each in folder.values() if each.name.endswith(".so")]
 
 
 def read_aar(path: Path, scratch: Path) -> Aar:

@@ -1,6 +1,7 @@
 """The AAR as an app would hold it: beside its other AARs, on a device of each ABI."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -24,7 +25,7 @@ class App:
         self.systems = {abi: System(abi, policy.ndk) for abi in TARGETS}
         classes = {name: each for one in (*others, aar) for name, each in one.classes.items()}
         self.class_path = ClassPath(classes)
-        self.loading = Loading(self.class_path, aar.classes)
+        self.loading = Loading(self.class_path, aar.classes, aar.manifest.min_sdk)
 
     def if_complete(self, *, absent_library: bool) -> Severity:
         """The severity of something missing that another of the app's AARs might supply."""
@@ -63,7 +64,17 @@ class App:
     @cached_property
     def gaps(self) -> dict[str, Gap]:
         folders = {abi: self.folder(abi) for abi in self.aar.abis}
-        return find_gaps(self.aar.abis, folders, self.loading.files)
+        gaps = find_gaps(self.aar.abis, folders, self.loading.files)
+        # Whoever allows some of an ABI's natives to be absent wants the others judged one by one.
+        for abi in [abi for abi in gaps if self._allows_some("JNI-MISSING", f"jni/{abi}")]:
+            is_stray = gaps[abi].is_stray and bool(gaps[abi].wanted)
+            gaps[abi] = gaps[abi]._replace(with_natives=[], is_stray=is_stray)
+        return gaps
+
+    def _allows_some(self, rule: str, path: str) -> bool:
+        return any(
+            replace(each, symbol=None).covers(rule, path, None) for each in self.policy.allow
+        )
 
     def severity_of(self, gap: Gap) -> Severity:
         if gap.wanted and not self.policy.has_unread_dependencies:
@@ -75,7 +86,13 @@ class App:
     @cached_property
     def abis(self) -> dict[str, dict[str, Library]]:
         """Without a stray folder that is refused as such: its other faults would only distract."""
-        refused = {a for a, g in self.gaps.items() if g.is_stray and self.severity_of(g) == "error"}
+        refused = {
+            abi
+            for abi, gap in self.gaps.items()
+            if gap.is_stray
+            and self.severity_of(gap) == "error"
+            and not any(self._allows_some("ABI-SET", f"jni/{abi}/{name}") for name in gap.lacking)
+        }
         refused = refused if refused != self.aar.abis.keys() else set()
         return {abi: files for abi, files in self.aar.abis.items() if abi not in refused}
 

@@ -70,7 +70,8 @@ class Linker:
     def _may_precede(self, one: Scope, other: Scope) -> bool:
         names = ([load.file for load in order] for order in self.orders)
         orders = [order for order in names if one.root.name in order]
-        return any(other.root.name not in o[: o.index(one.root.name)] for o in orders)
+        is_earlier = (other.root.name not in o[: o.index(one.root.name)] for o in orders)
+        return self.has_computed_loads or any(is_earlier)
 
     @cached_property
     def _globals(self) -> list[Library]:

@@ -45,14 +45,17 @@ class Policy:
 
     def command_for(self, aar: Path) -> str:
         """The command that judges `aar` in the same way. Blocks."""
+        ndk = self.ndk if self.ndk and has_stubs(self.ndk) else None
+        sdk = self.sdk if self.sdk and find_table(self.sdk) else None
         options = [
             ("--strict", self.strict),
             ("--own", self.own),
             ("--unread-dependencies", self.has_unread_dependencies),
             *(("--with", other) for other in self.others),
             *(("--allow", allowance) for allowance in self.allow),
-            ("--ndk", self.ndk if self.ndk and has_stubs(self.ndk) else None),
-            ("--sdk", self.sdk if self.sdk and find_table(self.sdk) else None),
+            ("--ndk", ndk),
+            ("--sdk", sdk),
+            ("--ignore-environment", not (ndk and sdk)),
             ("--size-budget", self.size_budget),
         ]
         words = ["aar-agent", "verify", str(aar)]

@@ -45,13 +45,12 @@ def class_names_in(library: Library, classes: set[str]) -> set[str]:
     return found
 
 
-def namesakes_in(library: Library, name: str) -> set[str]:
-    """The classes that the library spells out, in any package, with the simple name of this one."""
-    ending = f"/{name.rpartition('/')[2]}\0".encode()
+def seeming_classes_in(library: Library) -> set[str]:
+    """The strings that look like an app's class, as `FindClass` takes it."""
     found = set()
     for window in _windows(library):
-        for match in re.finditer(re.escape(ending), window):
+        for match in re.finditer(rb"/[A-Z][\w$]*+\0", window):
             package = window[max(match.start() - 300, 0) : match.start()].rpartition(b"\0")[2]
-            if re.fullmatch(rb"\w+(/\w+)*", package):
-                found.add((package + ending[:-1]).decode())
+            if re.fullmatch(rb"(?!(android|dalvik|javax?)\b)[a-z]\w*(/\w+)*", package):
+                found.add((package + match[0][:-1]).decode())
     return found

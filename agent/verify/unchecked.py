@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from agent.verify.app import App
 from agent.verify.imports import Cause
+from agent.verify.java import jna
 
 
 def unchecked_in(app: App) -> Iterator[str]:
@@ -16,6 +17,8 @@ def unchecked_in(app: App) -> Iterator[str]:
         yield f"{symbols} that {absent} may supply, if another AAR brings that."
     if names := app.loading.computed_in:
         yield f"The libraries that {_listed(names)} load, since their names are computed."
+    if lacks_jna_library(app):
+        yield f"Whether the app has {jna.OWN_LIBRARY}, which JNA's AAR brings and its JAR does not."
     if app.aar.classes and app.api_levels is None:
         yield "The API levels that the classes use, for lack of an SDK with api-versions.xml."
     elif app.aar.classes and app.api_levels and app.api_levels.newest < app.aar.manifest.min_sdk:
@@ -25,6 +28,11 @@ def unchecked_in(app: App) -> Iterator[str]:
         )
     if app.class_path.is_exhausted:
         yield "Some of the classes' code, of which there is too much to follow."
+
+
+def lacks_jna_library(app: App) -> bool:
+    is_there = any(jna.OWN_LIBRARY in app.folder(abi) for abi in app.devices)
+    return not is_there and jna.is_used(app.class_path, app.aar.classes)
 
 
 def _listed(names: Iterable[str]) -> str:

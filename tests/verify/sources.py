@@ -73,12 +73,23 @@ _BODIES = {
         static { second(); first(); }""",
     "AfterDirect": 'static { new Direct(); System.loadLibrary("dep"); }',
     "FromOreo": 'static { if (android.os.Build.VERSION.SDK_INT >= 26) System.loadLibrary("x"); }',
+    "Vouched": """
+        @android.annotation.SuppressLint("NewApi") static void go() { System.loadLibrary("x"); }""",
+    "Ancient": 'static { if (android.os.Build.VERSION.SDK_INT < 18) System.loadLibrary("old"); }',
+    "ByClass": """
+        static boolean android() {
+          try { Class.forName("android.os.Build"); return true; }
+          catch (ClassNotFoundException e) { return false; }
+        }
+        static { if (android()) System.loadLibrary("x"); else System.loadLibrary("desktop"); }""",
     "Platform": 'static { System.loadLibrary("log"); }',
 }
 SOURCES = {f"t/{name}": f"package t; class {name} {{ {body} }}" for name, body in _BODIES.items()}
 SOURCES |= {
     "android/os/Build": """package android.os; public class Build { public static String CPU_ABI;
         public static class VERSION { public static int SDK_INT; } }""",
+    "android/annotation/SuppressLint": """package android.annotation;
+        public @interface SuppressLint { String value(); }""",
     "android/content/res/AssetManager": """package android.content.res;
         public interface AssetManager { Object openFd(String name); }""",
 }

@@ -20,6 +20,8 @@ from tests.support.machine import need, sh, write
         (["Computed"], (), ("t.Computed.go",), True),
         (["Helper", "Caught"], ("extra",), ("t.Helper.create",), True),
         (["Choice"], ("one", "two"), (), True),
+        (["Ancient"], (), (), True),
+        (["ByClass"], ("x",), (), True),
         (["Busy"], ("busy",), (), False),
         (["Recursive"], ("deep",), (), False),
     ],

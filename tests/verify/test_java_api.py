@@ -19,6 +19,7 @@ from tests.verify.test_rules import E, W, X
 CASES = {
     "BeforeTheLoad": (E, "static { USE; LOAD; }"),
     "InAHelper": (E, "static void prepare() { USE; } static { prepare(); LOAD; }"),
+    "InAVirtualHelper": (E, "void prepare() { USE; } void load() { prepare(); LOAD; }"),
     "InTheCaller": (E, "static void load() { LOAD; } static void start() { USE; load(); }"),
     "InAnInitialiser": (E, "static class A { static { USE; } } static { new A(); LOAD; }"),
     "InItsOwnInitialiser": (E, "static { USE; } static void load() { LOAD; }"),
@@ -43,6 +44,10 @@ CASES = {
     "OneOfTwoWays": (W, "static void load() { LOAD; } void a() { USE; load(); } "
                         "void b() { load(); }"),
     "CaughtWithAll": (W, "static { try { USE; LOAD; } catch (Throwable e) {} }"),
+    "InOneBranch": (W, 'static { if (new File("f").exists()) { USE; LOAD; } else LOAD; }'),
+    "AfterAThrowingCheck": (W, "static void check() { if (SDK_INT < 26) throw null; } "
+                               "static void load() { check(); USE; LOAD; }"),
+    "AfterAnUnclearCheck": (W, "int n = SDK_INT; void f() { if (n < 26) return; USE; LOAD; }"),
     "WeakAnnotation": (W, "@RequiresApi(24) void f() { USE; }"),
     "InALambda": (W, "Runnable f() { return () -> USE; }"),
     "Checked": (None, "static { if (SDK_INT >= 26) USE; LOAD; }"),
@@ -55,6 +60,8 @@ CASES = {
     "CheckedAroundAClass": (None, "void f() { if (SDK_INT >= 26) new Runnable() { "
                                   "public void run() { USE; } }; }"),
     "Probed": (None, "static { try { USE; } catch (NoSuchMethodError e) {} LOAD; }"),
+    "ProbedAroundALock": (None, "static { try { synchronized (File.class) { USE; } } "
+                                "catch (NoSuchMethodError e) {} LOAD; }"),
     "Annotated": (None, "@RequiresApi(api = 26) void f() { USE; }"),
     "InAnAnnotatedClass": (None, "@RequiresApi(26) static class A { static { USE; LOAD; } "
                                  "class B { void f() { USE; } } }"),

@@ -32,6 +32,8 @@ _BODIES = {
         interface Second extends Library { int getpid(); }
         static <T extends Library> T open(String n, Class<T> type) { return Native.load(n, type); }
         static { open("x", First.class); open("c", Second.class); }""",
+    "PerSystem": f"""{API} static Api api =
+        Platform.isWindows() ? Native.load("x32", Api.class) : Native.load("x", Api.class);""",
     "Renamer": "FunctionMapper mapper = (library, method) -> null;",
     "Bystander": COUNT,
 }
@@ -41,6 +43,7 @@ SOURCES = {
 } | {
     f"com/sun/jna/{name}": f"package com.sun.jna; public {text}"
     for name, text in {
+        "Platform": "class Platform { public static boolean isWindows() { return true; } }",
         "Library": "interface Library {}",
         "FunctionMapper": """interface FunctionMapper {
             String getFunctionName(NativeLibrary library, java.lang.reflect.Method method); }""",
@@ -54,7 +57,7 @@ SOURCES = {
             public static void register(Class<?> type, String name) {} }""",
     }.items()
 }
-WAYS = ["Registered", "ByCaller", "ByFileName", "Proxy", "OldProxy", "Generated", "Two"]
+WAYS = ["Registered", "ByCaller", "ByInstance", "Proxy", "OldProxy", "Generated", "Two"]
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,7 @@ def jar(tmp_path_factory):
     return partial(jar_of, compiled(tmp_path_factory.mktemp("java"), SOURCES))
 
 
-@pytest.mark.parametrize("way", [*WAYS, "ByInstance", "AnyClass"])
+@pytest.mark.parametrize("way", [*WAYS, "AnyClass", "PerSystem"])
 def test_plain_functions_are_enough(check, jar, way):
     report = check({X: library(defining("count")), "classes.jar": jar(way)}, strict=True)
     assert report.findings == []
@@ -88,6 +91,21 @@ def test_a_function_may_be_in_a_needed_library_but_in_no_other(check, jar):
     files = {"jni/x86_64/libdep.so": dependency, "classes.jar": jar("Registered")}
     assert check(files | {X: library(needs=(dependency,))}, strict=True).ok
     assert not check(files | {X: library()}, strict=True).ok
+
+
+def test_on_android_a_files_name_gets_a_second_prefix(check, jar):
+    files = {X: library(defining("count")), "classes.jar": jar("ByFileName")}
+    [finding] = check(files, strict=True).findings
+    assert (finding.severity, finding.symbols) == (W, ("liblibx.so.so",))
+
+
+def test_jnas_own_library_must_come_from_somewhere(check, jar):
+    files = {X: library(defining("count")), "classes.jar": jar("Proxy")}
+    assert "libjnidispatch.so" in check(files).unchecked[0]
+    [finding] = check(files, own=True).findings
+    assert "JNA's AAR, not its JAR" in finding.fix
+    jna = {"jni/x86_64/libjnidispatch.so": library(soname="libjnidispatch.so")}
+    assert check(files, own=True, others=[jna]).findings == []
 
 
 def test_a_mapper_may_rename_every_function(check, jar):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent.verify.policy import Allowance
 from tests.support.elf import calling, defining, library
 from tests.support.ndk import hosted_ndk
 from tests.verify.test_rules import DEP, JNI, LIBC, E, W, X, user, versioned, x
@@ -134,7 +135,9 @@ def test_a_soname_is_found_once_java_has_loaded_its_file(check, jar, loader, sev
     assert verdicts(report) == {"SONAME": severity}
 
 
-@pytest.mark.parametrize(("loader", "ok"), [("Direct", False), ("FromOreo", True)])
+@pytest.mark.parametrize(
+    ("loader", "ok"), [("Direct", False), ("Vouched", False), ("FromOreo", True)]
+)
 def test_a_library_need_load_only_where_java_loads_it(check, jar, loader, ok):
     files = x(calling("AAudioStream_close"), needs=("libaaudio.so",))
     assert check(files | {"classes.jar": jar(loader)}).ok is ok
@@ -228,6 +231,25 @@ def test_a_folder_without_the_natives_is_stray_even_if_the_load_is_unknown(
     files = arm64(JNI, "libx.so") | arm64("", "libdep.so") | {DEP: library(soname="libdep.so")}
     report = check(files | {"classes.jar": jar("Natives")}, strict=strict)
     assert verdicts(report) == {"ABI-SET": severity}
+
+
+def test_allowing_a_stray_folder_has_it_checked(check, jar):
+    files = arm64(JNI, "libx.so") | {DEP: library(calling("gone"), soname="libdep.so")}
+    report = check(
+        files | {"classes.jar": jar("Direct")}, strict=True, allow=(Allowance("ABI-SET"),)
+    )
+    assert [finding.rule for finding in report.blocking] == ["SYM-UNDEF"]
+
+
+def test_an_abis_natives_may_be_allowed_to_be_absent(check, jar):
+    files = arm64(JNI, "libx.so") | arm64("", "libdep.so") | {DEP: library(soname="libdep.so")}
+    allow = (Allowance("JNI-MISSING", "jni/x86_64"),)
+    assert check(files | {"classes.jar": jar("Natives")}, strict=True, allow=allow).ok
+
+
+def test_a_misnamed_folder_is_one_finding(check, jar):
+    files = {"jni/amd64/libx.so": library(JNI), "classes.jar": jar("Direct", "Natives")}
+    assert verdicts(check(files, strict=True)) == {"ABI-DIR": E}
 
 
 def test_a_dependency_that_one_abi_lacks_is_one_finding(check):

@@ -17,6 +17,7 @@ SOURCES = {
         static native void close();
         static native int size();
         public static void main(String[] all) { open("", 1); close(); size(); } }""",
+    "t/Sibling": "package t; class Sibling { static native void close(); native long seek(); }",
     "t/Twin": "package t; class Twin { static native void close(); }",
 }
 OPEN, CLOSE, SIZE = ("open", "(Ljava/lang/String;J)I"), ("close", "()V"), ("size", "()I")
@@ -30,6 +31,7 @@ int JNI_OnLoad(void ***vm) {
   if (!type) return -1;
   return (int)CALL(env, 215)(env, type, table, sizeof table / sizeof *table) ? -1 : 0x10006;
 }"""
+EXPORTS = defining("Java_t_Dict_open", "Java_t_Dict_close", "Java_t_Dict_size")
 KEEP = {"proguard.txt": "-keep class t.**"}
 
 
@@ -64,7 +66,10 @@ def findings(check, jar):
         (registering(("open", "(Ljava/lang/StringJ)I"), CLOSE, SIZE), "registers open(Ljava"),
         (registering(OPEN, ("gone", "()V"), CLOSE, SIZE), "register gone()V, which t.Dict"),
         (registering(OPEN, CLOSE, SIZE, ("gone", "()V")), "register gone()V, which t.Dict"),
-        (registering(OPEN, CLOSE, SIZE, owner="old/Dict"), "for old.Dict, which no AAR has"),
+        (registering(OPEN, CLOSE, SIZE, owner="old/Dict"), "names the class old/Dict"),
+        (registering(OPEN, CLOSE, ("sise", "()I")), "size()I, but the library registers sise()I"),
+        (registering(OPEN, CLOSE, SIZE).replace("JNI_OnLoad", "JNI_Onload"), "no JNI_OnLoad"),
+        (registering(("size", "()J"), more=EXPORTS), "register size()J, which t.Dict"),
         (defining("JNI_Unrelated", "Java_t_Dict_open", "Java_t_Dict_close"), "Java_t_Dict_size"),
     ],
     ids=lambda value: "" if value and "void" in value else value,
@@ -123,6 +128,44 @@ def test_names_and_descriptors_for_calls_into_java_are_no_table(findings):
 def test_a_table_does_not_bind_a_class_that_the_library_never_names(findings):
     [finding] = findings(library(registering(OPEN, CLOSE, SIZE)), "Twin")
     assert finding.symbols == ("Java_t_Twin_close",)
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        (registering(OPEN, CLOSE, SIZE, owner="t/Dictionary"), "names the class t/Dictionary"),
+        (registering(OPEN, CLOSE, SIZE, owner="t.Dict"), "names the class t.Dict"),
+        (
+            registering(OPEN, CLOSE, SIZE, ("dump", "()V"), more='char s[] = "debug/Inspector";'),
+            "seems to register dump()V",
+        ),
+    ],
+    ids=["neighbour", "dots", "optional class"],
+)
+def test_what_may_be_meant_for_another_class_only_warns(findings, source, text):
+    [finding] = findings(library(source))
+    assert finding.severity == W
+    assert text in finding.message
+
+
+def test_a_name_may_get_its_package_at_run_time(findings):
+    more = 'char other[] = "android/view/Dict";'
+    assert findings(library(registering(OPEN, CLOSE, SIZE, owner="Dict", more=more))) == []
+
+
+def test_two_tables_need_two_entries_for_like_methods(findings):
+    entries, more = (OPEN, CLOSE, SIZE, ("seek", "()J")), 'char name[] = "t/Sibling";'
+    [finding] = findings(library(registering(*entries, more=more)), "Sibling")
+    assert (finding.severity, finding.symbols) == (W, ("close()V",))
+    assert findings(library(registering(*entries, CLOSE, more=more)), "Sibling") == []
+
+
+def test_an_export_counts_only_in_a_library_that_is_loaded(check, jar):
+    other = library(EXPORTS, soname="libdep.so")
+    files = {"jni/x86_64/libdep.so": other, "classes.jar": jar("Dict")}
+    [finding] = check(files | {X: library()}, strict=True).findings
+    assert "in a library that the classes never load" in finding.message
+    assert check(files | {X: library(needs=(other,))}, strict=True).findings == []
 
 
 def test_each_abi_has_its_own_gaps(check, jar):

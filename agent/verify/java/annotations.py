@@ -3,25 +3,32 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from agent.verify.java.classfile import MALFORMED, Attributes, ClassFile
 
 ANY_LEVEL = 10_000
-_WITH_LEVEL = ("/RequiresApi;", "/TargetApi;")
-_LINT_CHECKS = {"NewApi", "all"}  # with which @SuppressLint says the same, but names no level
+_LINT_CHECKS = {"NewApi", "all"}
 
 
-def promised_level(file: ClassFile, attributes: Attributes) -> int:
-    """The lowest API level on which the annotated code is meant to run; 0 if nothing says."""
-    levels = [0]
+class Promise(NamedTuple):
+    required: int = 0  # no older device is meant to run the code
+    vouched_for: int = 0  # its author has said that the API up to this level is used safely
+
+
+def promise_in(file: ClassFile, attributes: Attributes) -> Promise:
+    required = vouched_for = 0
     for name in ("RuntimeInvisibleAnnotations", "RuntimeVisibleAnnotations"):
         with suppress(*MALFORMED, RecursionError):
             for kind, values in _Reader(file, file.body(name, attributes)).annotations():
-                if kind.endswith(_WITH_LEVEL):
-                    levels += (value for value in values if isinstance(value, int))
+                level = max((each for each in values if isinstance(each, int)), default=0)
+                if kind.endswith("/RequiresApi;"):
+                    required = level
+                elif kind.endswith("/TargetApi;"):
+                    vouched_for = max(vouched_for, level)
                 elif kind.endswith("/SuppressLint;") and not _LINT_CHECKS.isdisjoint(values):
-                    levels.append(ANY_LEVEL)
-    return max(levels)
+                    vouched_for = ANY_LEVEL
+    return Promise(required, max(required, vouched_for))
 
 
 class _Reader:

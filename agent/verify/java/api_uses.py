@@ -8,19 +8,19 @@ from typing import NamedTuple
 from agent.verify.java.api_levels import ApiLevels
 from agent.verify.java.backports import is_backported
 from agent.verify.java.classfile import Ref
-from agent.verify.java.control import EXIT, unavoidable_before
-from agent.verify.java.loading import Loading, Route
-from agent.verify.java.program import Program, Site
+from agent.verify.java.loading import Loading
+from agent.verify.java.program import Site
 
 MAX_USERS = 3
 
 # Code that catches one of these is probing for the API.
-_PROBES = tuple(
-    f"java/lang/{name}Error"
-    for name in ("NoSuchMethod", "NoSuchField", "NoClassDefFound", "IncompatibleClassChange")
+PROBES = (
+    "java/lang/NoSuchMethodError",
+    "java/lang/NoSuchFieldError",
+    "java/lang/NoClassDefFoundError",
+    "java/lang/IncompatibleClassChangeError",
+    "java/lang/LinkageError",
 )
-_PROBES += ("java/lang/LinkageError",)
-_CATCH_ALL = (*_PROBES, "java/lang/Error", "java/lang/Throwable", None)
 
 
 class Use(NamedTuple):
@@ -35,8 +35,7 @@ class ApiUses:
     ) -> None:
         self._loading, self._path, self._levels = loading, loading.class_path, levels
         self._min_sdk, self._with_core_library = min_sdk, with_core_library
-        self._level = cache(self._find_level)
-        self._before = cache(self._find_before)
+        self.level = cache(self._find_level)
 
     def reachable(self, classes: Collection[str]) -> dict[Use, int]:
         """Those that no check of `SDK_INT` and no annotation keeps from older devices, each with
@@ -53,10 +52,10 @@ class ApiUses:
     def _candidates(self, name: str, is_wanted: Callable[[Ref], bool]) -> Iterator[Use]:
         file = self._path.file(name)
         for index, used in file.references:
-            if (level := self._level(used)) and is_wanted(used):
+            if (level := self.level(used)) and is_wanted(used):
                 yield from (Use(method, used, level) for method in file.users_of([index]))
-        for used in self._supertypes(name):
-            if (level := self._level(used)) and is_wanted(used):
+        for used in self.supertypes(name):
+            if (level := self.level(used)) and is_wanted(used):
                 yield from (
                     Use(each, used, level) for each in file.methods if each.name == "<init>"
                 )
@@ -67,69 +66,13 @@ class ApiUses:
             device = self._loading.device(api_level)
             uses = device.effects(use.method).uses.items()
             sites = (Site(use.method, offset) for offset, used in uses if used == use.used)
-            is_used = any(not device.survives(site, _PROBES) for site in sites)
-            is_inherited = use.used in self._supertypes(use.method.owner)
-            if (is_used or is_inherited) and not device.never_runs(use.method):
+            is_used = any(not device.survives(site, PROBES) for site in sites)
+            is_inherited = use.used in self.supertypes(use.method.owner)
+            if (is_used or is_inherited) and not device.never_runs(use.method, trusting=True):
                 return api_level
         return None
 
-    def before_loading(self, api_level: int) -> set[Use]:
-        """Those without which such a device cannot get to a load.
-
-        A library that has another way to be loaded still works. But an initialiser that fails
-        leaves its class of no use at all, unless that class is itself of a newer kind.
-        """
-        device, fatal = self._loading.device(api_level), set()
-        routes_to: dict[object, list[Route]] = defaultdict(list)
-        for flow, routes in self._loading.routes.items():
-            routes_to[flow.value] += routes
-        for routes in routes_to.values():
-            found = {route: self._along(device, route) for route in routes}
-            if not any(found.values()):
-                continue
-            taken = {each: found[each] for each in routes if all(map(device.reaches, each))}
-            has_no_way = all(taken.values())
-            for route, uses in taken.items():
-                start = route[0].method
-                is_newer_kind = any(map(self._level, self._supertypes(start.owner)))
-                if has_no_way or (start.name == "<clinit>" and not is_newer_kind):
-                    fatal |= uses
-        return fatal
-
-    def _along(self, device: Program, route: Route) -> set[Use]:
-        """In all that has to run first: the route's own methods as far as their next call, and
-        the whole of the methods and initialisers that those cannot avoid."""
-        pending = list(route)
-        started = {site.method for site in route}
-        for index, site in enumerate(route):
-            if device.survives(site, _CATCH_ALL):
-                del pending[index + 1 :]
-                break
-        found: set[Use] = set()
-        while pending:
-            uses, methods = self._before(device, pending.pop())
-            found.update(uses)
-            pending += (Site(method, EXIT) for method in methods - started)
-            started |= methods
-        return {use for use in found if use.level > (device.api_level or 0)}
-
-    def _find_before(self, device: Program, goal: Site) -> tuple[list[Use], set[Ref]]:
-        """The uses that one method cannot avoid on its way to `goal`, and the methods it runs."""
-        effects, owner = device.effects(goal.method), goal.method.owner
-        used = self._supertypes(owner) + [
-            effects.uses[offset]
-            for offset in unavoidable_before(effects.graph, goal.offset)
-            if offset in effects.uses and not device.survives(Site(goal.method, offset), _CATCH_ALL)
-        ]
-        members = {each for each in used if each.name and each.owner in self._path.classes}
-        methods = set(filter(None, map(device.certain_target, members)))
-        for name in {owner, *(each.owner for each in members)}:
-            methods.update(self._path.initialisers(name))
-        return [
-            Use(goal.method, each, level) for each in used if (level := self._level(each))
-        ], methods
-
-    def _supertypes(self, name: str) -> list[Ref]:
+    def supertypes(self, name: str) -> list[Ref]:
         """A class cannot be loaded without them."""
         return [Ref(each) for each in self._path.classes[name].outline.supertypes]
 

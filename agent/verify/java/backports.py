@@ -7,6 +7,7 @@ _MATH = """absExact addExact decrementExact floorDiv floorMod incrementExact mul
 multiplyFull multiplyHigh negateExact nextDown subtractExact toIntExact"""
 _SMALL_INTEGER = "compare compareUnsigned hashCode toUnsignedInt toUnsignedLong"
 _FLOATING = "hashCode isFinite max min sum"
+_OPTIONAL = "ifPresentOrElse isEmpty or orElseThrow stream"
 
 # D8 rewrites the calls of these methods, in all their overloads, with nothing to switch on.
 _METHODS = {
@@ -29,14 +30,19 @@ _METHODS = {
     "java/lang/Short": _SMALL_INTEGER,
     "java/lang/StrictMath": _MATH,
     "java/lang/String": "isBlank join repeat strip stripLeading stripTrailing",
+    "java/lang/ThreadLocal": "withInitial",
     "java/lang/Throwable": "addSuppressed getSuppressed",
     "java/lang/reflect/Method": "getParameterCount",
     "java/util/Collections": "emptyEnumeration emptyIterator emptyListIterator",
     "java/util/List": "copyOf of",
     "java/util/Map": "copyOf entry of ofEntries",
     "java/util/Objects": """checkFromIndexSize checkFromToIndex checkIndex compare deepEquals equals
-        hash hashCode isNull nonNull requireNonNull requireNonNullElse toString""",
+        hash hashCode isNull nonNull requireNonNull requireNonNullElse requireNonNullElseGet
+        toString""",
+    **{f"java/util/Optional{kind}": _OPTIONAL for kind in ("", "Int", "Long", "Double")},
     "java/util/Set": "copyOf of",
+    "java/util/function/Predicate": "not",
+    "java/util/stream/Stream": "ofNullable",
 }
 _BACKPORTED = {(owner, name) for owner, names in _METHODS.items() for name in names.split()}
 # D8 replaces the first, and Android had the second long before its SDK showed it.
@@ -48,5 +54,5 @@ _CORE_LIBRARY = ("java/time/", "java/util/", "java/nio/", "java/io/", "java/lang
 def is_backported(ref: Ref, *, with_core_library: bool) -> bool:
     if with_core_library and ref.owner.startswith(_CORE_LIBRARY):
         return True
-    # The overloads that take a lambda need a type of API 24, which is reported where it is made.
+    # Some need a type of API 24, such as a lambda's. That is reported where the object is made.
     return ref[:2] in _BACKPORTED or ref.owner in _CLASSES

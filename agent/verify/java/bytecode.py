@@ -13,6 +13,8 @@ ANEWARRAY, ATHROW, CHECKCAST, INSTANCEOF, WIDE, MULTIANEWARRAY = 189, 191, 192, 
 IFNULL, IFNONNULL, GOTO_W = 198, 199, 200
 LOADS, STORES = range(21, 26), range(54, 59)  # int, long, float, double, reference
 
+NEVER_THROW = {*range(LDC), *LOADS, *STORES, 87}  # with small constants, and pop
+
 # Slots popped and pushed, from each first opcode on, where the values are of no interest.
 _RUNS = {
     0: "00 01",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import accumulate, chain
 
-from agent.verify.java.annotations import promised_level
+from agent.verify.java.annotations import Promise, promise_in
 from agent.verify.java.classfile import ClassFile, JavaClass, Ref
 
 MAX_STEPS = 2_000_000  # whatever is not reached by then stays unknown
@@ -64,16 +64,16 @@ class ClassPath:
         source = self.file(name).source_file
         return f"{Ref(name)} ({source})" if source else str(Ref(name))
 
-    def promised_level(self, method: Ref) -> int:
+    def promise_of(self, method: Ref) -> Promise:
         """By its own annotations, or those of its class or of a class around that."""
         file = self.file(method.owner)
-        levels = [promised_level(file, file.methods[method].attributes)]
+        promises = [promise_in(file, file.methods[method].attributes)]
         name = method.owner
-        while name and len(levels) < MAX_ANCESTORS:
+        while name:
             if name in self.classes:
-                levels.append(promised_level(self.file(name), self.file(name).attributes))
+                promises.append(promise_in(self.file(name), self.file(name).attributes))
             name = name.rpartition("$")[0]
-        return max(levels)
+        return Promise(*map(max, zip(*promises, strict=True)))
 
     @cached_property
     def _joined(self) -> tuple[bytes, list[int], list[JavaClass]]:
@@ -114,6 +114,10 @@ class ClassPath:
 
     def is_call_of(self, method: Ref, ref: Ref) -> bool:
         return ref.name == method.name and self.resolve(ref) == method
+
+    def is_overridden(self, method: Ref) -> bool:
+        heirs = self._heirs_of(method)[1:]
+        return any(method._replace(owner=each) in self.file(each).methods for each in heirs)
 
     def _heirs_of(self, method: Ref) -> list[str]:
         """The classes through which it can be called."""

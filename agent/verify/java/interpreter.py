@@ -30,6 +30,14 @@ Value = frozenset[Item]
 UNKNOWN: Value = frozenset({None})
 _MAX_ALTERNATIVES = 8
 _GET_PROPERTY = ("java/lang/System", "getProperty")
+_JNA_LIBRARY = ("com/sun/jna/NativeLibrary", "getInstance")
+_JNA_SYSTEMS = ("isAndroid", "isLinux", "isMac", "isWindows", "isFreeBSD", "isSolaris", "isAIX")
+_FOR_NAME = ("java/lang/Class", "forName")
+# Loaders look for one of these to recognise Android.
+_ALWAYS_THERE = {
+    f"android.{name}"
+    for name in ("os.Build", "os.Build$VERSION", "os.Process", "util.Log", "content.Context")
+} | {"android.app.Activity", "android.app.Application"}
 _PROPERTIES = {
     "java.vendor": "The Android Project",
     "java.vendor.url": "http://www.android.com/",
@@ -121,11 +129,10 @@ class Interpreter:
 
     def survives(self, at: int, errors: Container[str | None]) -> bool:
         """Whether the method can return after the instruction throws, by a handler for `errors`."""
-        for handler in self.handlers:
-            if handler.start <= at < handler.end and handler.catches in errors:
-                self.world.step(len(self.effects.graph) // 16)
-                return leads_to(self.effects.graph, handler.target, EXIT)
-        return False
+        # An inner `finally` or `synchronized` only passes the error on to the next handler.
+        targets = [h.target for h in self.handlers if h.start <= at < h.end and h.catches in errors]
+        self.world.step(len(targets) * len(self.effects.graph) // 16)
+        return any(leads_to(self.effects.graph, target, EXIT) for target in targets)
 
     def _reach(self, at: int, frame: _Frame) -> None:
         self.world.step(1 + (len(frame.stack) + len(frame.variables)) // 16)
@@ -145,7 +152,7 @@ class Interpreter:
         before = self._frames[at]
         opcode, operand, successors = op.decode(self.code, at)
         for handler in self.handlers:
-            if handler.start <= at < handler.end:
+            if handler.start <= at < handler.end and self._may_throw(opcode, operand, before):
                 self._reach(handler.target, _Frame((UNKNOWN,), before.variables))
         if (taken := _decide(opcode, before.stack)) is not None:
             successors = (successors[taken],)
@@ -160,6 +167,13 @@ class Interpreter:
         after = _Frame((*before.stack[: len(before.stack) - popped], *pushed), variables)
         for successor in successors:
             self._reach(successor, after)
+
+    def _may_throw(self, opcode: int, operand: int, frame: _Frame) -> bool:
+        if opcode == op.INVOKESTATIC and self.file.ref(operand)[:2] == _FOR_NAME:
+            return not any(only(value) in _ALWAYS_THERE for value in frame.stack[-3:])
+        if opcode in (op.LDC, op.LDC_W):
+            return isinstance(self.file.constant(operand), Ref)
+        return not (opcode in op.NEVER_THROW or op.IFEQ <= opcode <= op.RETURN)
 
     def _effect(self, at: int, opcode: int, operand: int, frame: _Frame) -> tuple[int, list[Value]]:
         """How many slots the instruction pops, and what it pushes."""
@@ -225,6 +239,8 @@ class Interpreter:
             return popped, [frozenset({value})]
         if target[:2] == _GET_PROPERTY:
             return popped, [frozenset({Setting.PROPERTY}).union(*arguments[1:])]
+        if target[:2] == _JNA_LIBRARY:  # for our purposes, a library is its name
+            return popped, list(arguments[:1]) or [UNKNOWN]
         if result not in ("Z", "I", "Ljava/lang/String;"):
             return popped, [UNKNOWN] * op.width(result)
         returned = self.world.result_of(target, arguments) or UNKNOWN
@@ -234,6 +250,8 @@ class Interpreter:
 
 def _builtin(target: Ref, inputs: list[Item]) -> str | int | None:
     """The result of a platform method, for those with which loaders recognise Android."""
+    if target.owner == "com/sun/jna/Platform" and target.name in _JNA_SYSTEMS:
+        return int(target.name == "isAndroid")
     if not inputs or not isinstance(text := inputs[0], str):
         return None
     if target[:2] == _GET_PROPERTY:

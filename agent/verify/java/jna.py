@@ -1,7 +1,6 @@
 """JNA's ways to load a library and to bind Java methods to its plain C functions."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from agent.verify.java.program import STRING, Program
 _NATIVE, _NATIVE_LIBRARY = "com/sun/jna/Native", "com/sun/jna/NativeLibrary"
 _BINDERS = {(_NATIVE, "register"), (_NATIVE, "load"), (_NATIVE, "loadLibrary")}
 _LOADERS = {*_BINDERS, (_NATIVE_LIBRARY, "getInstance")}
+OWN_LIBRARY = "libjnidispatch.so"  # in JNA's AAR, and not in its JAR
 _CLASS = "Ljava/lang/Class;"
 _RENAMERS = ("com/sun/jna/FunctionMapper", "com/sun/jna/InvocationMapper")
 
@@ -26,26 +26,29 @@ class Mapping(NamedTuple):
     is_direct: bool
 
 
-def _argument(target: Ref, methods: set[tuple[str, str]], kind: str) -> Sink | None:
+def _argument(target: Ref, methods: set[tuple[str, str]], *wanted: str) -> Sink | None:
     kinds = bytecode.signature(target.descriptor)[0] if target[:2] in methods else []
-    return Sink(kinds.index(kind)) if kind in kinds else None
+    return next((Sink(slot) for slot, kind in enumerate(kinds) if kind in wanted), None)
 
 
-def _plain_name(flow: Flow) -> Flow:
-    """JNA takes a file's name or path as well."""
-    if not isinstance(flow.value, str) or not re.search(r"/|\.so(\.|$)", flow.value):
-        return flow
-    match = re.fullmatch(r"lib([^/]+)\.so", flow.value)
-    return replace(flow, value=match[1] if match else None)
+def _names(program: Program, methods: set[tuple[str, str]], *kinds: str) -> list[Flow]:
+    flows = (
+        flow
+        for owner in sorted({owner for owner, _ in methods})
+        for flow in trace(program, lambda ref: _argument(ref, methods, *kinds), owner)
+    )
+    return [_as_on_android(flow) for flow in dict.fromkeys(flows) if not _is_jna(flow.source)]
+
+
+def _as_on_android(flow: Flow) -> Flow:
+    """Only on other systems does JNA take `libx.so` as it is. It may be meant for those."""
+    if str(flow.value).startswith("/"):
+        return replace(flow, value=None)
+    return replace(flow, optional=True) if str(flow.value).endswith(".so") else flow
 
 
 def loads(program: Program) -> list[Flow]:
-    flows = (
-        flow
-        for owner in (_NATIVE, _NATIVE_LIBRARY)
-        for flow in trace(program, lambda ref: _argument(ref, _LOADERS, STRING), owner)
-    )
-    return [_plain_name(flow) for flow in dict.fromkeys(flows) if not _is_jna(flow.source)]
+    return _names(program, _LOADERS, STRING)
 
 
 def _is_jna(method: Ref) -> bool:
@@ -53,7 +56,7 @@ def _is_jna(method: Ref) -> bool:
 
 
 def mappings(program: Program) -> Iterator[Mapping]:
-    path, names = program.class_path, loads(program)
+    path, names = program.class_path, _names(program, _BINDERS, STRING, f"L{_NATIVE_LIBRARY};")
     classes = trace(program, lambda ref: _argument(ref, _BINDERS, _CLASS), _NATIVE)
     callers = path.users(lambda ref: ref[:2] in _BINDERS, _NATIVE)
     for site in program.calls_in(callers, lambda ref: ref[:2] in _BINDERS):
@@ -84,6 +87,10 @@ def _registered_by(caller: str, path: ClassPath) -> str:
 def functions_of(interface: str, path: ClassPath) -> list[Ref]:
     files = (path.file(name) for name in path.ancestry(interface) if name in path.classes)
     return [m.ref for file in files for m in file.methods.values() if m.flags & ACC_ABSTRACT]
+
+
+def is_used(path: ClassPath, classes: Container[str]) -> bool:
+    return any(each.name in classes for each in path.mentions(_NATIVE))
 
 
 def may_rename(path: ClassPath) -> bool:

@@ -11,6 +11,7 @@ from agent.verify.java.flows import Flow, Sink, trace
 from agent.verify.java.program import MAX_DEPTH, STRING, Program, Site
 
 MAX_ROUTES = 64  # for one load
+NEWEST_API = 45  # that a check of SDK_INT is expected to name
 _PLATFORM_LOADERS = ("java/lang/System", "java/lang/Runtime")
 _OTHER_LOADERS = ("com/facebook/soloader/", "com/getkeepsafe/relinker/")
 
@@ -38,8 +39,8 @@ def _file_of(flow: Flow) -> str | None:
 class Loading:
     """What the classes named in `own` load, even through a helper among the others."""
 
-    def __init__(self, class_path: ClassPath, own: Container[str]) -> None:
-        self.class_path, self._own = class_path, own
+    def __init__(self, class_path: ClassPath, own: Container[str], min_sdk: int) -> None:
+        self.class_path, self._own, self._min_sdk = class_path, own, min_sdk
         self.program = Program(class_path)
         self._devices: dict[int, Program] = {}
 
@@ -51,7 +52,15 @@ class Loading:
     @cached_property
     def flows(self) -> list[Flow]:
         found = (*trace(self.program, _name_argument, "loadLibrary"), *jna.loads(self.program))
-        return [flow for flow in found if flow.source.owner in self._own]
+        return [flow for flow in found if flow.source.owner in self._own and self._is_current(flow)]
+
+    def _is_current(self, flow: Flow) -> bool:
+        """False for a load that only devices older than minSdkVersion make."""
+        classes = (self.class_path.classes[site.method.owner] for site in flow.path)
+        if not any(b"SDK_INT" in each.data for each in classes):
+            return True
+        levels = range(self._min_sdk, max(self._min_sdk, NEWEST_API) + 1)
+        return any(all(map(self.device(level).passes, flow.path)) for level in levels)
 
     @cached_property
     def files(self) -> dict[str, Flow]:
@@ -100,12 +109,12 @@ class Loading:
                     loads = by_start.setdefault(route[0].method, [])
                     loads.append((route, Load(file, flow.optional)))
 
-        def order(start: Ref, started: set[Ref]) -> Iterator[Load]:
+        def order(start: Ref, started: set[Ref], depth: int = 0) -> Iterator[Load]:
             started.add(start)
             for route, load in sorted(by_start[start]):
                 for initialiser in self._initialisers_along(route):
-                    if initialiser in by_start and initialiser not in started:
-                        yield from order(initialiser, started)
+                    if initialiser in by_start and initialiser not in started and depth < MAX_DEPTH:
+                        yield from order(initialiser, started, depth + 1)
                 yield load
 
         return list(dict.fromkeys(tuple(order(start, set())) for start in by_start))

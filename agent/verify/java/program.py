@@ -28,7 +28,7 @@ class Program:
     def __init__(self, class_path: ClassPath, api_level: int | None = None) -> None:
         self.class_path, self.api_level = class_path, api_level
         self._runs: dict[tuple[Ref, tuple[Value, ...]], Interpreter | None] = {}
-        self._never_runs: dict[Ref, bool] = {}
+        self._never_runs: dict[bool, dict[Ref, bool]] = {False: {}, True: {}}
         self._depth = 0
 
     def run(self, method: Ref, arguments: tuple[Value, ...] = ()) -> Interpreter | None:
@@ -68,16 +68,22 @@ class Program:
         except MALFORMED:
             return True
 
-    def reaches(self, site: Site) -> bool:
-        return site.offset in self.effects(site.method).graph and not self.never_runs(site.method)
+    def passes(self, site: Site) -> bool:
+        """Whether the method, once it runs, can get there."""
+        return site.offset in self.effects(site.method).graph
 
-    def never_runs(self, method: Ref) -> bool:
+    def reaches(self, site: Site, *, trusting: bool = False) -> bool:
+        return self.passes(site) and not self.never_runs(site.method, trusting=trusting)
+
+    def never_runs(self, method: Ref, *, trusting: bool = False) -> bool:
         """Whether the classes use a method, but only from code that this device does not reach.
 
         The search goes back through its users for one that nothing uses, and the app therefore may.
+        With `trusting`, it also ends at code whose author has vouched for its use of the API.
         """
-        if method in self._never_runs:
-            return self._never_runs[method]
+        known = self._never_runs[trusting]
+        if method in known:
+            return known[method]
         seen: set[Ref] = set()
         is_cut_off = False
         # Each user is run only when its turn comes, since most searches end early.
@@ -86,22 +92,24 @@ class Program:
             each, is_wanted = pending.pop()
             if each in seen:
                 continue
-            is_dead = self._never_runs.get(each) or self._is_for_newer_devices(each)
+            is_dead = known.get(each) or self._is_for_newer_devices(each, trusting)
             if is_dead or (is_wanted and not self._uses(each, is_wanted)):
                 is_cut_off = True
                 continue
             seen.add(each)
             users, is_wanted = self._users_of(each)
-            if not users or each in self._never_runs:
-                self._never_runs[method] = False
+            if not users or each in known:
+                known[method] = False
                 return False
             pending += ((user, is_wanted) for user in users)
-        self._never_runs |= dict.fromkeys({method, *seen}, is_cut_off)
+        known |= dict.fromkeys({method, *seen}, is_cut_off)
         return is_cut_off
 
-    def _is_for_newer_devices(self, method: Ref) -> bool:
-        level = self.api_level
-        return level is not None and self.class_path.promised_level(method) > level
+    def _is_for_newer_devices(self, method: Ref, trusting: bool) -> bool:
+        if self.api_level is None:
+            return False
+        required, vouched_for = self.class_path.promise_of(method)
+        return (vouched_for if trusting else required) > self.api_level
 
     def _users_of(self, method: Ref) -> tuple[list[Ref], Callable[[Ref], bool]]:
         """The methods that seem to use it, and what they must get as far as to do so.
@@ -125,7 +133,7 @@ class Program:
             map(is_wanted, (*run.effects.uses.values(), *run.effects.lambdas))
         )
 
-    def certain_target(self, ref: Ref) -> Ref | None:
+    def _certain_target(self, ref: Ref) -> Ref | None:
         """The method that a call runs, unless a subclass may answer instead."""
         if method := self.class_path.resolve(ref):
             file = self.class_path.file(method.owner)
@@ -154,7 +162,7 @@ class Program:
         return self.effects(Ref(ref.owner, "<clinit>", "()V")).statics.get(ref, UNKNOWN)
 
     def result_of(self, ref: Ref, arguments: Sequence[Value]) -> Value:
-        if not (method := self.certain_target(ref)):
+        if not (method := self._certain_target(ref)):
             return UNKNOWN
         # A helper such as `isAtLeast(26)` answers by its argument.
         are_numbers = all(isinstance(only(each), int) for each in arguments)

@@ -6,12 +6,14 @@ from pathlib import PurePosixPath
 
 from agent.verify.aar import ORT_HEADER
 from agent.verify.app import App
+from agent.verify.java import jna
 from agent.verify.java.flows import Sink, trace
 from agent.verify.java.keep import KeepRules
 from agent.verify.rules.needed import is_vendor
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, rule
 from agent.verify.strings import class_names_in
 from agent.verify.system import PUBLIC
+from agent.verify.unchecked import lacks_jna_library
 
 # The Android Gradle plugin stores these in an APK as they are, and compresses all others.
 _STORED = re.compile(
@@ -22,8 +24,9 @@ _STORED = re.compile(
 
 
 def absent_loads(app: App) -> Iterator[str]:
-    """Without those that ABI-SET or LIB-NAME names: other ABIs have them, or a misnamed file."""
-    ours = {each.proper_name for folder in app.aar.abis.values() for each in folder.values()}
+    """Without those that the AAR has in the wrong folder or under a wrong name, as others say."""
+    files = [each for folder in app.aar.abis.values() for each in folder.values()]
+    ours = {each.proper_name for each in (*files, *app.aar.misplaced)}
     for name in app.loading.files:
         is_bundled = name in ours or (app.devices and all(app.copies(a, name) for a in app.devices))
         if not (is_bundled or name in PUBLIC or is_vendor(app, name)):
@@ -43,6 +46,10 @@ def load_name(app: App) -> Iterator[Hit]:
         )
         severity = "warning" if flow.optional else app.if_complete(absent_library=True)
         yield Hit(app.aar.classes[flow.source.owner].jar, message, severity, name)
+    if app.policy.own and not app.policy.has_unread_dependencies and lacks_jna_library(app):
+        message = f"The classes use JNA. On every device: Native library {SYMBOL} not found"
+        fix = "Depend on JNA's AAR, not its JAR: net.java.dev.jna:jna:<version>@aar."
+        yield Hit("classes.jar", message, "warning", jna.OWN_LIBRARY, fix)
 
 
 @rule("KEEP-RULES", Gate.WARNING, "Add `-keep class <name> { *; }` to the AAR's proguard.txt.")

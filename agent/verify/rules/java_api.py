@@ -7,6 +7,7 @@ from agent.verify.aar import METADATA
 from agent.verify.app import App
 from agent.verify.java.api_levels import ApiLevels
 from agent.verify.java.api_uses import MAX_USERS, ApiUses, Use
+from agent.verify.java.blockers import Blockers
 from agent.verify.java.classfile import Ref
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, older_than, rule
 
@@ -22,7 +23,8 @@ def java_api(app: App) -> Iterator[Hit]:
     uses = ApiUses(app.loading, levels, app.aar.manifest.min_sdk, with_core_library=desugars)
     reachable = uses.reachable(app.aar.classes)
     devices = {app.aar.manifest.min_sdk, *reachable.values()}
-    fatal = {use for api_level in devices for use in uses.before_loading(api_level)}
+    files = {name for abi in app.devices for name in app.folder(abi)}
+    fatal = {use for level in devices for use in Blockers(app.loading, uses, level).find(files)}
     for use in sorted(each for each in fatal if each.method.owner in app.aar.classes):
         place = f"{use.method.name} of {app.class_path.place_of(use.method.owner)}"
         hit = _hit(app, levels, use, f"On the way to loading a library, {place} uses {SYMBOL}.")
@@ -46,7 +48,9 @@ def _hit(app: App, levels: ApiLevels, use: Use, fact: str) -> Hit:
     devices, fix = older_than(use.level, app), None
     if use.level > levels.newest:
         devices = f"every device up to API {levels.newest}, the SDK's newest"
-        fix = "Do without it on Android. Compile against android.jar, so that javac says so."
+        fix = (
+            "Compile against android.jar: a JDK has more, and for some methods other return types."
+        )
     kind = "Method" if use.used.descriptor.startswith("(") else "Field"
     is_class_absent = levels.level_of(Ref(use.used.owner)) == use.level
     failure = "NoClassDefFoundError" if is_class_absent else f"NoSuch{kind}Error"

@@ -32,19 +32,18 @@ def aar_shape(app: App) -> Iterator[Hit]:
 @rule("ABI-DIR", Gate.ERROR, f"Drop the folder, or name it one of {', '.join(TARGETS)}.")
 def abi_dir(app: App) -> Iterator[Hit]:
     """A library lies in a folder of `jni/` that is no ABI. A retired ABI warns."""
-    for folder, libraries in app.aar.folders.items():
-        for library in libraries.values():
-            if folder in RETIRED_ABIS:
-                message = f"{folder} is a retired ABI, so its libraries were not checked."
-                yield Hit(
-                    library.path, message, "warning", fix="Drop the folder.", is_about_folder=True
-                )
-            elif folder not in TARGETS and library.name.endswith(".so"):
-                message = (
-                    "No device loads from here, and newer Android Gradle plugins stop with: "
-                    f"{folder or 'jni'} is not an ABI"
-                )
-                yield Hit(library.path, message, is_about_folder=True)
+    for library in app.aar.misplaced:
+        message = (
+            "No device loads from here, and newer Android Gradle plugins stop with: "
+            f"{library.abi or 'jni'} is not an ABI"
+        )
+        yield Hit(library.path, message, is_about_folder=True)
+    for folder in RETIRED_ABIS:
+        for library in app.aar.folders.get(folder, {}).values():
+            message = "Its ABI is retired, so it was not checked."
+            yield Hit(
+                library.path, message, "warning", fix="Drop the folder.", is_about_folder=True
+            )
 
 
 @rule("ABI-SET", Gate.WARNING, "Build every library for every ABI that you ship.")

@@ -100,7 +100,11 @@ def needed_vendor(app: App) -> Iterator[Hit]:
             yield _not_found(library, name, "API 31 and later, and devices that lack it")
 
 
-@rule("NEEDED-API", Gate.ERROR, "Open it with dlopen where it exists, or raise minSdkVersion.")
+@rule(
+    "NEEDED-API",
+    Gate.ERROR,
+    "Open it with dlopen, load this library after a check of SDK_INT, or raise minSdkVersion.",
+)
 def needed_api(app: App) -> Iterator[Hit]:
     """A dependency is a system library that the oldest supported device lacks."""
     for library, name in _unbundled(app):

@@ -29,6 +29,14 @@ def _link_against(name: str) -> str:
     return f"Link it against {name}: -l{name.removeprefix('lib').removesuffix('.so')}."
 
 
+def _fix_for(app: App, miss: Miss) -> str:
+    """For a symbol of a library that is not needed."""
+    linker = app.linkers[miss.library.abi]
+    if (provider := linker.files.get(miss.other)) and miss.library in linker.load(provider).bundled:
+        return f"Load {miss.other} first, which needs this library, or stop calling back into it."
+    return _link_against(miss.other)
+
+
 @rule("SYM-API", Gate.ERROR, "Compile for the minSdkVersion, or raise it.")
 def sym_api(app: App) -> Iterator[Hit]:
     """An imported system symbol is newer than the oldest supported device. It warns where an
@@ -40,6 +48,9 @@ def sym_api(app: App) -> Iterator[Hit]:
             if absent := sorted(miss.scope.absent):
                 others = f"{' or '.join(absent[:3])}{' or another' if absent[3:] else ''}"
                 yield _hit(miss, f"{message}, unless {others} has it", "warning")
+            elif app.copies(miss.library.abi, miss.other):
+                fix = f"Give the bundled {miss.other} another name: Android's own is used instead."
+                yield _hit(miss, message, fix=fix)
             else:
                 yield _hit(miss, message)
         elif miss.cause is Cause.UNLISTED:
@@ -59,7 +70,9 @@ def sym_undef(app: App) -> Iterator[Hit]:
     severity = app.if_complete(absent_library=False)
     for miss in app.misses:
         if miss.cause is Cause.UNDEFINED:
-            yield _hit(miss, _cannot_locate(miss, "every device"), severity)
+            theirs = [_named(app, e) for e in miss.scope.bundled if e.origin != app.aar.name]
+            fix = f"Use the release of {theirs[0]} that it was linked against." if theirs else None
+            yield _hit(miss, _cannot_locate(miss, "every device"), severity, fix)
         elif miss.cause is Cause.NOT_NEEDED:
             is_lucky = may_find_by_luck(app.linkers[miss.library.abi], miss)
             devices = "devices where no library that needs it came first" if is_lucky else None
@@ -67,9 +80,7 @@ def sym_undef(app: App) -> Iterator[Hit]:
                 f"{miss.other} has {SYMBOL}, but is not among the libraries that it needs. "
                 f"{_cannot_locate(miss, devices or 'every device')}"
             )
-            yield _hit(
-                miss, message, "warning" if is_lucky else severity, _link_against(miss.other)
-            )
+            yield _hit(miss, message, "warning" if is_lucky else severity, _fix_for(app, miss))
         elif miss.cause is Cause.INDIRECT:
             message = (
                 f"It gets {SYMBOL} from {miss.other}, which it does not need itself. "
