@@ -1,6 +1,5 @@
 """Matches the tables for `RegisterNatives` with the app's classes, which they do not name."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache, cached_property
@@ -15,10 +14,9 @@ from agent.verify.strings import class_names_in, seeming_classes_in, texts_in
 class Misfit(NamedTuple):
     """An entry for which its class has no native method. One of them fails the whole table."""
 
-    library: Library
     owner: str
     entry: Entry
-    is_certain: bool  # it may otherwise start or end the table of a class that is not here
+    is_certain: bool  # otherwise it may be for a class that the library names and the app lacks
 
 
 class Misnamed(NamedTuple):
@@ -75,13 +73,17 @@ class Registrations:
         found = {}
         for library, table in self._tables:
             owners = {owner for entry in table for owner in self._owners(entry)}
-            for owner in sorted(each for each in owners if not self._is_at_hand(each)):
+            for owner in sorted(owners):
                 if misnamed := self._name_meant_for(owner, library):
                     found[owner] = misnamed
         return found
 
     def _name_meant_for(self, owner: str, library: Library) -> Misnamed | None:
-        package, simple_name = owner.rpartition("/")[0], re.split("[/$]", owner)[-1]
+        if "$" in owner and (slashed := owner.replace("$", "/")) in self._strangers(library):
+            return Misnamed(library, slashed, is_certain=True)
+        if self._is_at_hand(owner):
+            return None
+        package, simple_name = owner.rpartition("/")[0], owner.rpartition("/")[2]
         # A shaded library puts a prefix before the name at run time.
         strangers = sorted(name for name in self._strangers(library) if not owner.endswith(name))
         for name in strangers:
@@ -121,8 +123,7 @@ class Registrations:
             or before | after
         )
         if owner := min(likely - self.misnamed.keys(), default=None):
-            is_certain = bool(before & after) or not self._strangers(library)
-            yield Misfit(library, owner, entry, is_certain)
+            yield Misfit(owner, entry, is_certain=not self._strangers(library))
 
 
 def _latest(owners: list[set[str]]) -> list[set[str]]:

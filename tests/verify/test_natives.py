@@ -18,6 +18,7 @@ SOURCES = {
         static native int size();
         public static void main(String[] all) { open("", 1); close(); size(); } }""",
     "t/Sibling": "package t; class Sibling { static native void close(); native long seek(); }",
+    "t/Outer": "package t; class Outer { static class Inner { native void join(Inner other); } }",
     "t/Twin": "package t; class Twin { static native void close(); }",
 }
 OPEN, CLOSE, SIZE = ("open", "(Ljava/lang/String;J)I"), ("close", "()V"), ("size", "()I")
@@ -136,7 +137,7 @@ def test_a_table_does_not_bind_a_class_that_the_library_never_names(findings):
         (registering(OPEN, CLOSE, SIZE, owner="t/Dictionary"), "names the class t/Dictionary"),
         (registering(OPEN, CLOSE, SIZE, owner="t.Dict"), "names the class t.Dict"),
         (
-            registering(OPEN, CLOSE, SIZE, ("dump", "()V"), more='char s[] = "debug/Inspector";'),
+            registering(OPEN, CLOSE, ("dump", "()V"), SIZE, more='char s[] = "debug/Inspector";'),
             "seems to register dump()V",
         ),
     ],
@@ -146,6 +147,12 @@ def test_what_may_be_meant_for_another_class_only_warns(findings, source, text):
     [finding] = findings(library(source))
     assert finding.severity == W
     assert text in finding.message
+
+
+@pytest.mark.parametrize(("owner", "ok"), [("t/Outer$Inner", True), ("t/Outer/Inner", False)])
+def test_a_nested_class_is_named_with_a_dollar(check, jar, owner, ok):
+    source = registering(("join", "(Lt/Outer$Inner;)V"), owner=owner)
+    assert check({X: library(source), "classes.jar": jar("Outer")}, strict=True).ok is ok
 
 
 def test_a_name_may_get_its_package_at_run_time(findings):

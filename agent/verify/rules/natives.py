@@ -91,7 +91,7 @@ def _jni_hits(app: App, abi: str, binding: Binding, severity: Severity) -> Itera
         yield Hit(
             path, message, certainty, jni_names(method)[0], fix and fix.replace("ENTRY", declared)
         )
-    for _, owner, (name, descriptor, _), is_certain in misfits:
+    for owner, (name, descriptor, _), is_certain in misfits:
         message = (
             f"A library seems to register {SYMBOL}, which {place_of(owner)} does not declare as "
             f"native. {_TABLE_FAILS}"
