@@ -97,16 +97,19 @@ def named_like(symbol: str) -> tuple[str, ...]:
 
 
 @cache
-def _built_in_tables(abi: str) -> dict[str, dict[str, int]]:
+def _blocks() -> list[tuple[list[str], str]]:
+    """The headings, and their names still as one text, which takes the daemon least memory."""
+    blocks = Path(__file__).with_name("system_symbols.txt").read_text().split("\n= ")[1:]
+    return [(heading.split(), names) for heading, _, names in (b.partition("\n") for b in blocks)]
+
+
+def _built_in_table(abi: str, library: str) -> dict[str, int]:
     column = ABIS.index(abi if abi in ABIS else "arm64-v8a")
-    tables: dict[str, dict[str, int]] = {}
-    for block in Path(__file__).with_name("system_symbols.txt").read_text().split("\n= ")[1:]:
-        heading, _, names = block.partition("\n")
-        library, *levels = heading.split()
-        if (level := levels[column]) != "-":
-            first = 1 if level == "21" else int(level)
-            tables.setdefault(library, {}).update(dict.fromkeys(names.split(), first))
-    return tables
+    table: dict[str, int] = {}
+    for (file, *levels), names in _blocks():
+        if file == library and (level := levels[column]) != "-":
+            table |= dict.fromkeys(names.split(), 1 if level == "21" else int(level))
+    return table
 
 
 def _stub_folders(ndk: Path, abi: str) -> dict[int, Path]:
@@ -152,7 +155,7 @@ class System:
             # On a device, libGLESv2.so and libGLESv3.so are the same library.
             twin = self.symbols_of("libGLESv3.so") if library == "libGLESv2.so" else {}
             # Stubs leave out the private symbols that devices resolve all the same.
-            built_in = _built_in_tables(self._abi).get(library, {})
+            built_in = _built_in_table(self._abi, library)
             self._tables[library] = twin | built_in | _stub_table(self._folders, library)
         return self._tables[library]
 
