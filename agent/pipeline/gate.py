@@ -91,6 +91,8 @@ async def _judge(plan: Plan, aar: Draft) -> tuple[Policy, Report]:
     except PackageError as error:
         log.warning(f"What the dependencies need at run time could not be read. {error}")
         return await judged(aar.contents.libraries, is_whole=False)
+    if libraries == aar.contents.libraries:
+        return policy, report
     return await judged(libraries, is_whole=True)
 
 

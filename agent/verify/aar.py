@@ -68,6 +68,11 @@ class Library:
     def abi(self) -> str:
         return self.path.partition("/")[2].rpartition("/")[0]
 
+    @cached_property
+    def jni_exports(self) -> set[str]:
+        exports = self.elf.exports if self.elf else ()
+        return {name for name in exports if name.startswith(("Java_", "JNI_OnLoad"))}
+
     @property
     def loadable(self) -> bool:
         """Whether the linker gets past its header."""

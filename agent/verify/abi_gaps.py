@@ -15,8 +15,7 @@ class Gap(NamedTuple):
 
 
 def jni_exports(libraries: Iterable[Library]) -> set[str]:
-    exports = (name for library in libraries if library.elf for name in library.elf.exports)
-    return {name for name in exports if name.startswith(("Java_", "JNI_OnLoad"))}
+    return {name for library in libraries for name in library.jni_exports}
 
 
 def find_gaps(
@@ -32,7 +31,7 @@ def find_gaps(
     natives: dict[str, set[str]] = {}
     for files in sound.values():
         for name, library in files.items():
-            natives.setdefault(name, set()).update(jni_exports([library]))
+            natives.setdefault(name, set()).update(library.jni_exports)
     called = {name for name, exports in natives.items() if exports or name in loads}
 
     def gap(abi: str, names: Iterable[str]) -> Gap:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
+from agent.verify import rivals
 from agent.verify.aar import Aar, Library
-from agent.verify.abi_gaps import Gap, find_gaps, jni_exports
+from agent.verify.abi_gaps import Gap, find_gaps
 from agent.verify.elf import Elf
 from agent.verify.imports import Miss, misses_of
 from agent.verify.java.api_levels import ApiLevels, find_table
@@ -45,21 +46,12 @@ class App:
         """Whether a supported device older than `level` loads it: Java may check `SDK_INT`."""
         if (floor := self.floor(library.abi)) >= level:
             return False
-        scopes = self.linkers[library.abi].scopes(library)
-        roots = {scope.root.name for scope in scopes} | self._bringers.get(library, set())
+        linker = self.linkers[library.abi]
+        roots = {scope.root.name for scope in linker.scopes(library)}
+        roots.update(linker.brought_by_java.get(library, ()))  # should an earlier load be skipped
         if self.loading.computed_in or not roots <= self.loading.files.keys():
             return True
         return any(self.loading.is_loaded_on(each, roots) for each in (floor, level - 1))
-
-    @cached_property
-    def _bringers(self) -> dict[Library, set[str]]:
-        """The loads that bring each library, should an earlier one be skipped."""
-        bringers: dict[Library, set[str]] = {}
-        for linker in self.linkers.values():
-            for name in self.loading.files.keys() & linker.files.keys():
-                for library in linker.load(linker.files[name]).bundled:
-                    bringers.setdefault(library, set()).add(name)
-        return bringers
 
     @cached_property
     def gaps(self) -> dict[str, Gap]:
@@ -122,7 +114,7 @@ class App:
         for library in self.files():
             if library.elf and library.loadable:
                 names.update(library.elf.needed)
-            if jni_exports([library]):
+            if library.jni_exports:
                 names.add(library.name)
         return names
 
@@ -160,3 +152,7 @@ class App:
             for miss in misses_of(self.linkers[library.abi], library, self.floor(library.abi))
             if not miss.level or self.must_load_before(miss.level, library)
         ]
+
+    @cached_property
+    def misses_by_pick(self) -> list[tuple[Miss, Library]]:
+        return list(rivals.misses_by_pick(self))

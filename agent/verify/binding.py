@@ -1,10 +1,9 @@
 """Binds `native` methods as the runtime does: by exported symbol, or by `RegisterNatives`."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from enum import Enum, auto
 
-from agent.verify.aar import Library
 from agent.verify.abi_gaps import jni_exports
 from agent.verify.app import App
 from agent.verify.java.classfile import Ref
@@ -23,25 +22,19 @@ class Unbound(Enum):
     NOT_LOADED = auto()  # the classes load libraries, but not the one that exports it
 
 
-def _exports_of(libraries: Iterable[Library]) -> set[str]:
-    return {name for library in libraries if library.elf for name in library.elf.exports}
-
-
 class Binding:
     """For some of the AAR's natives on one ABI."""
 
     def __init__(self, app: App, abi: str, methods: Collection[Ref]) -> None:
         self._app, self._abi = app, abi
         folder = [each for each in app.folder(abi).values() if each.loadable]
-        self._exports = _exports_of(folder)
+        self._exports = {name for each in folder if each.elf for name in each.elf.exports}
         self._left = [each for each in methods if self._exports.isdisjoint(jni_names(each))]
         self._exported = set(methods).difference(self._left)
         # A dependency's library registers its own classes, unless ours load it themselves.
         ours = {*app.abis.get(abi, ()), *app.loading.files}
         self._registrars = [each for each in folder if each.name in ours] or folder
-        self._with_on_load = [
-            e for e in self._registrars if e.elf and "JNI_OnLoad" in e.elf.exports
-        ]
+        self._with_on_load = [each for each in self._registrars if "JNI_OnLoad" in each.jni_exports]
         self.registrations = Registrations(
             self._registrars if self._left else self._with_on_load,
             app.class_path.classes,
@@ -55,7 +48,7 @@ class Binding:
             yield from ((each, Unbound.NO_ON_LOAD) for each in self._left if each in registered)
         with_table = {method.owner for method in registered}
         visible = with_table | {method.owner for method in self._exported}
-        traced = self._with_traces(left)
+        traced = self._with_traces(left, with_table)
         mangled = "\n".join(name for name in self._exports if name[:2] == "_Z" and "Java_" in name)
         for method in left:
             if f"_Z{len(short := jni_names(method)[0])}{short}" in mangled:
@@ -68,15 +61,14 @@ class Binding:
                 yield method, Unbound.NO_ENTRY if method.owner in with_table else Unbound.ABSENT
         yield from ((method, Unbound.NOT_LOADED) for method in self._not_loaded())
 
-    def _with_traces(self, methods: list[Ref]) -> set[Ref]:
+    def _with_traces(self, methods: list[Ref], with_table: set[str]) -> set[Ref]:
         """Those for which a library has what it takes to fill in an entry in code, as small tables
         on the stack, fbjni's and Rust's are. Rust's strings end in no NUL."""
-        with_table = {method.owner for method in self.registrations.methods}
         # Such a native is handed its class, so the library does without that name.
-        with_table |= {m.owner for m in self._exported if re.search("(?i)regist|init", m.name)}
+        handed = {m.owner for m in self._exported if re.search("(?i)regist|init", m.name)}
         traces = {
             m: (f"\0{m.name}\0", f"{m.descriptor}\0")
-            if m.owner in with_table
+            if m.owner in with_table or m.owner in handed
             else (m.owner, m.descriptor, m.name)
             for m in methods
         }
@@ -92,8 +84,7 @@ class Binding:
         loading, linker = self._app.loading, self._app.linkers.get(self._abi)
         if not linker or loading.computed_in or not loading.files.keys() & linker.files.keys():
             return []
-        scopes = (linker.load(linker.files[name]) for name in loading.files if name in linker.files)
-        loaded = {library for scope in scopes for library in scope.bundled}
+        loaded = linker.brought_by_java.keys()
         ours = set(self._app.abis.get(self._abi, {}).values())
-        exports = _exports_of(ours - loaded) - _exports_of(loaded) if ours - loaded else set()
+        exports = jni_exports(ours.difference(loaded)) - jni_exports(loaded)
         return sorted(each for each in self._exported if not exports.isdisjoint(jni_names(each)))

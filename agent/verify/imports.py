@@ -86,34 +86,33 @@ class _Lookup:
         self.globals = linker.globals_before(scope)
 
     def miss(self, symbol: Import) -> Miss | None:
-        verdict = self._judge(symbol)
-        return Miss(self.library, symbol, verdict[0], self.scope, *verdict[1:]) if verdict else None
-
-    def _judge(self, symbol: Import) -> tuple[Cause, str] | tuple[Cause, str, int] | None:
         scope, system, name = self.scope, self.linker.system, symbol.name
         namesakes = {each: elf for each, elf in scope.bundled.items() if name in elf.exports}
         if provider := next((p for p, elf in namesakes.items() if elf.offers(symbol)), None):
-            return self._if_indirect(provider.name, name)
+            return self._if_indirect(symbol, provider.name)
         if any(elf.offers(symbol) for elf in self.globals):
             return None
         levels = system.providers(name, sorted(scope.system))
         if namesakes and (self._was_linked_to_bundled(symbol) or not (levels or scope.absent)):
-            return Cause.VERSION, next(iter(namesakes)).name
+            return self._miss(symbol, Cause.VERSION, next(iter(namesakes)).name)
         if levels:
             file = min(levels, key=levels.__getitem__)
             # A library that is itself too new is a fault of its own.
             if levels[file] > max(self.floor, system.library_level(file) or 0):
-                return Cause.TOO_NEW, file, levels[file]
-            return self._if_indirect(file, name)
-        return self._why_absent(name)
+                return self._miss(symbol, Cause.TOO_NEW, file, levels[file])
+            return self._if_indirect(symbol, file)
+        return self._miss(symbol, *self._why_absent(name))
 
-    def _if_indirect(self, provider: str, name: str) -> tuple[Cause, str, int] | None:
+    def _miss(self, symbol: Import, cause: Cause, other: str, level: int = 0) -> Miss:
+        return Miss(self.library, symbol, cause, self.scope, other, level)
+
+    def _if_indirect(self, symbol: Import, provider: str) -> Miss | None:
         if self.floor >= FIRST_API_WITH_GROUPS:
             return None
         direct = self.scope.system.intersection(self.elf.needed)
-        if self.linker.system.providers(name, direct) or self.scope.absent:
+        if self.linker.system.providers(symbol.name, direct) or self.scope.absent:
             return None
-        return Cause.INDIRECT, provider, FIRST_API_WITH_GROUPS
+        return self._miss(symbol, Cause.INDIRECT, provider, FIRST_API_WITH_GROUPS)
 
     def _was_linked_to_bundled(self, symbol: Import) -> bool:
         wanted = self.elf.needed_versions.items()

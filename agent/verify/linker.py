@@ -59,6 +59,15 @@ class Linker:
                         scope.absent.add(name)
         return scope
 
+    @cached_property
+    def brought_by_java(self) -> dict[Library, set[str]]:
+        """The libraries that Java's loads bring, each with the files whose load does."""
+        brought: dict[Library, set[str]] = {}
+        for name in self._loaded_by_java:
+            for library in self.load(self.files[name]).bundled:
+                brought.setdefault(library, set()).add(name)
+        return brought
+
     def globals_before(self, scope: Scope) -> list[Elf]:
         """The libraries linked with `-z global` that may be loaded already, which all can see."""
         return [

@@ -38,10 +38,11 @@ class Registrations:
         self._classes, self._exported = classes, exported
         self._tables = [(each, table) for each in libraries for table in read_tables(each)]
         self._strangers = cache(self._find_strangers)
-        self._declarers: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._declarers: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._namesakes: dict[str, set[str]] = defaultdict(set)
         for method in (each for java_class in classes.values() for each in java_class.natives):
             self._declarers[method.name, method.descriptor].append(method.owner)
-            self._declarers[(method.name,)].append(method.owner)
+            self._namesakes[method.name].add(method.owner)
 
     @cached_property
     def _named(self) -> set[str]:
@@ -83,7 +84,7 @@ class Registrations:
             return Misnamed(library, slashed, is_certain=True)
         if self._is_at_hand(owner):
             return None
-        package, simple_name = owner.rpartition("/")[0], owner.rpartition("/")[2]
+        package, _, simple_name = owner.rpartition("/")
         # A shaded library puts a prefix before the name at run time.
         strangers = sorted(name for name in self._strangers(library) if not owner.endswith(name))
         for name in strangers:
@@ -115,7 +116,7 @@ class Registrations:
         self, library: Library, entry: Entry, before: set[str], after: set[str]
     ) -> Iterator[Misfit]:
         """`before` and `after` are the classes of the nearest entries that do fit."""
-        namesakes = set(self._declarers.get((entry.name,), ()))
+        namesakes = self._namesakes[entry.name]
         likely = (
             before & after
             or namesakes & (before | after)

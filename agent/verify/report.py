@@ -10,7 +10,7 @@ from agent.verify.inventory import Inventory
 from agent.verify.policy import Allowance
 from agent.verify.rules.binary import PAGE_RULES
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, Rule
-from agent.verify.text import printable
+from agent.verify.text import first_few, printable
 
 MAX_SYMBOLS = 200  # listed in one finding; its message counts them all
 
@@ -97,8 +97,7 @@ def findings_of(rule: Rule, hits: Iterable[Hit], allow: tuple[Allowance, ...]) -
 def _finding(rule: Rule, group: _Group, paths: tuple[str, ...], symbols: list[str]) -> Finding:
     message = group.message.replace(SYMBOL, symbols[0]) if symbols else group.message
     if others := symbols[1:]:
-        more = f" and {len(others) - 4} more" if others[4:] else ""
-        message = f"{message.removesuffix('.')}. Likewise {', '.join(others[:4])}{more}"
+        message = f"{message.removesuffix('.')}. Likewise {first_few(others)}"
     return Finding(
         rule=rule.id,
         severity=group.severity,

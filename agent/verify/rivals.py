@@ -1,16 +1,19 @@
 """What breaks when the app picks one copy of a library that several of its AARs have."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from agent.verify.aar import Library
-from agent.verify.app import App
 from agent.verify.imports import Cause, Miss, misses_of
 from agent.verify.linker import Linker
+
+if TYPE_CHECKING:
+    from agent.verify.app import App
 
 _FAILURES = (Cause.UNDEFINED, Cause.NOT_NEEDED, Cause.VERSION, Cause.TOO_NEW)
 
 
-def misses_by_pick(app: App) -> Iterator[tuple[Miss, Library]]:
+def misses_by_pick(app: "App") -> Iterator[tuple[Miss, Library]]:
     """Each import that fails with one copy and not with another, and the copy that it fails with.
 
     This AAR's libraries are tried with the others' copies, and the others' with this AAR's.
@@ -22,7 +25,7 @@ def misses_by_pick(app: App) -> Iterator[tuple[Miss, Library]]:
                 yield from _compared(app, abi, [*reversed(copies.values())])
 
 
-def _compared(app: App, abi: str, copies: list[Library]) -> Iterator[tuple[Miss, Library]]:
+def _compared(app: "App", abi: str, copies: list[Library]) -> Iterator[tuple[Miss, Library]]:
     linkers = {copy: app.linker_with(abi, {copy.name: copy}) for copy in copies}
     for user in app.folder(abi).values():
         if user.name == copies[0].name or not user.loadable:
@@ -39,14 +42,14 @@ def _compared(app: App, abi: str, copies: list[Library]) -> Iterator[tuple[Miss,
                         yield miss, copy
 
 
-def _failures(app: App, linker: Linker, user: Library, copy: Library) -> dict[str, Miss]:
+def _failures(app: "App", linker: Linker, user: Library, copy: Library) -> dict[str, Miss]:
     if not any(copy in scope.bundled for scope in linker.scopes(user)):
         return {}
     misses = misses_of(linker, user, app.floor(user.abi))
     return {m.symbol.name: m for m in misses if m.cause in _FAILURES and not m.unless_first}
 
 
-def misses_of_users(app: App) -> Iterator[Miss]:
+def misses_of_users(app: "App") -> Iterator[Miss]:
     """The other AARs' imports for which this AAR, which has the only copy, has another version."""
     for abi, ours in app.abis.items():
         for user in app.folder(abi).values():

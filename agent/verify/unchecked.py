@@ -1,22 +1,23 @@
 """What the gate could not check, so that a report without findings means what it says."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from agent.verify.app import App
 from agent.verify.imports import Cause
 from agent.verify.java import jna
+from agent.verify.text import first_few
 
 
 def unchecked_in(app: App) -> Iterator[str]:
     if strays := [f"jni/{abi}" for abi in app.aar.abis if abi not in app.abis]:
-        yield f"The libraries in {_listed(strays)}, since the folder is incomplete."
+        yield f"The libraries in {first_few(sorted(strays))}, since the folder is incomplete."
     misses = [miss for miss in app.misses if miss.cause is Cause.UNCHECKED]
     if count := len({miss.symbol.name for miss in misses}):
-        absent = _listed(name for miss in misses for name in miss.scope.absent)
+        absent = first_few(sorted({name for miss in misses for name in miss.scope.absent}))
         symbols = f"{count:,} imported symbols" if count > 1 else "One imported symbol"
         yield f"{symbols} that {absent} may supply, if another AAR brings that."
     if names := app.loading.computed_in:
-        yield f"The libraries that {_listed(names)} load, since their names are computed."
+        yield f"The libraries that {first_few(names)} load, since their names are computed."
     if lacks_jna_library(app):
         yield f"Whether the app has {jna.OWN_LIBRARY}, which JNA's AAR brings and its JAR does not."
     if app.aar.classes and app.api_levels is None:
@@ -33,9 +34,3 @@ def unchecked_in(app: App) -> Iterator[str]:
 def lacks_jna_library(app: App) -> bool:
     is_there = any(jna.OWN_LIBRARY in app.folder(abi) for abi in app.devices)
     return not is_there and jna.is_used(app.class_path, app.aar.classes)
-
-
-def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(set(names))
-    more = f" and {len(ordered) - 4} more" if ordered[4:] else ""
-    return f"{', '.join(ordered[:4])}{more}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from agent.verify.java.api_uses import PROBES, ApiUses, Use
 from agent.verify.java.classfile import Ref
 from agent.verify.java.control import EXIT, unavoidable_before
-from agent.verify.java.loading import Loading, Route
+from agent.verify.java.loading import Loading, Route, file_of
 from agent.verify.java.program import Site
 
 _CATCH_ALL = (*PROBES, "java/lang/Error", "java/lang/Throwable", None)
@@ -30,20 +30,20 @@ class Blockers:
         self._api_level, self._device = api_level, loading.device(api_level)
         self._stretch = cache(self._find_stretch)
 
-    def find(self, files: Container[str]) -> set[Use]:
+    def find(self, files: Container[str | None]) -> set[Use]:
         """Those on every way to loading one of the files, and those on a way that starts in an
         initialiser and fail it, which leaves its class of no use."""
-        routes_to: dict[object, list[Route]] = defaultdict(list)
+        routes_to: dict[str | None, list[Route]] = defaultdict(list)
         for flow, routes in self._loading.routes.items():
-            routes_to[flow.value] += routes
+            routes_to[file_of(flow)] += routes
         fatal: set[Use] = set()
-        for name, routes in routes_to.items():
+        for file, routes in routes_to.items():
             found = {route: self._along(route) for route in routes}
             if not any(found.values()):
                 continue
             reaches = partial(self._device.reaches, trusting=True)
             taken = {each: found[each] for each in routes if all(map(reaches, each))}
-            has_no_way = f"lib{name}.so" in files and all(taken.values())
+            has_no_way = file in files and all(taken.values())
             for route, uses in taken.items():
                 fatal |= uses if has_no_way else uses & self._failing(route[0].method)
         return fatal
@@ -91,6 +91,6 @@ class Blockers:
         returns = any(EXIT in successors for successors in effects.graph.values())
         always_throws = goal.offset == EXIT and bool(effects.graph) and not returns
         branches = goal.offset != EXIT and any(len(effects.graph[at]) > 1 for at in offsets)
-        may_check = branches and any(b"SDK_INT" in path.classes[name].data for name in classes)
+        may_check = branches and path.may_check_api_level(classes)
         uses = [Use(goal.method, each, level) for each in used if (level := self._api.level(each))]
         return _Stretch(uses, methods, always_throws or may_check)

@@ -1,7 +1,7 @@
 """The app's classes: what each declares, and who uses what."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import accumulate, chain
 
@@ -58,6 +58,9 @@ class ClassPath:
         """What runs before the first use of a class, in order."""
         methods = (Ref(owner, "<clinit>", "()V") for owner in reversed(self.lineage(name)))
         return [each for each in methods if each in self.file(each.owner).methods]
+
+    def may_check_api_level(self, names: Iterable[str]) -> bool:
+        return any(b"SDK_INT" in self.classes[name].data for name in names)
 
     def place_of(self, name: str) -> str:
         """A class as people look for it: `a.b.C (C.java)`."""

@@ -42,9 +42,7 @@ def trace(program: Program, sink_of: Callable[[Ref], Sink | None], *texts: str) 
     """What reaches the calls for which `sink_of` gives an argument, in classes with `texts`."""
     callers = program.class_path.users(lambda ref: bool(sink_of(ref)), *texts)
     pending: list[tuple[tuple[Site, ...], Sink]] = [
-        ((site,), sink)
-        for site in program.calls_in(callers, lambda _: True)
-        if (sink := sink_of(program.effects(site.method).calls[site.offset].target))
+        ((site,), sink) for site, target in program.calls_in(callers) if (sink := sink_of(target))
     ]
     flows: set[Flow] = set()
     helpers: set[tuple[Ref, Sink, Site]] = set()

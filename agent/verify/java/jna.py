@@ -59,8 +59,9 @@ def mappings(program: Program) -> Iterator[Mapping]:
     path, names = program.class_path, _names(program, _BINDERS, STRING, f"L{_NATIVE_LIBRARY};")
     classes = trace(program, lambda ref: _argument(ref, _BINDERS, _CLASS), _NATIVE)
     callers = path.users(lambda ref: ref[:2] in _BINDERS, _NATIVE)
-    for site in program.calls_in(callers, lambda ref: ref[:2] in _BINDERS):
-        target = program.effects(site.method).calls[site.offset].target
+    for site, target in program.calls_in(callers):
+        if target[:2] not in _BINDERS:
+            continue
         owners = [flow for flow in classes if flow.path[-1] == site]
         if _CLASS not in target.descriptor:
             owners = [Flow(Ref(_registered_by(site.method.owner, path)), (site,), False)]

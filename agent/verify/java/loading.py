@@ -32,7 +32,7 @@ def _name_argument(target: Ref) -> Sink | None:
     return Sink(0) if target.owner in _PLATFORM_LOADERS and kinds == [STRING] else None
 
 
-def _file_of(flow: Flow) -> str | None:
+def file_of(flow: Flow) -> str | None:
     return f"lib{flow.value}.so" if isinstance(flow.value, str) else None
 
 
@@ -56,8 +56,7 @@ class Loading:
 
     def _is_current(self, flow: Flow) -> bool:
         """False for a load that only devices older than minSdkVersion make."""
-        classes = (self.class_path.classes[site.method.owner] for site in flow.path)
-        if not any(b"SDK_INT" in each.data for each in classes):
+        if not self.class_path.may_check_api_level(site.method.owner for site in flow.path):
             return True
         levels = range(self._min_sdk, max(self._min_sdk, NEWEST_API) + 1)
         return any(all(map(self.device(level).passes, flow.path)) for level in levels)
@@ -67,18 +66,18 @@ class Loading:
         """The file names that Java asks for; a load that must succeed is preferred."""
         files: dict[str, Flow] = {}
         for flow in self.flows:
-            if (name := _file_of(flow)) and (name not in files or files[name].optional):
+            if (name := file_of(flow)) and (name not in files or files[name].optional):
                 files[name] = flow
         return files
 
-    @property
+    @cached_property
     def computed_in(self) -> list[str]:
         """The methods that load a name which we cannot tell."""
         return sorted({str(flow.source) for flow in self.flows if flow.value is None})
 
     def is_loaded_on(self, api_level: int, files: Container[str | None]) -> bool:
         """Whether such a device gets as far as loading one of the files."""
-        paths = (flow.path for flow in self.flows if _file_of(flow) in files)
+        paths = (flow.path for flow in self.flows if file_of(flow) in files)
         return any(all(map(self.device(api_level).reaches, path)) for path in paths)
 
     @cached_property
@@ -104,7 +103,7 @@ class Loading:
         """For each method that starts loading, what it loads in turn. Any of them may run first."""
         by_start: dict[Ref, list[tuple[Route, Load]]] = {}
         for flow, routes in self.routes.items():
-            if file := _file_of(flow):
+            if file := file_of(flow):
                 for route in routes:
                     loads = by_start.setdefault(route[0].method, [])
                     loads.append((route, Load(file, flow.optional)))

@@ -51,14 +51,15 @@ class Program:
         run = self.run(method, arguments) if self._depth < MAX_DEPTH else None
         return run.effects if run else MethodEffects()
 
-    def calls_in(self, methods: Sequence[Ref], is_wanted: Callable[[Ref], bool]) -> Iterator[Site]:
+    def calls_in(self, methods: Sequence[Ref]) -> Iterator[tuple[Site, Ref]]:
+        """Each call that the methods reach, with its target."""
         for method in methods:
             calls = self.effects(method).calls
-            yield from (Site(method, at) for at, call in calls.items() if is_wanted(call.target))
+            yield from ((Site(method, at), call.target) for at, call in calls.items())
 
     def calls_of(self, method: Ref) -> list[Site]:
-        callers = self.class_path.callers(method)
-        return list(self.calls_in(callers, partial(self.class_path.is_call_of, method)))
+        calls = self.calls_in(self.class_path.callers(method))
+        return [site for site, target in calls if self.class_path.is_call_of(method, target)]
 
     def survives(self, site: Site, errors: Sequence[str | None]) -> bool:
         """Whether the method catches one of these errors there, and carries on."""

@@ -87,7 +87,7 @@ def sym_undef(app: App) -> Iterator[Hit]:
                 f"{_cannot_locate(miss, older_than(miss.level, app))}"
             )
             yield _hit(miss, message, "warning", _link_against(miss.other))
-    for miss, copy in rivals.misses_by_pick(app):
+    for miss, copy in app.misses_by_pick:
         if miss.cause is not Cause.VERSION:
             message = (
                 f"{_named(app, miss.library)} imports {SYMBOL}, which it does not get if the app "
@@ -111,7 +111,7 @@ def sym_version(app: App) -> Iterator[Hit]:
     """A bundled library has an imported symbol only under another version, or versions are asked
     of a library that is not needed. With other AARs, every copy that the app might pick is tried,
     in both directions."""
-    picked = (miss for miss, _ in rivals.misses_by_pick(app))
+    picked = (miss for miss, _ in app.misses_by_pick)
     for miss in (*app.misses, *picked, *rivals.misses_of_users(app)):
         if miss.cause is Cause.VERSION:
             yield _other_version(app, miss)
