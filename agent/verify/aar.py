@@ -62,7 +62,8 @@ class Library:
     @property
     def proper_name(self) -> str:
         """`libx.so`, also for a file that is called `libx.so.1` or `x.so`."""
-        return f"lib{self.name.removeprefix('lib').partition('.so')[0]}.so"
+        stem = re.sub(r"\.so(\W.*)?$", "", self.name.removeprefix("lib"))
+        return f"lib{stem}.so"
 
     @property
     def abi(self) -> str:

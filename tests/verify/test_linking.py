@@ -247,6 +247,14 @@ def test_an_abis_natives_may_be_allowed_to_be_absent(check, jar):
     assert check(files | {"classes.jar": jar("Natives")}, strict=True, allow=allow).ok
 
 
+@pytest.mark.parametrize(
+    ("name", "rule"), [("libx.so.1", "LIB-NAME"), ("libx.sodium.so", "LOAD-NAME")]
+)
+def test_only_a_misnamed_file_stands_for_the_library_that_is_loaded(check, jar, name, rule):
+    files = {f"jni/x86_64/{name}": library(soname=name), "classes.jar": jar("Direct")}
+    assert verdicts(check(files, strict=True)) == {rule: E}
+
+
 def test_a_misnamed_folder_is_one_finding(check, jar):
     files = {"jni/amd64/libx.so": library(JNI), "classes.jar": jar("Direct", "Natives")}
     assert verdicts(check(files, strict=True)) == {"ABI-DIR": E}
