@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Literal
 
 ABIS = ("armeabi-v7a", "arm64-v8a", "x86", "x86_64")
@@ -84,6 +85,15 @@ class PinnedSource:
     modules: dict[str, str] = field(default_factory=dict)  # commits by path, outermost first
     lfs: bool = False
     attributes: str = ""  # a hash of the .gitattributes files, which shape the others
+
+
+@dataclass(frozen=True)
+class Isolation:
+    """What a run's sandboxes let in, beside the system, its toolchains and their own folders."""
+
+    network: bool = False
+    paths: tuple[Path, ...] = ()
+    trusted: bool = True  # whether the commit may have the secrets that `env` passes on
 
 
 PathKind = Literal["file", "folder", "program", "optional"]

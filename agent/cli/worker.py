@@ -14,6 +14,7 @@ from agent.cluster.link import Access
 from agent.cluster.routing import Equipment
 from agent.config.cluster import Cluster
 from agent.config.fields import NAME_ADVICE, http_url, is_name
+from agent.config.load import private_paths
 from agent.config.problems import from_flags
 from agent.config.root import state_folder
 from agent.daemon import systemd
@@ -65,6 +66,7 @@ def worker(state_dir: Path, name: str | None, builds: int, jobs: int | None, **f
         state = StateFolder(state_folder(state_dir))
     except ValueError as error:
         raise UsageError(f"--state-dir: {error}.") from None
+    private_paths.update(path.absolute() for path in (state.root, config.key_file) if path)
     equipment = Equipment.find(flags["ndk"], flags["qnn"])
     runner = JobRunner(name, state, Slots(builds, jobs), equipment)
     logs.configure()

@@ -18,6 +18,7 @@ from agent.errors import ConfigError
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)(\}?)")
 Location = tuple[str | int, ...]
 referenced_variables: set[str] = set()  # by any configuration that this process has read
+private_paths: set[Path] = set()  # likewise; hidden even where a sandbox sees the folder above
 
 
 def load_as(model: type[Config], path: Path) -> Config:
@@ -28,6 +29,7 @@ def load_as(model: type[Config], path: Path) -> Config:
     try:
         config = model.model_validate(document, context={"folder": folder})
         if not problems:
+            private_paths.update(config.private_paths(), [folder, path.absolute()])
             return config
     except ValidationError as error:
         told = tuple(f"{path}: {key_name(location)}: " for location, _ in unresolved)
@@ -100,7 +102,8 @@ def _look_up(match: re.Match[str], folder: Path) -> str:
         file = re.sub(r"\$(\w+)", lambda found: _variable(found[1]), name.removeprefix("file:"))
         if "${" in file:
             raise ConfigError(["references do not nest; write ${file:$NAME/path}"])
-        return read_text(folder / os.path.expanduser(file)).rstrip("\n")
+        private_paths.add(secret := folder / os.path.expanduser(file))
+        return read_text(secret).rstrip("\n")
     if not re.fullmatch(r"[\w.-]+", name):  # not repeated: it may hold a secret as a default
         raise ConfigError(["write ${NAME} or ${file:PATH}, with no default, or $$ for a dollar"])
     return _variable(name)

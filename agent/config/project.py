@@ -64,6 +64,9 @@ class Project(Model):
     """Globs of the tags that publish releases. Tags made before they were watched are not built."""
     tag_prefix: Annotated[str | None, NOT_BUILT] = None
     """What a tag loses to become a version, such as `bar-`. Default: a `v` before a digit."""
+    pull_requests: Annotated[bool, NOT_BUILT] = False
+    """Whether to build pull requests: always in the sandbox, and only for the embedded
+    repository, as `pr-N-SNAPSHOT`."""
     poll: Annotated[Duration, Field(gt=0), NOT_BUILT] = 60
     """How often to ask git what changed when nothing has woken the daemon."""
     hook_secret: Annotated[Secret | None, NOT_BUILT] = None
@@ -87,6 +90,12 @@ class Project(Model):
     reach the build even when their names look secret."""
     compiler_cache: bool = True
     """Whether to use ccache or sccache, where one is installed."""
+    sandbox: Annotated[bool, NOT_BUILT] = False
+    """Whether all that runs the project's code is confined by bubblewrap."""
+    network: Annotated[bool, NOT_BUILT] = False
+    """Whether the sandbox has the machine's network."""
+    sandbox_paths: Annotated[Some[LocalPath], NOT_BUILT] = ()
+    """Further files and folders that the sandbox may read."""
     jni_headers: bool = False
     """Whether the native build includes the headers of `javac -h`, found in `AAR_JNI_HEADERS`."""
     ndk: LocalPath | None = None
@@ -127,6 +136,12 @@ class Project(Model):
         """The source, unless it is remote."""
         return Path(self.source) if self.source.startswith("/") else None
 
+    def private_paths(self) -> list[Path | None]:
+        """What no sandbox may see."""
+        folders = (Path(target.url) for target in self.publish if target.kind == "folder")
+        keys = (target.gpg_home for target in self.publish)
+        return [self.folder, self.settings, self.ssh_key, *folders, *keys]
+
     @field_validator("source")
     @classmethod
     def _folder_or_url(cls, value: str, info: ValidationInfo) -> str:
@@ -144,6 +159,21 @@ class Project(Model):
     def _save_needs_a_folder(cls, value: str | None, info: ValidationInfo) -> str | None:
         if value == "save" and not info.data.get("source", "/").startswith("/"):
             raise ValueError('"save" needs a folder as `source`; use "commit" for a git URL')
+        return value
+
+    @field_validator("network", "sandbox_paths")
+    @classmethod
+    def _need_a_sandbox(cls, value: object, info: ValidationInfo) -> object:
+        if value and not (info.data.get("sandbox", True) or info.data.get("pull_requests", True)):
+            raise ValueError("applies only to the sandbox; set `sandbox = true`, or remove it")
+        return value
+
+    @field_validator("sandbox_paths")
+    @classmethod
+    def _leave_the_sandbox_its_own(cls, value: tuple[Path, ...]) -> tuple[Path, ...]:
+        for path in value:
+            if str(path.resolve()) in ("/", "/dev", "/tmp") or path.is_relative_to("/proc"):
+                raise ValueError(f"the sandbox has a {path} of its own; name a narrower folder")
         return value
 
     @field_validator("settings")

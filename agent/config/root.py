@@ -128,5 +128,11 @@ class Config(Model):
                 )
         return projects
 
+    def private_paths(self) -> list[Path]:
+        """What no sandbox may see."""
+        theirs = (path for project in self.projects for path in project.private_paths())
+        key = self.cluster.key_file if self.cluster else None
+        return [path for path in (self.state_dir, key, *theirs) if path]
+
     def project(self, name: str) -> Project | None:
         return next((project for project in self.projects if project.name == name), None)

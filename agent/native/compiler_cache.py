@@ -14,6 +14,8 @@ def environment(launcher: Path | None, space: Workspace, folder: Path) -> dict[s
         env |= {"CCACHE_BASEDIR": str(space.root), "CCACHE_NOHASHDIR": "1"}
         # Otherwise each miss runs the preprocessor as well, which adds a tenth to a cold build.
         env |= {"CCACHE_DEPEND": "1", "CCACHE_DIR": str(folder)}
+        if request.pull_request is not None:
+            env |= {"CCACHE_READONLY": "1", "CCACHE_NOSTATS": "1", "CCACHE_TEMPDIR": "/tmp"}
     # Like the build tool, a compiler cache sees only the files that a compiler reports reading.
     (surroundings := space.root / "surroundings").write_text(request.surroundings)
     env["CCACHE_EXTRAFILES"] = str(surroundings)

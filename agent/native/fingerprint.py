@@ -16,7 +16,9 @@ Setup = dict[str, str]  # a hash of each input, by the name that a log gives it
 
 def tools_of(request: AbiRequest) -> Tools:
     """The recipe's own tools, and the compiler cache that every recipe shares. Blocks."""
-    launcher = (on_path("ccache") or on_path("sccache")) if request.compiler_cache else None
+    # sccache works through a server, which would end with the sandbox or run its commands outside.
+    names = ("ccache",) if request.isolation else ("ccache", "sccache")
+    launcher = next(filter(None, map(on_path, names)), None) if request.compiler_cache else None
     return replace(request.recipe.tools(request), launcher=launcher)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from agent.errors import SomethingMissing, TransientBuildError
 from agent.model import AbiResult
@@ -11,6 +12,7 @@ from agent.native import compiler_cache, pool, results, workspace
 from agent.native.fingerprint import Setup, fingerprint, setup_of, tools_of
 from agent.process.environment import for_build
 from agent.process.runner import Runner
+from agent.process.sandbox import Sandbox
 from agent.process.tool import Argv
 from agent.recipes.base import Job, Tools, Workspace
 from agent.recipes.request import AbiRequest, Observer
@@ -49,12 +51,13 @@ class LocalExecutor:
                 return known
             observer.started()
             mirror = Mirror(self._state.mirror(request.project))
+            sandbox = self._sandbox(space, tools, mirror)
             try:
                 async with (
                     asyncio.timeout(request.limits.timeout) as limit,
-                    workspace.prepared(space, mirror, self._cache, setup, observer.log),
+                    workspace.prepared(space, mirror, self._cache, setup, observer.log, sandbox),
                 ):
-                    result = await self._build(space, tools, ticket, observer)
+                    result = await self._build(space, tools, ticket, observer, sandbox)
             except TimeoutError:
                 if not limit.expired():
                     raise
@@ -83,8 +86,26 @@ class LocalExecutor:
         if steady and not request.in_place:
             results.remember(self._cache, fingerprint(request, setup), result)
 
+    def _ccache(self, request: AbiRequest) -> Path:
+        """What one project's sandbox writes, no other project may read or be served."""
+        return self._state.ccache(request.project if request.own_ccache else None)
+
+    def _sandbox(self, space: Workspace, tools: Tools, mirror: Mirror) -> Sandbox | None:
+        if not (isolation := (request := space.request).isolation):
+            return None
+        ccache = (self._ccache(request),) if tools.launcher else ()
+        named = filter(None, [tools.ndk, request.sdk, request.toolchain_file])
+        readable = (space.root, *mirror.content, *tools.places, *named, *ccache)
+        caches = ccache if isolation.trusted else ()
+        return Sandbox(isolation, space.root, readable, space.writable, caches)
+
     async def _build(
-        self, space: Workspace, tools: Tools, ticket: Ticket, observer: Observer
+        self,
+        space: Workspace,
+        tools: Tools,
+        ticket: Ticket,
+        observer: Observer,
+        sandbox: Sandbox | None,
     ) -> AbiResult:
         request, log = space.request, observer.log
         warnings: list[str] = []
@@ -93,18 +114,19 @@ class LocalExecutor:
             warnings.append(warning)
             observer.warn(warning)
 
-        inherited = for_build(request.env)
+        inherited = for_build(request.env, request.isolation)
         for warning in (*tools.warnings, *inherited.warnings):
             warn(warning)
-        ccache = self._state.root / "ccache"
-        env = compiler_cache.environment(tools.launcher, space, ccache)
+        env = compiler_cache.environment(tools.launcher, space, self._ccache(request))
         env |= {**inherited.variables, "PWD": os.fspath(space.source)}
         failures, withheld = request.recipe.failures, dict(inherited.withheld)
         run = Runner(space.source, env, log, request.limits, failures=failures, untold=withheld)
+        run = replace(run, sandbox=sandbox)
 
         async def run_pooled(argv: Argv) -> bool:
             join = partial(self._slots.pooled, ticket)
-            fixed_share = request.oom_retries > 0
+            # A pull request could keep the pool's tokens, and starve the branches.
+            fixed_share = request.oom_retries > 0 or request.pull_request is not None
             return not fixed_share and await pool.run_pooled(run, argv, space.build_dir, join)
 
         job = Job(
@@ -121,6 +143,7 @@ class LocalExecutor:
         except SomethingMissing as error:  # a makeshift toolchain may be why
             error.args = (" ".join([str(error), *tools.warnings]),)
             raise
+        await asyncio.to_thread(run.require_seen, outputs.paths())
         if request.keep_unstripped:
             outputs = replace(outputs, products=outputs.libraries | outputs.products)
         return await results.collect(

@@ -11,6 +11,7 @@ from agent.errors import BuildError
 from agent.process import tool
 from agent.process.failures import Signature
 from agent.process.runner import Runner
+from agent.recipes.toolchain import find_ninja
 
 _NO_POOL = "aar-agent-no-jobserver"
 
@@ -28,6 +29,8 @@ async def run_pooled(
     """Says whether it built. Ninja joins a pool from 1.13 on, and we learn that a build calls an
     old make (for an ExternalProject, say) only when it does."""
     ninja = await asyncio.to_thread(_ninja_of, build_dir)
+    if run.sandbox and ninja != str(await asyncio.to_thread(find_ninja)):
+        return False  # the build has named that program, and it is about to run outside
     version = (await tool.run([ninja, "--version"], check=False)).text if ninja else ""
     if [int(number) for number in re.findall(r"\d+", version)[:2]] < [1, 13]:
         return False
@@ -35,7 +38,8 @@ async def run_pooled(
     unlimited = replace(run, env=env, failures=(_OLD_MAKE, *run.failures))
     try:
         with pool() as makeflags:
-            await unlimited(argv, env={"MAKEFLAGS": makeflags})
+            fifo = Path(makeflags.partition("fifo:")[2])
+            await unlimited.granting(reads=[fifo])(argv, env={"MAKEFLAGS": makeflags})
     except _OldMake:
         run.log.note("aar-agent: make cannot share jobs; going on with a fixed share")
         (build_dir / _NO_POOL).touch()

@@ -18,6 +18,8 @@ from agent.native.fingerprint import Setup
 from agent.native.seal import Seal
 from agent.native.staleness import LastBuild
 from agent.process.output import BuildLog
+from agent.process.runner import tell_swept
+from agent.process.sandbox import Sandbox
 from agent.recipes.base import Workspace
 from agent.source.checkout import check_out, ignored_files
 from agent.source.inputs import matcher
@@ -32,18 +34,30 @@ _BUILT = "the commit"  # in the stamp, beside the setup
 
 @asynccontextmanager
 async def prepared(
-    space: Workspace, mirror: Mirror, cache: Cache, setup: Setup, output: BuildLog
+    space: Workspace,
+    mirror: Mirror,
+    cache: Cache,
+    setup: Setup,
+    output: BuildLog,
+    sandbox: Sandbox | None,
 ) -> AsyncIterator[None]:
     """Whatever a clean build would not have made in the same way is gone before the build."""
     request, stamp, seal = space.request, space.root / "setup", Seal(space.root / "seal")
     setup = setup | {"the place of its folders": files.digest(space.source, space.build_dir)}
+    setup |= {"`sandbox`": "on"} if sandbox else {}
+
+    async def update(*, pristine: bool) -> None:
+        source = space.source
+        swept = await check_out(mirror, request.pinned, source, pristine=pristine, sandbox=sandbox)
+        tell_swept(output, swept)
+
     reason, built = await asyncio.to_thread(_reason_to_wipe, space, stamp, setup, seal)
     if not reason and seal.is_open and await _has_unsealed_products(space, seal):
         reason = "the last build was killed, so its files cannot be checked"
     seal.open()
     try:
         if not (reason or request.in_place):
-            await check_out(mirror, request.pinned, space.source, pristine=False)
+            await update(pristine=False)
             reason = await _remove_stale(space, mirror, seal, built)
         if reason:
             if space.build_dir.exists():
@@ -51,7 +65,9 @@ async def prepared(
                 log.info("emptying the build folder", because=reason)
             files.remove(stamp)
             if not request.in_place:
-                await check_out(mirror, request.pinned, space.source, pristine=True)
+                await update(pristine=True)
+            if sandbox and request.clean:
+                await uninterrupted(asyncio.to_thread(files.remove, sandbox.home))
         await uninterrupted(asyncio.to_thread(_reset, space, cache, bool(reason)))
         stamp.write_text(json.dumps(setup | {_BUILT: asdict(request.pinned)}))
         yield
@@ -101,7 +117,7 @@ async def _remove_stale(
             verdict = LastBuild(graph, space.source, request.recipe, seal.paths).judge(inputs)
             if verdict.wipe_because:
                 return verdict.wipe_because
-            for path in verdict.remove:
+            for path in filter(space.may_remove, verdict.remove):
                 files.remove(path)
         return None
 
@@ -137,7 +153,10 @@ async def _close(seal: Seal, space: Workspace) -> None:
 async def _kept(space: Workspace) -> list[Path]:
     """What builds leave. The folders of `package` are the user's, whose tools may work in them."""
     request = space.request
-    ignored = [] if request.in_place else await ignored_files(request.pinned, space.source)
+    ignored = []
+    if not request.in_place:
+        confined = bool(request.isolation)
+        ignored = await ignored_files(request.pinned, space.source, confined=confined)
     return ignored if request.build_dir else [space.build_dir, *ignored]
 
 

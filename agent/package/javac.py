@@ -77,18 +77,26 @@ async def _run(
         *await in_thread(sources.stage, scratch, ".java"),
     ]
     name = program.replace("javac", "java") + assembly.suffix  # as the step is called
-    async with assembly.compilers, assembly.runners.open(name, sources.tree, 1800) as run:
-        level = await _level(program, sources, assembly.cache, run)
-        code, output = await sources.jdk.run(run, program, [*level, *arguments], scratch)
+    reads, android = sources.compiler_reads(), sources.platform
+    async with (
+        assembly.compilers,
+        assembly.runners.open(name, sources.tree, 1800, reads=reads) as run,
+    ):
+        base = None
+        if android and android.has_java:
+            base = await _java_base(sources, android.jar, assembly.cache, run)
+        arguments = [*_level(program, sources, base), *arguments]
+        compiler = run.granting(reads=filter(None, [base]), writes=[scratch])
+        code, output = await sources.jdk.run(compiler, program, arguments, scratch)
     return (output.strip() or f"exit {code}, with no output") if code else None
 
 
-async def _level(program: str, sources: Sources, cache: Cache, run: Runner) -> list[str]:
+def _level(program: str, sources: Sources, java_base_jar: Path | None) -> list[str]:
     """The flags that choose the language level, and where `java.*` comes from."""
     release = str(sources.release)
-    if not (sources.platform and sources.platform.has_java):
+    if not java_base_jar:
         return ["--release", release]
-    base = sources.listed([await _java_base(sources, sources.platform.jar, cache, run)])
+    base = sources.listed([java_base_jar])
     # As in Gradle, `+` on strings does not become a call that Android lacks.
     target = ["-target", release, "-XDstringConcat=inline"] if program == "javac" else []
     if sources.release == 8:
@@ -104,7 +112,7 @@ async def _java_base(sources: Sources, android_jar: Path, cache: Cache, run: Run
         if not (folder := await in_thread(cache.get, "java-base", key)):
             async with cache.async_scratch() as scratch:
                 arguments = await in_thread(java_base.stage, android_jar, scratch)
-                there = replace(run, cwd=scratch)
+                there = replace(run, cwd=scratch).granting(writes=[scratch])
                 code, output = await sources.jdk.run(there, "javac", arguments, scratch)
                 if code:
                     raise PackageError(

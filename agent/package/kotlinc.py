@@ -92,7 +92,9 @@ async def compile_kotlin(
             argv = [str(kotlinc.home / "bin/kotlinc"), *jvm, listing]
             env = {**ENVIRONMENT, "JAVA_HOME": str(sources.jdk.home)}
             name = f"kotlin{assembly.suffix}"
-            async with assembly.compilers, assembly.runners.open(name, sources.tree, 1800) as run:
+            reads = [kotlinc.home, *sources.compiler_reads()]
+            step = assembly.runners.open(name, sources.tree, 1800, reads=reads, writes=[scratch])
+            async with assembly.compilers, step as run:
                 code, output = await run.attempt(argv, env=env)
             if code:
                 raise PackageError(_explain(output.replace(f"{scratch}/", ""), sources, assembly))

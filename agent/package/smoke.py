@@ -52,15 +52,18 @@ async def smoke_test(
             *("aaragent.SmokeTest", str(progress), loader or "", main or "", *libraries),
         ]
         try:
-            async with assembly.runners.open("smoke", scratch, TIMEOUT) as run:
+            reads = [jdk.home, launcher, *jars]
+            step = assembly.runners.open("smoke", scratch, TIMEOUT, reads=reads, writes=[scratch])
+            async with step as run:
                 # The JVM binds lazily, which would hide a missing symbol until something calls it.
                 code, output = await run.attempt(argv, env={**ENVIRONMENT, "LD_BIND_NOW": "1"})
             report = _report(code, output)
         except BuildError as error:
             code, report = 1, str(error)
-        step = progress.read_text(errors="replace").strip() or "starting the JVM"
-        if code != 0 or step.startswith("loading"):
-            raise PackageError(f"The smoke test on {host.abi} failed while {step}: {report}")
+        said = progress.read_text(errors="replace").strip() if progress.is_file() else ""
+        if code != 0 or said.startswith("loading"):
+            doing = said or "starting the JVM"
+            raise PackageError(f"The smoke test on {host.abi} failed while {doing}: {report}")
 
 
 def _extract(jar: Path, names: list[str], folder: Path) -> list[str]:

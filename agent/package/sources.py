@@ -76,6 +76,11 @@ class Sources:
         entries = [*filter(None, [self.kotlin_classes]), *self._jars()]
         return self.listed(entries or [scratch / "visible"])
 
+    def compiler_reads(self) -> list[Path]:
+        """What a compiler needs from outside `tree`."""
+        folders = (self.jdk.home if self.jdk else None, self.kotlin_classes)
+        return [*filter(None, folders), *self._jars()]
+
     def _jars(self) -> list[Path]:
         return [*self.jars, *self.libraries, *([self.platform.jar] if self.platform else [])]
 

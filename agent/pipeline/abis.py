@@ -61,6 +61,8 @@ async def requests_for(
             surroundings=hashes.surroundings,
             no_inputs=no_inputs,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
+            isolation=plan.policy.isolation,
+            own_ccache=variant.project.sandbox or variant.project.pull_requests,
             clean=run.clean,
             release=run.clean,
             limits=limits,

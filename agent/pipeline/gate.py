@@ -62,7 +62,7 @@ async def inspect(
                 "AAR_FILE": str(aar),
                 "AAR_COORDINATES": str(drafts[0].plan.identity.coordinates),
             }
-            async with runners.open("check") as runner:
+            async with runners.open("check", reads=[aar]) as runner:
                 await replace(runner, subject="check_command")([*plan.check_command, aar], env=env)
             await asyncio.to_thread(_require_unchanged, drafts)
     except DamagedState:

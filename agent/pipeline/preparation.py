@@ -6,16 +6,19 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from agent import files
 from agent.config.root import Limits, Retry
 from agent.errors import PackageError, SourceError, TransientBuildError, UnusableSource
 from agent.logs import log
-from agent.model import AbiStatus, State, now
+from agent.model import AbiStatus, Isolation, State, now
 from agent.pipeline.recorder import Recorder, Stopped
 from agent.plan.module_check import compare_commit
 from agent.plan.plan import Plan, plan
+from agent.plan.policy import RunPolicy
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
 from agent.process.runner import Runners
+from agent.process.sandbox import Sandbox
 from agent.publish.bundle import problems_for
 from agent.source.checkout import check_out
 from agent.source.omissions import omissions
@@ -92,17 +95,28 @@ async def make_plan(
     return made
 
 
-def runners(recorder: Recorder, tree: Tree, env: Sequence[str], limits: Limits) -> Runners:
-    checkout = partial(_private_checkout, recorder, tree)
-    inherited = for_build(env)
-    recorder.warn(inherited.warnings)
-    return Runners(recorder.log_for, checkout, inherited.variables, limits, inherited.withheld)
+def runners(
+    recorder: Recorder, tree: Tree, env: Sequence[str], policy: RunPolicy, limits: Limits
+) -> Runners:
+    checkout = partial(_private_checkout, recorder, tree, policy.isolation)
+    given = for_build(env, policy.isolation)
+    recorder.warn(given.warnings)
+    return Runners(
+        recorder.log_for, checkout, given.variables, limits, given.withheld, policy.isolation
+    )
 
 
 @asynccontextmanager
-async def _private_checkout(recorder: Recorder, tree: Tree, name: str) -> AsyncIterator[Path]:
-    root = recorder.state.workspace(recorder.run.project, recorder.run.variant, name)
+async def _private_checkout(
+    recorder: Recorder, tree: Tree, isolation: Isolation | None, name: str
+) -> AsyncIterator[tuple[Path, Sandbox | None]]:
+    run = recorder.run
+    root = recorder.state.workspace(run.project, run.variant, name)
+    folder = root / "source"
+    sandbox = Sandbox(isolation, root, tree.mirror.content, (folder,)) if isolation else None
     async with lock_for(root):
-        await check_out(tree.mirror, tree.pinned, root / "source", pristine=recorder.run.clean)
+        if sandbox and run.clean:
+            await asyncio.to_thread(files.remove, sandbox.home)
+        await check_out(tree.mirror, tree.pinned, folder, pristine=run.clean, sandbox=sandbox)
         root.touch()  # housekeeping goes by this time
-        yield root / "source"
+        yield folder, sandbox

@@ -47,7 +47,9 @@ async def execute(
             await asyncio.to_thread(
                 state_path.require_for_run, config.state_dir, plan, elsewhere=bool(config.cluster)
             )
-        runners = preparation.runners(recorder, tree, variant.project.env, config.limits)
+        runners = preparation.runners(
+            recorder, tree, variant.project.env, plan.policy, config.limits
+        )
         backoff = config.retry.backoff
         begin: Begin = partial(
             drafts.begin, recorder, plan, tree, cache, runners, compilers, backoff

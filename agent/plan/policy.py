@@ -7,7 +7,7 @@ from agent import files
 from agent.config.project import VERSION_PATTERN, Project
 from agent.config.publish import Target
 from agent.errors import PackageError
-from agent.model import Coordinates
+from agent.model import Coordinates, Isolation
 from agent.plan.variants import Variant
 from agent.source.origin import TAGS
 from agent.source.project import Revision
@@ -19,6 +19,7 @@ class RunPolicy:
     # Names of the AARs to compare with, the best first, under which this one is remembered.
     # With none, it is compared with the release before it.
     baselines: tuple[str, ...]
+    isolation: Isolation | None = None
 
 
 def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -> RunPolicy:
@@ -26,11 +27,16 @@ def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -
     targets = (
         () if revision.uncommitted else tuple(t for t in project.publish if t.accepts(coordinates))
     )
-    main = f"{coordinates.group}:{coordinates.artifact}"
+    main, isolation = f"{coordinates.group}:{coordinates.artifact}", isolation_of(project)
     if revision.ref.startswith(TAGS):
-        return RunPolicy(targets, ())
+        return RunPolicy(targets, (), isolation)
     is_branch = coordinates.is_snapshot and not revision.main
-    return RunPolicy(targets, (str(coordinates), main) if is_branch else (main,))
+    return RunPolicy(targets, (str(coordinates), main) if is_branch else (main,), isolation)
+
+
+def isolation_of(project: Project) -> Isolation | None:
+    """That of its branches and tags."""
+    return Isolation(project.network, project.sandbox_paths) if project.sandbox else None
 
 
 def version_for(variant: Variant, revision: Revision, version_text: bytes | None) -> str:

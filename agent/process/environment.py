@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from agent import redact
 from agent.config.load import referenced_variables
+from agent.model import Isolation
+from agent.process.installed import PLACE_VARIABLES
 
 # Set to the state folder in every child, so that a restart can find what a crash left running.
 OWNER = "AAR_AGENT_OWNER"
@@ -31,6 +33,13 @@ _LOOKS_SECRET = re.compile(
 )
 # Too many harmless names end like these to withhold them all, but their values can be masked.
 _MAY_BE_SECRET = re.compile(r"(TOKEN|SECRET|PASSWORD|PASSWD|_(PAT|AUTH|KEY|PASS))$", re.IGNORECASE)
+# A sandbox gets only what compilers and build tools read.
+_FOR_A_SANDBOX = re.compile(
+    "|".join((*COMPILER_VARIABLES, *PLACE_VARIABLES, OWNER, "PATH|USER|LOGNAME|TERM|TZ|LANG"))
+    + r"|(LC|APP|NDK|ORT|BINDGEN|RUSTC|CARGO_(BUILD|PROFILE|TARGET|ENCODED))_\w+|GNUMAKE"
+    r"|(TARGET_)?(C|CXX)FLAGS\S*|CCACHE_(MAXSIZE|SLOPPINESS|COMPILERCHECK)"
+)
+_PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 _URL_WITH_LOGIN = re.compile(r"[A-Za-z][\w+]{0,20}://[^/\s]+@")
 
 
@@ -40,6 +49,7 @@ class Reason(StrEnum):
     OURS = "it is meant for aar-agent's own process"
     NAME = "its name looks secret, and `env` does not list it"
     VALUE = "it holds a secret of the configuration"
+    UNTRUSTED = "it may hold a secret, and this is a pull request"
 
 
 _ADVICE = {
@@ -68,12 +78,16 @@ def inherited(keep: Collection[str] = ()) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _reason(name, value, keep)}
 
 
-def for_build(keep: Collection[str]) -> BuildEnvironment:
+def for_build(keep: Collection[str], isolation: Isolation | None = None) -> BuildEnvironment:
     """The same for a project's commands. The secrets that they do get are masked from now on."""
     variables, withheld = {}, {}
     for name, value in sorted(os.environ.items()):
+        if isolation and not (name in keep or _enters_sandbox(name, isolation)):
+            continue
         if reason := _reason(name, value, keep):
             withheld[name] = reason
+        elif isolation and not isolation.trusted and _may_hold_secret(name, value):
+            withheld[name] = Reason.UNTRUSTED
         else:
             variables[name] = value
             _mask_secrets_in(name, value)
@@ -81,8 +95,21 @@ def for_build(keep: Collection[str]) -> BuildEnvironment:
     return BuildEnvironment(variables, withheld, missed)
 
 
+def _enters_sandbox(name: str, isolation: Isolation) -> bool:
+    if _PROXY.fullmatch(name):
+        return isolation.network
+    return bool(_FOR_A_SANDBOX.fullmatch(name)) and not _MAY_BE_SECRET.search(name)
+
+
+def _may_hold_secret(name: str, value: str) -> bool:
+    has_login = "@" in value if _PROXY.fullmatch(name) else _URL_WITH_LOGIN.search(value)
+    return bool(has_login or _LOOKS_SECRET.search(name) or _MAY_BE_SECRET.search(name))
+
+
 def _is_missed(name: str, reason: Reason, keep: Collection[str]) -> bool:
     """Nobody is surprised that a variable which exists to carry a secret is withheld."""
+    if reason is Reason.UNTRUSTED:
+        return False
     carries_secret = name in referenced_variables or _LOOKS_SECRET.search(name)
     return name in keep or name in _ALWAYS_NEEDED or (reason is Reason.VALUE and not carries_secret)
 

@@ -18,7 +18,7 @@ class Signature:
 
 
 OLD_CMAKE = r"CMake [\d.]+ or higher is required"
-_NETWORK = (
+NETWORK = (
     r"Could not resolve host|Temporary failure in name resolution|Network is unreachable"
     r"|Connection (reset|refused|timed out)|SSL connect error|Each download failed"
     r"|status_code: (6|7|18|28|35|52|56)\b|curl: \((6|7|18|28|35|52|56)\)"
@@ -112,7 +112,7 @@ SIGNATURES = (
         "Update its URL.",
         before=1,
     ),
-    Signature(TransientBuildError, "the network failed", _NETWORK, before=1, after=1),
+    Signature(TransientBuildError, "the network failed", NETWORK, before=1, after=1),
     Signature(LockTimeout, "a lock was taken", r"Timeout waiting to lock"),
     Signature(TransientBuildError, "a lock was taken", r"could not lock config file"),
     # These two stand below the network, since a broken download can leave either missing.

@@ -71,6 +71,7 @@ def _reap(command: int, codes: dict[int, int]) -> bool:
 def _end_descendants(grace: float, command: int, codes: dict[int, int]) -> None:
     deadline = time.monotonic() + grace
     asked: set[int] = set()
+    pause = 0.001  # a sandbox's first process is still ending when its command has
     while _reap(command, codes) and time.monotonic() < deadline + _KILL_PATIENCE:
         if not (living := descendants(os.getpid())):
             _reap(command, codes)
@@ -82,7 +83,8 @@ def _end_descendants(grace: float, command: int, codes: dict[int, int]) -> None:
             except OSError:
                 pass
         asked = living
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.02)
 
 
 def descendants(root: int) -> set[int]:
@@ -94,17 +96,25 @@ def descendants(root: int) -> set[int]:
     found, parents = set(), [root]
     while parents:
         for pid in children.pop(parents.pop(), []):
-            if b"SCCACHE_START_SERVER=1" not in proc_file(pid, "environ").split(b"\0"):
+            if not _is_cache_server(pid):
                 found.add(pid)
                 parents.append(pid)
     return found
+
+
+def _is_cache_server(pid: int) -> bool:
+    """One in a sandbox, which has a further pid there, serves nobody else."""
+    if b"SCCACHE_START_SERVER=1" not in proc_file(pid, "environ").split(b"\0"):
+        return False
+    theirs, ours = (proc_file(each, "status").partition(b"NSpid:")[2] for each in (pid, "self"))
+    return theirs.partition(b"\n")[0].count(b"\t") == ours.partition(b"\n")[0].count(b"\t")
 
 
 def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def proc_file(pid: int, name: str) -> bytes:
+def proc_file(pid: int | str, name: str) -> bytes:
     try:
         with open(f"/proc/{pid}/{name}", "rb") as file:
             return file.read()

@@ -1,18 +1,26 @@
 """The one way in which a tool that reads a project's files is run."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
-from dataclasses import dataclass, field
+import shlex
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
+from agent import files
 from agent.config.root import Limits
 from agent.errors import BuildError
+from agent.model import Isolation
 from agent.process.environment import Reason
 from agent.process.failures import Signature, diagnose
 from agent.process.output import BuildLog
+from agent.process.sandbox import Sandbox
 from agent.process.supervise import supervise
+from agent.process.sweep import sweep
 from agent.process.tool import Argv
+from agent.tasks import uninterrupted
 from agent.units import format_duration
 
 
@@ -27,6 +35,36 @@ class Runner:
     subject: str = "The build"  # what an error says has failed
     failures: tuple[Signature, ...] = ()  # beside the usual ones
     untold: dict[str, Reason] = field(default_factory=dict)  # withheld, and not yet in the log
+    sandbox: Sandbox | None = None
+    swept: list[Path] = field(default_factory=list)  # what was removed after its commands
+
+    def granting(self, *, reads: Iterable[Path] = (), writes: Iterable[Path] = ()) -> Self:
+        """The same, with more places in its sandbox."""
+        if not (box := self.sandbox):
+            return self
+        wider = replace(box, readable=(*box.readable, *reads), writable=(*box.writable, *writes))
+        return replace(self, sandbox=wider)
+
+    def sees(self, path: Path) -> bool:
+        """Whether its commands could read that. Ask before reading a path that one named."""
+        return not self.sandbox or self.sandbox.shows(path)
+
+    def require_seen(self, paths: Iterable[Path]) -> None:
+        """Blocks."""
+        if outside := next((path for path in paths if not self.sees(path)), None):
+            raise BuildError(
+                f"{self.subject} names {outside} as its own, which lies outside its sandbox. "
+                "If builds may read it, add its folder to `sandbox_paths`."
+            )
+
+    def require_unswept(self, output: Path) -> None:
+        """An output with a part taken out of it must not pass for whole. Blocks."""
+        top = output.resolve()
+        if lost := [str(path.relative_to(top)) for path in self.swept if path.is_relative_to(top)]:
+            raise BuildError(
+                f"{self.subject} left {', '.join(lost[:5])} in its output as a special file, or "
+                "as a link that leads out of the sandbox. Have it copy the file there."
+            )
 
     async def __call__(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -34,27 +72,37 @@ class Runner:
         """Raises a `BuildError` that quotes the cause, and whose type says what to do about it."""
         code, output = await self.attempt(argv, env=env, cwd=cwd)
         if code != 0:
-            raise await asyncio.to_thread(diagnose, code, output, self.failures, self.subject)
+            own = (*(self.sandbox.failures if self.sandbox else ()), *self.failures)
+            raise await asyncio.to_thread(diagnose, code, output, own, self.subject)
 
     async def attempt(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
     ) -> tuple[int, str]:
         """The exit code, and after a failure what the command printed."""
+        words, cwd = [str(word) for word in argv], cwd or self.cwd
         env = {**self.env, **(env or {})}
         self._tell_withheld(env)
-        start = self.log.size
-        code = await supervise(
-            argv,
-            cwd=cwd or self.cwd,
-            env=env,
-            log=self.log,
-            silence=self.limits.silence,
-            grace=self.limits.grace,
-        )
+        start, box = self.log.size, self.sandbox
+        self.log.note(f"$ {shlex.join(words)}")
+        if box:
+            words = await asyncio.to_thread(box.command, words, cwd.absolute())
+            cwd, env = Path("/"), box.environment(env)
+        try:
+            silence, grace = self.limits.silence, self.limits.grace
+            code = await supervise(
+                words, cwd=cwd, env=env, log=self.log, silence=silence, grace=grace
+            )
+        finally:
+            removed = await uninterrupted(asyncio.to_thread(sweep, box)) if box else []
         if self.log.failure:
             raise self.log.failure
         output = await asyncio.to_thread(self.log.excerpt, start) if code else ""
-        return code, output.partition("\n")[2]  # the first line is our echo of the command
+        output = output.partition("\n")[2]  # the first line is our echo of the command
+        self.swept.extend(removed)
+        tell_swept(self.log, removed)
+        if box and (failure := box.failure_to_start(output)):
+            raise failure
+        return code, output
 
     def _tell_withheld(self, env: Mapping[str, str]) -> None:
         """A recipe may have added some of them again, so only a command's own `env` can say."""
@@ -62,29 +110,55 @@ class Runner:
             self.log.note(f"aar-agent: {name} is withheld, because {self.untold.pop(name)}")
 
 
+def tell_swept(log: BuildLog, removed: list[Path]) -> None:
+    for path in removed[:20]:
+        log.note(f"aar-agent: removed {path}: it is a special file, or leads out of the sandbox")
+
+
 @dataclass(frozen=True)
 class Runners:
     """Gives each tool of a run, outside the ABIs' builds, a log of its own and a time limit."""
 
     log_for: Callable[[str], BuildLog]
-    checkout: Callable[[str], AbstractAsyncContextManager[Path]]
+    checkout: Callable[[str], AbstractAsyncContextManager[tuple[Path, Sandbox | None]]]
     env: Mapping[str, str]
     limits: Limits
     withheld: Mapping[str, Reason] = field(default_factory=dict)
+    isolation: Isolation | None = None
 
     @asynccontextmanager
     async def open(
-        self, name: str, cwd: Path | None = None, timeout: float | None = None
+        self,
+        name: str,
+        cwd: Path | None = None,
+        timeout: float | None = None,
+        *,
+        reads: Iterable[Path] = (),
+        writes: Iterable[Path] = (),
     ) -> AsyncIterator[Runner]:
-        """Without `cwd`, the commands run in a private checkout of the commit."""
+        """Without `cwd`, the commands run in a private checkout of the commit. In a sandbox they
+        can only read `cwd` and `reads`, and change only that checkout and the folders `writes`."""
         seconds = timeout or self.limits.timeout
-        async with nullcontext(cwd) if cwd else self.checkout(name) as folder:
+        async with self._visit(cwd) if cwd else self.checkout(name) as (folder, box):
             try:
                 async with asyncio.timeout(seconds):
                     with closing(self.log_for(name)) as log:
-                        yield Runner(folder, self.env, log, self.limits, untold=dict(self.withheld))
+                        untold = dict(self.withheld)
+                        run = Runner(folder, self.env, log, self.limits, untold=untold, sandbox=box)
+                        yield run.granting(reads=reads, writes=writes)
             except TimeoutError:
                 advice = "" if timeout else " If it needs longer, raise limits.timeout."
                 raise BuildError(
                     f"The {name} step timed out after {format_duration(seconds)}.{advice}"
                 ) from None
+
+    @asynccontextmanager
+    async def _visit(self, cwd: Path) -> AsyncIterator[tuple[Path, Sandbox | None]]:
+        if not self.isolation:
+            yield cwd, None
+            return
+        place = Path(tempfile.mkdtemp(prefix="aar-agent-"))
+        try:
+            yield cwd, Sandbox(self.isolation, place, readable=(cwd,))
+        finally:
+            await uninterrupted(asyncio.to_thread(files.remove, place))

@@ -4,7 +4,6 @@ import asyncio
 import fcntl
 import os
 import select
-import shlex
 import signal
 import subprocess
 import sys
@@ -32,13 +31,11 @@ async def supervise(
 
     However this ends, cancellation included, the command's descendants have ended first.
     """
-    words = [str(word) for word in argv]
-    log.note(f"$ {shlex.join(words)}")
     reader, writer = os.pipe()
     with suppress(OSError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _CHUNK)
     try:
-        launch = [sys.executable, "-I", "-S", leader.__file__, str(grace), *words]
+        launch = [sys.executable, "-I", "-S", leader.__file__, str(grace), *argv]
         child = spawn(launch, cwd, env, subprocess.PIPE, writer, writer)
     except BaseException:
         os.close(reader)

@@ -58,6 +58,7 @@ class Tools:
     # What else of this machine the build depends on, by the names that a log gives them.
     inputs: Mapping[str, object] = field(default_factory=dict)
     launcher: Path | None = None  # the compiler cache; a recipe leaves this to `tools_of`
+    places: tuple[Path, ...] = ()  # what else of this machine a sandbox has to show
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,17 @@ class Workspace:
     def jni_headers(self) -> Path | None:
         return None if self.request.jni_headers is None else self.root / "jni-headers"
 
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        """For a build in the sandbox, which can only read the rest of `root`."""
+        return self.source, self.build_dir, self.out
+
+    def may_remove(self, path: Path) -> bool:
+        """For a path that a build has named. One in the sandbox is trusted only with its own."""
+        real = path.resolve()
+        is_own = any(top.resolve() in real.parents for top in self.writable)
+        return is_own or not self.request.isolation
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job(Workspace):
@@ -108,6 +120,10 @@ class Outputs:
     commit: str | None = None  # where the libraries have it written into them
     products: dict[str, Path] = field(default_factory=dict)  # kept as they are, for its own parts
     unstripped: dict[str, Path] = field(default_factory=dict)  # only their symbols are kept
+
+    def paths(self) -> list[Path]:
+        groups = (self.libraries, self.headers, self.executables, self.products, self.unstripped)
+        return [path for group in groups for path in group.values()]
 
 
 class Steps(Enum):

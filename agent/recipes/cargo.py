@@ -14,6 +14,7 @@ from agent.errors import BuildError, TransientBuildError
 from agent.model import NamedPath, named
 from agent.process import tool
 from agent.process.failures import Signature
+from agent.process.installed import places_of
 from agent.recipes import ndk, rust, toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Steps, Tools
 from agent.recipes.glue import with_stdout_in
@@ -79,7 +80,8 @@ class CargoRecipe(Recipe):
         cargo, rustc = rust.programs()
         programs = [cargo, rustc, *rust.installed_files(rustc, rust.TRIPLES[build.abi])]
         identity = toolchain.identify("cargo", [*programs, toolchain.on_path("cc")], found)
-        return Tools(identity, found, inputs=toolchain.variables(_VARIABLES))
+        places = (*places_of(cargo), *places_of(rustc))
+        return Tools(identity, found, inputs=toolchain.variables(_VARIABLES), places=places)
 
     async def check(self, build: NativeBuild, folder: Path | None) -> list[str]:
         triple, (_, rustc) = rust.TRIPLES[build.abi], await asyncio.to_thread(rust.programs)
@@ -100,7 +102,7 @@ class CargoRecipe(Recipe):
 
     async def build(self, job: Job) -> Outputs:
         request, report = job.request, job.build_dir / "messages.json"
-        await asyncio.to_thread(_outdate_own_crates, job.source, report)
+        await asyncio.to_thread(_outdate_own_crates, job, report)
         env = await asyncio.to_thread(_environment, job)
         cargo, _ = await asyncio.to_thread(rust.programs)
         argv = [str(cargo), "build", "--target", rust.TRIPLES[request.abi]]
@@ -126,14 +128,15 @@ def _environment(job: Job) -> dict[str, str]:
     return env | rust.environment(job)
 
 
-def _outdate_own_crates(source: Path, report: Path) -> None:
+def _outdate_own_crates(job: Job, report: Path) -> None:
     """Build scripts and macros often read files that they do not declare, so the project's own
     crates are always built anew. Those from registries cannot change, and are kept."""
     for message in _messages(report, "build-script-executed"):
         made = Path(message["out_dir"])
-        if "path+file:" in message["package_id"] and made.is_relative_to(report.parent):
+        is_own = "path+file:" in message["package_id"] and made.is_relative_to(report.parent)
+        if is_own and job.may_remove(made):
             files.remove(made)
-    for path in source.rglob("*.rs"):
+    for path in job.source.rglob("*.rs"):
         with suppress(OSError):  # a link may lead nowhere
             os.utime(path, follow_symlinks=False)
 

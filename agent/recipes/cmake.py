@@ -94,7 +94,7 @@ async def _configure(job: Job, top: Path) -> str:
     """With the first CMake that is new enough for the project, which it returns."""
 
     def prepare() -> tuple[list[Path], list[str]]:
-        cmake_reply.prepare(top, job.build_dir)
+        cmake_reply.prepare(top, job.build_dir, job.may_remove)
         cmakes = cmakes_for(job.request)
         # A cache that is still valid was made by the one that an earlier build settled on.
         settled = [each for each in cmakes if cmake_reply.was_made_by(each, job.build_dir)]

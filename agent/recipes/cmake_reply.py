@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ class Target:
         return self.file if is_library or is_disguised else None
 
 
-def prepare(top: Path, build_dir: Path) -> None:
+def prepare(top: Path, build_dir: Path, may_remove: Callable[[Path], bool]) -> None:
     """Ask for the replies. Drop CMake's cache after a configure that failed, or when a CMake file
     has changed, in the source or outside it: the cache would keep the old default of an `option()`.
 
@@ -43,7 +44,7 @@ def prepare(top: Path, build_dir: Path) -> None:
     if not mark.exists() or mark.read_text() != _state_of(top, build_dir):
         files.remove(build_dir / "CMakeCache.txt")
         for target in targets(build_dir, None):
-            if target.shipped:
+            if target.shipped and may_remove(target.shipped):
                 files.remove(target.shipped)
     files.remove(mark)
 
@@ -93,4 +94,4 @@ def _reply(build_dir: Path, kind: str) -> Any:
 
 
 def _read(build_dir: Path, name: str) -> Any:
-    return json.loads((build_dir / _API / "reply" / name).read_bytes())
+    return json.loads((build_dir / _API / "reply" / Path(name).name).read_bytes())

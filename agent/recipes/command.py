@@ -66,6 +66,7 @@ class CommandRecipe(Recipe):
         }
         env |= {name: str(path) for name, path in places.items() if path}
         await job.run([*self.command, *request.params], env=env)
+        await asyncio.to_thread(job.run.require_unswept, job.out)
         return await asyncio.to_thread(_collect, job.out)
 
 

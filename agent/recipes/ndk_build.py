@@ -92,7 +92,7 @@ class NdkBuildRecipe(Recipe):
         argv, cwd = await asyncio.to_thread(self._command, job)
         # The same commands must give the same __FILE__ with ccache and without it.
         env = {"CCACHE_BASEDIR": ""}
-        listing = job.root / "commands"
+        listing = job.out / "commands"
         # If this fails, so does the build, and says why.
         await job.run.attempt(with_stdout_in(listing, [*argv, "-Bn"]), env=env, cwd=cwd)
         await asyncio.to_thread(_drop_objects_of_other_commands, job, listing)

@@ -8,7 +8,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from agent import recipes
 from agent.config.root import Limits
-from agent.model import ABIS, GRADLE, AbiResult, Blob, NoInputs, PinnedSource
+from agent.model import ABIS, GRADLE, AbiResult, Blob, Isolation, NoInputs, PinnedSource
 from agent.process.output import BuildLog
 from agent.recipes.base import Recipe
 
@@ -64,6 +64,9 @@ class AbiRequest(NativeBuild):
 
     build_dir: Path | None = None  # in place of the workspace's own
     in_place: Path | None = None  # the user's own tree, in place of a private checkout
+    isolation: Isolation | None = None  # without it, there is no sandbox
+    pull_request: int | None = None
+    own_ccache: bool = False  # the project's, which its sandboxes can be shown
     clean: bool = False
     release: bool = False  # a recipe that can write the commit into the libraries has to
     oom_retries: int = 0  # each attempt that ran out of memory halves the jobs

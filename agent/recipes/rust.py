@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from agent.errors import BuildError
+from agent.process.installed import cargo_home, rustup_home
 from agent.recipes import ndk, toolchain
 from agent.recipes.base import Job
 from agent.recipes.glue import write_if_changed
@@ -43,14 +44,6 @@ exec {clang} "$@" {flags}
 """
 
 
-def _home(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or os.path.expanduser(default))
-
-
-def cargo_home() -> Path:
-    return _home("CARGO_HOME", "~/.cargo")
-
-
 def find_cargo() -> Path | None:
     """A service's PATH seldom has the folder into which rustup installs."""
     return toolchain.on_path("cargo") or toolchain.on_path(str(cargo_home() / "bin/cargo"))
@@ -69,7 +62,7 @@ def programs() -> tuple[Path, Path]:
 def installed_files(rustc: Path, triple: str) -> list[Path | None]:
     """What changes when Rust does. Under rustup the programs on PATH never change, and the
     project may choose any of its toolchains, so all of them count."""
-    rustup = _home("RUSTUP_HOME", "~/.rustup")
+    rustup = rustup_home()
     roots = [rustc.resolve().parent.parent, *sorted(rustup.glob("toolchains/*"))]
     parts = ("bin/rustc", "bin/cargo", f"lib/rustlib/{triple}/lib")
     settings = [rustup / "settings.toml", cargo_home() / "config.toml", cargo_home() / "config"]
@@ -78,7 +71,10 @@ def installed_files(rustc: Path, triple: str) -> list[Path | None]:
 
 def environment(job: Job) -> dict[str, str]:
     """For `cargo build`. It writes the scripts that the variables name."""
-    places = {cargo_home(): "cargo", job.root: "work", job.source: ".", job.build_dir: "build"}
+    crates = Path(box.environment({})["CARGO_HOME"]) if (box := job.run.sandbox) else cargo_home()
+    places = {job.root: "work", crates: "cargo", job.source: ".", job.build_dir: "build"}
+    if not crates.is_relative_to(job.root):  # of two that match, the later wins
+        places = {crates: "cargo"} | places
     rustc = _RUSTC.format(
         rustc=shlex.quote(str(programs()[1])),
         # Symbols are split off later, so even a profile that strips has to keep them until then.

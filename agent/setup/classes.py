@@ -16,10 +16,12 @@ from agent.package.parts.base import Assembly, Contents, Stage
 from agent.package.parts.generate import Generate
 from agent.pipeline.drafts import Draft
 from agent.plan.plan import Plan, PublicationPlan
+from agent.plan.policy import isolation_of
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
 from agent.process.output import BuildLog
 from agent.process.runner import Runners
+from agent.process.sandbox import Sandbox
 from agent.setup import source, tools
 from agent.setup.listing import Preview
 from agent.setup.results import Note, Status
@@ -78,9 +80,10 @@ async def _compile(
         yield Status.WARNING, f"The classes were not compiled: {error}. Try a build."
         return
     log_for = partial(_log, scratch, limits)
-    runners = Runners(
-        log_for, lambda _: nullcontext(tree), for_build(project.env).variables, limits
-    )
+    isolation = isolation_of(project)
+    checkout = (tree, Sandbox(isolation, scratch, writable=(tree,)) if isolation else None)
+    env = for_build(project.env, isolation).variables
+    runners = Runners(log_for, lambda _: nullcontext(checkout), env, limits, isolation=isolation)
     for publication in publications:
         assembly = Assembly(
             identity=publication.identity,

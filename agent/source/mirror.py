@@ -38,6 +38,7 @@ class Mirror:
         self._history = history
         self._pins = path / "refs" / "pins"
         self.tag_list = path / "tag-list"  # in the form of packed-refs, for the checkouts
+        self.content = (path / "objects", path / "lfs/objects")  # what checkouts borrow
 
     async def prepare(self, object_id: str = "") -> None:
         """Create the mirror, or clear what a killed git left in it. Needs `lock`."""

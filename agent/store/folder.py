@@ -31,6 +31,10 @@ class StateFolder:
     def workspace(self, project: str, variant: str, abi: str) -> Path:
         return self.work / project / variant / abi
 
+    def ccache(self, project: str | None) -> Path:
+        """That of one project, or the one that the others share."""
+        return self.root / "ccaches" / project if project else self.root / "ccache"
+
     def run(self, run_id: int) -> Path:
         return self.runs / str(run_id)
 

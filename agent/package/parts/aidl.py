@@ -32,7 +32,9 @@ class Aidl(Part):
             return contents
         tree, out = assembly.source.tree.absolute(), assembly.out / "aidl"
         command = await in_thread(self._command, assembly, earlier, out)
-        async with assembly.runners.open("aidl", tree, 600) as run:
+        reads = [each.folder for each in earlier.libraries]
+        reads += [earlier.platform.jar.parent] if earlier.platform else []
+        async with assembly.runners.open("aidl", tree, 600, reads=reads, writes=[out]) as run:
             for path in interfaces:
                 code, output = await run.attempt([*command, f"./{path.relative_to(tree)}"])
                 if code:

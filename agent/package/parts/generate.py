@@ -51,10 +51,14 @@ class Generate(Part):
             return earlier
         out = await in_thread(files.empty_folder, assembly.out.absolute() / "generated")
         env = {"AAR_OUT": str(out), "AAR_VERSION": assembly.identity.coordinates.version}
+        reads = []
         if self.generate_after_build:
-            env["AAR_LIBRARIES"] = str(await in_thread(_copy_libraries, assembly))
-        async with assembly.runners.open(f"generate{assembly.suffix}") as run:
-            await replace(run, subject="`generate`")(self.generate, env=env)
+            reads = [await in_thread(_copy_libraries, assembly)]
+            env["AAR_LIBRARIES"] = str(reads[0])
+        name = f"generate{assembly.suffix}"
+        async with assembly.runners.open(name, reads=reads, writes=[out]) as runner:
+            await (run := replace(runner, subject="`generate`"))(self.generate, env=env)
+            await in_thread(run.require_unswept, out)
         sources, others = await in_thread(_collect, out)
         if others:
             unused = f"`generate` left files that are not used: {', '.join(others[:5])}."

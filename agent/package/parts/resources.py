@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from agent import files
 from agent.config.fields import Some, SourcePath
 from agent.errors import PackageError
 from agent.package.android_api import find_build_tool
@@ -39,9 +40,11 @@ class Resources(Part):
                 "aapt2 is neither in the SDK nor on PATH, so a mistake in a resource may show "
                 "only in an app's build. Install the SDK's build tools."
             )
-        async with assembly.runners.open("resources", assembly.source.tree, 600) as run:
+        out = await in_thread(files.empty_folder, assembly.out.absolute() / "compiled-resources")
+        tree = assembly.source.tree
+        async with assembly.runners.open("resources", tree, 600, writes=[out]) as run:
             for folder in self.res:
-                where = ["--dir", f"./{folder}", "-o", str(assembly.out / "resources.zip")]
+                where = ["--dir", f"./{folder}", "-o", str(out / "resources.zip")]
                 _, output = await run.attempt([aapt2, "compile", "--legacy", "--no-crunch", *where])
                 errors = (line for line in output.splitlines() if "error:" in line)
                 if real := [

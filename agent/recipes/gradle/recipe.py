@@ -101,6 +101,7 @@ class GradleRecipe(Recipe):
         path, module = job.out / part.REPORT, job.request.module or "."
         report = read_report(path, job.source, module, self.gradle_variant)
         assert report.aar
+        job.run.require_seen([report.aar, report.build_dir, *report.sources])
         job.run.log.note(f"aar-agent: Gradle {report.gradle} built the variant {report.variant}")
         sources = outputs.sources_jar(report, job.source, job.out / part.SOURCES)
         return Outputs(

@@ -11,7 +11,7 @@ import re
 import shutil
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agent.files import file_digest
@@ -63,11 +63,14 @@ def _keep(file: Path, archive: Archive, cache: Cache) -> None:
 
 
 @asynccontextmanager
-async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterator[None]:
-    """Links stand in the mirror folder meanwhile. The tree may be the user's, so none stays."""
+async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterator[Job]:
+    """Links stand in the mirror folder meanwhile. The tree may be the user's, so none stays.
+
+    Yields the job with a sandbox that can follow them.
+    """
     mirror, used = job.source / "mirror", needs.archives(params, job.request.abi)
     lacking = await asyncio.to_thread(_lacking, job.source, params, build_folder)
-    places = asyncio.Semaphore(_AT_ONCE)
+    places, offered = asyncio.Semaphore(_AT_ONCE), []
 
     async def offer(archive: Archive) -> None:
         path = await asyncio.to_thread(_cached, archive, job.cache)
@@ -75,6 +78,7 @@ async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterato
             async with places:
                 path = await _obtain(archive, job)
         if path:
+            offered.append(path)
             with suppress(OSError):
                 (mirror / archive.path).parent.mkdir(parents=True, exist_ok=True)
                 (mirror / archive.path).symlink_to(path)
@@ -87,7 +91,7 @@ async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterato
 
     try:
         await all_of(*map(offer, lacking))
-        yield
+        yield replace(job, run=job.run.granting(reads=offered))
     finally:
         await uninterrupted(asyncio.to_thread(finish))
 

@@ -76,9 +76,8 @@ class GradleArchive(Part):
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         sdk, scratch = find_sdk(self.sdk, Params(self.params)), assembly.out / "gradle"
         ndk = await in_thread(toolchain.find_ndk, self.ndk, sdk)
-        async with assembly.runners.open(
-            "package", self.caller.tree if self.caller else None
-        ) as run:
+        tree, sdks = self.caller.tree if self.caller else None, filter(None, [sdk, ndk])
+        async with assembly.runners.open("package", tree, reads=sdks, writes=[scratch]) as run:
             command = await in_thread(self._prepare, assembly, run.cwd / "java", scratch)
             for task in ("clean", "build", "publish"):
                 await run(

@@ -20,6 +20,8 @@ _GRADLE_SETTINGS = ("gradle.properties", "init.gradle", "init.gradle.kts", "init
 async def run_safely(job: Job, params: Params, argv: list[str], env: Mapping[str, str]) -> None:
     """Run build.py, alone for as long as it uses something that other builds use too."""
     gradle_home = job.root / "gradle-home"
+    if job.run.sandbox:  # whose Gradle has a home of its own already
+        return await _run_phases(job, params, argv, env)
     if gradle_home.is_dir():
         env = {**env, "GRADLE_USER_HOME": str(gradle_home)}
     try:
@@ -46,7 +48,7 @@ async def _run_phases(job: Job, params: Params, argv: list[str], env: Mapping[st
 
 
 def _shared_by(job: Job, params: Params) -> str | None:
-    if job.request.in_place:
+    if job.request.in_place or job.run.sandbox:
         return None
     if needs.runs_tests(params) and job.request.abi == "x86_64":
         return "the emulator"

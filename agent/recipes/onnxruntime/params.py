@@ -35,9 +35,11 @@ class Params:
         self.options = [Option(tuple(group)) for group in groups]
 
     @classmethod
-    def expanded(cls, words: Sequence[str], folder: Path | None) -> Self:
+    def expanded(
+        cls, words: Sequence[str], folder: Path | None, sees: Callable[[Path], bool] = bool
+    ) -> Self:
         """With each `@file` that can be read from `folder` replaced by its content. Blocks."""
-        return cls(list(_expand(words, folder or Path("/"), _DEEPEST_FILE)))
+        return cls(list(_expand(words, folder or Path("/"), _DEEPEST_FILE, sees)))
 
     def __contains__(self, name: str) -> bool:
         return any(option.name == name for option in self.options)
@@ -68,10 +70,13 @@ class Params:
         return [word for option in self.options if not unwanted(option) for word in option.words]
 
 
-def _expand(words: Sequence[str], folder: Path, depth: int) -> Iterator[str]:
+def _expand(
+    words: Sequence[str], folder: Path, depth: int, sees: Callable[[Path], bool]
+) -> Iterator[str]:
     for word in words:
         try:
-            text = (folder / word[1:]).read_text() if depth and word.startswith("@") else None
+            is_file = depth and word.startswith("@") and sees(folder / word[1:])
+            text = (folder / word[1:]).read_text() if is_file else None
         except (OSError, ValueError):
             text = None  # build.py will say so
-        yield from [word] if text is None else _expand(text.split(), folder, depth - 1)
+        yield from [word] if text is None else _expand(text.split(), folder, depth - 1, sees)

@@ -18,6 +18,7 @@ from agent.model import NamedPath, named
 from agent.package.jdk import find_jdk
 from agent.package.parts.base import Part
 from agent.process.failures import Signature
+from agent.process.installed import places_of
 from agent.recipes import toolchain
 from agent.recipes.base import Conventions, Job, Outputs, Planning, Recipe, Steps, Tools
 from agent.recipes.cmake import CMakeRecipe
@@ -119,22 +120,25 @@ class OnnxRuntimeRecipe(Recipe):
         }
         inputs = {name: toolchain.signature(program) for name, program in programs.items()}
         inputs |= {f"the variable {n}": os.environ[n] for n in os.environ if n.startswith("ORT_")}
+        places = [place for each in programs.values() if each for place in places_of(each)]
         try:
             inputs["the JDK"] = find_jdk().identity
             if build.is_android and upstream.uses_qnn(build.params):
-                qnn = upstream.find_qnn(self.qnn)
+                places.append(qnn := upstream.find_qnn(self.qnn))
                 version = upstream.qnn_runtime(qnn)
                 inputs["the QNN SDK"] = (version, toolchain.signature(qnn / "sdk.yaml"))
         except (ConfigError, PackageError) as error:
             raise BuildError(str(error)) from None
         if not build.is_android:
-            return replace(CMakeRecipe().tools(build), inputs=inputs)
+            return replace(CMakeRecipe().tools(build), inputs=inputs, places=tuple(places))
         ndk = invocation.find_ndk(build.sdk, build.ndk, params)
-        return Tools(toolchain.identify("", [], ndk), ndk, inputs=inputs)
+        places += filter(None, [invocation.find_sdk(build.sdk, params)])
+        return Tools(toolchain.identify("", [], ndk), ndk, inputs=inputs, places=tuple(places))
 
     async def build(self, job: Job) -> Outputs:
         request, folder, caller = job.request, invocation.output_folder(job), self.caller()
-        params = await asyncio.to_thread(Params.expanded, invocation.own_params(job), job.source)
+        words = invocation.own_params(job)
+        params = await asyncio.to_thread(Params.expanded, words, job.source, job.run.sees)
         with_gradle = await self._check_tree(job, params)
         hooked = not self.upstream_build and hook.can_be_included(job.source)
 
@@ -147,8 +151,8 @@ class OnnxRuntimeRecipe(Recipe):
 
         ops_config, argv, env = await asyncio.to_thread(prepare)
         hazards.warn_of_edited_sources(job, params)
-        async with downloads.mirrored(job, params, folder):
-            await hazards.run_safely(job, params, argv, env)
+        async with downloads.mirrored(job, params, folder) as with_archives:
+            await hazards.run_safely(with_archives, params, argv, env)
         if ops_config and not await asyncio.to_thread(_holds, ops_config, request.ops_config):
             raise TransientBuildError(f"{ops_config} changed during the build.")
         outputs = await asyncio.to_thread(

@@ -1,0 +1,154 @@
+"""Confines a command with bubblewrap. Nothing of the machine is there unless it is named."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from agent import files
+from agent.config.load import private_paths
+from agent.errors import AgentError, BuildError, ToolError
+from agent.model import Isolation
+from agent.process import installed
+from agent.process.failures import NETWORK, Signature
+
+Access = Literal["hidden", "read", "write"]
+
+_APART = (
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
+    *("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"),
+    # Even without capabilities root may write there, and core_pattern runs a program outside.
+    *("--ro-bind", "/proc/sys", "/proc/sys"),
+)
+_NO_NETWORK = Signature(
+    BuildError,
+    "the sandbox has no network",
+    NETWORK,
+    "Commit what it downloads, or set `network = true`.",
+    before=1,
+    after=1,
+)
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """Every path is the same inside as outside. All methods block."""
+
+    isolation: Isolation
+    place: Path  # for its home folder, and a file beside that
+    readable: tuple[Path, ...] = ()
+    writable: tuple[Path, ...] = ()  # the daemon reads these afterwards
+    caches: tuple[Path, ...] = ()  # writable too, and never read by the daemon
+
+    @property
+    def home(self) -> Path:
+        return self.place / "home"
+
+    @property
+    def failures(self) -> tuple[Signature, ...]:
+        return () if self.isolation.network else (_NO_NETWORK,)
+
+    def environment(self, given: Mapping[str, str]) -> dict[str, str]:
+        own = {"HOME": str(self.home), "TMPDIR": "/tmp"}
+        return {**given, **own, **installed.rust_variables(self.home, self.isolation.network)}
+
+    def command(self, argv: list[str], cwd: Path) -> list[str]:
+        if not (bwrap := shutil.which("bwrap")):
+            raise ToolError(
+                "The sandbox cannot start, because bwrap is not on PATH. Install bubblewrap."
+            )
+        for folder in (self.home, *self.caches):
+            folder.mkdir(parents=True, exist_ok=True)
+        # Java and ssh take the home folder from here, and not from HOME.
+        user = f"build:x:{os.getuid()}:{os.getgid()}::{self.home}:/bin/sh\n"
+        files.write_atomically(passwd := self.place / "passwd", os.fsencode(user))
+        # A program in the source may be a link to anywhere, so it makes nothing visible.
+        is_given = os.path.isabs(argv[0]) and not self._is_its_own(Path(argv[0]))
+        places = installed.places_of(Path(argv[0])) if is_given else []
+        program: dict[Path, Access] = dict.fromkeys(places, "read")
+        return [
+            *(bwrap, *_APART, *(["--share-net"] if self.isolation.network else [])),
+            *_mounts(program | self._named),
+            *("--ro-bind", str(passwd), "/etc/passwd"),
+            *("--remount-ro", "/", "--chdir", str(cwd), "--", *argv),
+        ]
+
+    def names(self, path: Path) -> bool:
+        """Whether the path, as it is written, lies in a visible place."""
+        return _access_to(path, self._named) != "hidden" or _access_to(path, self._real) != "hidden"
+
+    def shows(self, path: Path) -> bool:
+        """Whether a command could read this itself, so that reading it for one tells nothing."""
+        return _access_to(Path(os.path.realpath(path)), self._real) != "hidden"
+
+    def failure_to_start(self, output: str) -> AgentError | None:
+        if not (said := re.match(r"bwrap: (.*)", output)):
+            return None
+        if said[1].startswith("execvp "):
+            return BuildError(
+                f"The sandbox cannot run {said[1].removeprefix('execvp ')}. Check that the file "
+                "is committed and executable, and has a valid #! line. A program from outside "
+                "the source needs its folder in `sandbox_paths`."
+            )
+        return ToolError(
+            f"The sandbox cannot start: {said[1].rstrip('.')}. bubblewrap needs user namespaces, "
+            "which a container, AppArmor or a systemd unit may forbid; see docs/sandbox.md."
+        )
+
+    def _is_its_own(self, path: Path) -> bool:
+        return any(path.is_relative_to(top.absolute()) for top in (*self.writable, *self.readable))
+
+    @cached_property
+    def _named(self) -> dict[Path, Access]:
+        readable = (*installed.places(self.isolation.network), *self.isolation.paths)
+        named: dict[Path, Access] = {}
+        named |= {path.absolute(): "read" for path in (*readable, *self.readable)}
+        named |= {path.absolute(): "write" for path in (*self.writable, *self.caches, self.home)}
+        return named
+
+    @cached_property
+    def _real(self) -> dict[Path, Access]:
+        return _without_links(self._named)
+
+
+def _without_links(named: Mapping[Path, Access]) -> dict[Path, Access]:
+    """What is private stays hidden inside a visible folder, unless it is that very folder."""
+    hidden: dict[Path, Access] = {p.resolve(): "hidden" for p in private_paths if os.path.exists(p)}
+    real = {path.resolve(): access for path, access in named.items() if os.path.exists(path)}
+    return hidden | {p: access for p, access in real.items() if p not in hidden or p.is_dir()}
+
+
+def _mounts(named: Mapping[Path, Access]) -> Iterator[str]:
+    real = _without_links(named)
+    covers = []
+    for path, access in sorted(real.items()):  # a folder sorts before what is in it
+        if access == _access_to(path.parent, real) and access != "write":
+            continue
+        if access != "hidden":
+            yield from ("--bind" if access == "write" else "--ro-bind", str(path), str(path))
+        elif path.is_dir():
+            yield from ("--tmpfs", str(path))
+            covers.append(path)
+        else:
+            yield from ("--ro-bind", os.devnull, str(path))
+    for link in {link for path in named if os.path.exists(path) for link in _links_to(path)}:
+        if _access_to(link, real) == "hidden":
+            yield from ("--symlink", os.readlink(link), str(link))
+    for path in covers:
+        yield from ("--remount-ro", str(path))
+
+
+def _access_to(path: Path, real: Mapping[Path, Access]) -> Access:
+    return next((real[each] for each in (path, *path.parents) if each in real), "hidden")
+
+
+def _links_to(path: Path) -> Iterator[Path]:
+    """Those that are followed on the way to `path`, such as /bin to /usr/bin."""
+    if os.path.realpath(path) != str(path):
+        for step in filter(Path.is_symlink, (*path.parents, path)):
+            yield (link := step.parent.resolve() / step.name)
+            yield from _links_to(link.parent / link.readlink())
