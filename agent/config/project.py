@@ -136,6 +136,10 @@ class Project(Model):
         """The source, unless it is remote."""
         return Path(self.source) if self.source.startswith("/") else None
 
+    @property
+    def uses_sandbox(self) -> bool:
+        return self.sandbox or self.pull_requests
+
     def private_paths(self) -> list[Path | None]:
         """What no sandbox may see."""
         folders = (Path(target.url) for target in self.publish if target.kind == "folder")

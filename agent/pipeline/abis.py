@@ -62,7 +62,7 @@ async def requests_for(
             no_inputs=no_inputs,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
             isolation=plan.policy.isolation,
-            own_ccache=variant.project.sandbox or variant.project.pull_requests,
+            own_ccache=variant.project.uses_sandbox,
             clean=run.clean,
             release=run.clean,
             limits=limits,

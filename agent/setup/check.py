@@ -17,7 +17,7 @@ from agent.plan.configuration import load_config
 from agent.plan.variants import Variant, make_variant
 from agent.publish.bundle import problems_for
 from agent.publish.targets import check_target
-from agent.setup import classes, machine, source, tools, unit
+from agent.setup import classes, machine, sandbox, source, tools, unit
 from agent.setup.results import Note, Result, Status
 from agent.verify.rules import rule_ids
 
@@ -60,6 +60,7 @@ def _checks_of(config: Config, project: Project, found: Variants) -> list[tuple[
         ("source", source.check(project, variants)),
         ("state", machine.state_for(config, plans)),
         ("toolchain", tools.native(plans, tree, elsewhere=bool(config.cluster))),
+        ("sandbox", sandbox.check(project, config.limits)),
         ("java", classes.check(project, variants, config)),
         *(("publish", _target(target, variants)) for target in project.publish),
     ]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from agent.config.root import Config
@@ -13,6 +13,11 @@ from agent.setup.results import Note, Status
 
 UNIT = Path("/etc/systemd/system/aar-agent.service")
 _EDIT = "`systemctl edit aar-agent`"
+_STOP_THE_SANDBOX = (
+    *("RestrictNamespaces", "RestrictSUIDSGID", "ProcSubset", "ProtectProc", "ProtectHostname"),
+    *("ProtectKernelLogs", "ProtectKernelTunables"),
+)
+_ON = ("yes", "true", "on", "1", "pid", "invisible", "noaccess", "ptraceable")
 
 
 async def check(config: Config, path: Path) -> AsyncIterator[Note]:
@@ -30,11 +35,25 @@ async def check(config: Config, path: Path) -> AsyncIterator[Note]:
         cause = f"systemd {old} cannot load the folder {folder} as credentials; {needed} can"
         fix = f"With {_EDIT}, add an empty LoadCredential=, and then one for each file"
         yield Status.FAILED, f"{cause}. {fix}; see docs/service.md."
+    is_needed = any(project.uses_sandbox for project in config.projects)
+    if is_needed and (keys := ", ".join(_against_the_sandbox(settings))):
+        fix = "Install this release's unit, or undo them with"
+        yield Status.FAILED, f"The unit's {keys} would stop the sandbox. {fix} {_EDIT}."
     mask = settings["UMask"][-1] if settings.get("UMask") else "0022"
     folders = (each.folder for project in config.projects for each in project.publish)
     for published in filter(None, folders) if re.search("[^02]$", mask) else ():
         cause = f"UMask={mask} hides {published} from other users, such as a web server"
         yield Status.WARNING, f"{cause}. If they need it, set UMask=0022 with {_EDIT}."
+
+
+def _against_the_sandbox(settings: dict[str, list[str]]) -> Iterator[str]:
+    """`check` itself runs outside the unit, so starting a sandbox shows none of these."""
+    for key in _STOP_THE_SANDBOX:
+        if settings.get(key) and settings[key][-1] in _ON:
+            yield f"{key}={settings[key][-1]}"
+    allowed = [line for line in settings.get("SystemCallFilter", ()) if not line.startswith("~")]
+    if allowed and "@mount" not in " ".join(allowed):
+        yield "SystemCallFilter without @mount"
 
 
 def _settings() -> dict[str, list[str]]:

@@ -128,6 +128,18 @@ async def test_a_mask_that_hides_a_publish_folder(project, installed, pretend):
     assert_found(await problems(project), "warning systemd: UMask=0027 hides")
 
 
+async def test_hardening_that_would_stop_the_sandbox(project, installed, pretend):
+    pretend("systemctl", "systemd 252")
+    project.configure("sandbox = true")
+    assert await problems(project) == []
+    stricter = "RestrictNamespaces=yes\nSystemCallFilter=\nSystemCallFilter=@system-service\n"
+    write(installed, {"aar-agent.service.d/override.conf": f"[Service]\n{stricter}"})
+    expected = "failed systemd: RestrictNamespaces=yes, SystemCallFilter without @mount would stop"
+    assert_found(await problems(project), expected)
+    project.configure()
+    assert await problems(project) == []
+
+
 async def test_under_the_units_mask_everyone_can_read_a_publish_folder(tmp_path):
     before = os.umask(int(re.search(r"(?m)^UMask=(\d+)", UNIT)[1], 8))
     try:
