@@ -1,6 +1,7 @@
 """The values that the parts hand to each other. The fields of `Run` are public JSON."""
 
 import os
+import re
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -28,6 +29,18 @@ def host_target() -> str | None:
     """This machine's name among `DESKTOP_TARGETS`, if it has one."""
     machine = {"x86_64": "x64", "aarch64": "aarch64"}.get(os.uname().machine)
     return machine and f"linux-{machine}"
+
+
+def pull_request_of(ref: str) -> int | None:
+    """The number of the pull request, or GitLab's merge request, that has this ref."""
+    found = re.fullmatch(r"refs/(?:pull|merge-requests)/([1-9][0-9]{0,8})/head", ref)
+    return int(found[1]) if found else None
+
+
+def pull_request_refs(name: str) -> list[str]:
+    """The refs that a name such as `pr-7` may stand for."""
+    refs = (f"refs/{kind}/{name.removeprefix('pr-')}/head" for kind in ("pull", "merge-requests"))
+    return [ref for ref in refs if name.startswith("pr-") and pull_request_of(ref)]
 
 
 def now() -> str:
@@ -260,6 +273,7 @@ class Run:
     refused: str | None = None  # where the AAR that the gate refused is kept
     steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    pull_request: int | None = None  # its number
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -286,6 +300,8 @@ class Run:
 
     @property
     def ref_name(self) -> str:
+        if self.pull_request:
+            return f"pr-{self.pull_request}"
         return self.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
 
     @property

@@ -233,4 +233,6 @@ def address_for_workers(server: Server, local_url: str) -> str:
 
 
 def _checkout_of(request: AbiRequest) -> str:
-    return f"{request.project}/{request.variant}/{request.abi}"
+    """Pull requests share one name, so that they neither pile up nor steer the branches' builds."""
+    variant = f"{request.variant}@pr" if request.pull_request else request.variant
+    return f"{request.project}/{variant}/{request.abi}"

@@ -110,7 +110,7 @@ class JobRunner:
             return Report(result=known)
         await asyncio.to_thread(state_path.require_for_worker, self._state.root, request)
         self._state.require_space(request.limits.min_free_disk, "lower --work-size or --cache-size")
-        workspace = self._state.workspace(request.project, request.variant, request.abi)
+        workspace = request.workspace_in(self._state)
         workspace.mkdir(parents=True, exist_ok=True)
         workspace.touch()  # a sweep spares what was used since the oldest build began
         relay.waiting("the source to arrive")
@@ -118,7 +118,7 @@ class JobRunner:
         await inputs.fetch(link, order, mirror, self._cache)
         result = await self._executor.build(request, relay)
         # The executor remembers a result only if nothing that it depends on changed meanwhile.
-        kept = await asyncio.to_thread(results.look_up, self._cache, key)
+        kept = await asyncio.to_thread(results.look_up, request.view_of(self._cache), key)
         return Report(
             result=result, fingerprint=key if kept == replace(result, cached=True) else None
         )

@@ -104,8 +104,8 @@ class _Routes:
         return _file(lfs.path_of(self._mirror(request), request.match_info["sha256"]))
 
     async def cached_result(self, request: web.Request) -> web.Response:
-        self._job(request)
-        result = await asyncio.to_thread(results.look_up, self._cache, request.match_info["sha256"])
+        cache = self._job(request).request.view_of(self._cache)
+        result = await asyncio.to_thread(results.look_up, cache, request.match_info["sha256"])
         return web.json_response(text=Report(result=result).model_dump_json())
 
     async def download(self, request: web.Request) -> web.FileResponse:
@@ -150,7 +150,7 @@ class _Routes:
     def _keep(self, job: Job, report: Report) -> None:
         """The worker is about to let go, and we may die before the run records the outcome."""
         if report.result and report.fingerprint:
-            results.remember(self._cache, report.fingerprint, report.result)
+            results.remember(job.request.view_of(self._cache), report.fingerprint, report.result)
         self._cache.write("reports", job.key, report.model_dump_json().encode())
 
 

@@ -131,6 +131,8 @@ class Notifier(Model):
             return False
         if self.kind in FORGE_KINDS and run is not None and run.uncommitted:
             return False
+        if self.kind == "github-dispatch" and run is not None and run.pull_request:
+            return False  # the workflow that it starts has the repository's secrets
         recovery = event.type == "run.succeeded" and run is not None and run.recovered
         return not self.failures_only or recovery or event.type in _FAILURES
 

@@ -84,6 +84,8 @@ class Retention(Model):
     """The most that snapshots take, beyond the newest of each version."""
     cache_size: Size = written("20GB")
     """The most that cached results take."""
+    pull_requests: PositiveInt = 10
+    """How many of a project's pull requests keep their checkouts and build folders."""
 
 
 def state_folder(path: Path) -> Path:

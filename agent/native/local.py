@@ -34,10 +34,11 @@ class LocalExecutor:
         self._looking = asyncio.Lock()
 
     async def build(self, request: AbiRequest, observer: Observer) -> AbiResult:
-        root = self._state.workspace(request.project, request.variant, request.abi)
-        space = Workspace(request, root)
+        space = Workspace(request, request.workspace_in(self._state))
         who = (request.project, request.variant, request.run_id)
-        ticket = Ticket(*who, str(space.source), request.expected_seconds)
+        ticket = Ticket(
+            *who, str(space.source), request.expected_seconds, bool(request.pull_request)
+        )
         # In line before the lookup, so that the order does not depend on whose ends first.
         with self._slots.queue(ticket) as granted:
             tools, setup, known = await self._look_up(request)
@@ -74,7 +75,7 @@ class LocalExecutor:
             setup = setup_of(request, tools)
             if request.clean or request.in_place:
                 return tools, setup, None
-            known = results.look_up(self._cache, fingerprint(request, setup))
+            known = results.look_up(request.view_of(self._cache), fingerprint(request, setup))
             return tools, setup, known if known and results.serves(known, request) else None
 
         async with self._looking:  # side by side, they would only fight over the interpreter
@@ -84,7 +85,7 @@ class LocalExecutor:
         # An outside file that changed during the build may or may not be in the result.
         steady = setup == setup_of(request, tools_of(request))
         if steady and not request.in_place:
-            results.remember(self._cache, fingerprint(request, setup), result)
+            results.remember(request.view_of(self._cache), fingerprint(request, setup), result)
 
     def _ccache(self, request: AbiRequest) -> Path:
         """What one project's sandbox writes, no other project may read or be served."""
@@ -133,7 +134,7 @@ class LocalExecutor:
             **vars(space),
             tools=tools,
             jobs=self._slots.claim_jobs(ticket, request.oom_retries),
-            cache=self._cache,
+            cache=request.view_of(self._cache),
             warn=warn,
             run=run,
             run_pooled=run_pooled,
@@ -147,5 +148,5 @@ class LocalExecutor:
         if request.keep_unstripped:
             outputs = replace(outputs, products=outputs.libraries | outputs.products)
         return await results.collect(
-            self._cache, request.abi, outputs, tools, warnings, request.clean
+            job.cache, request.abi, outputs, tools, warnings, request.clean
         )

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from agent import files
@@ -18,7 +19,6 @@ from agent.native.fingerprint import Setup
 from agent.native.seal import Seal
 from agent.native.staleness import LastBuild
 from agent.process.output import BuildLog
-from agent.process.runner import tell_swept
 from agent.process.sandbox import Sandbox
 from agent.recipes.base import Workspace
 from agent.source.checkout import check_out, ignored_files
@@ -45,12 +45,7 @@ async def prepared(
     request, stamp, seal = space.request, space.root / "setup", Seal(space.root / "seal")
     setup = setup | {"the place of its folders": files.digest(space.source, space.build_dir)}
     setup |= {"`sandbox`": "on"} if sandbox else {}
-
-    async def update(*, pristine: bool) -> None:
-        source = space.source
-        swept = await check_out(mirror, request.pinned, source, pristine=pristine, sandbox=sandbox)
-        tell_swept(output, swept)
-
+    update = partial(check_out, mirror, request.pinned, space.source, sandbox=sandbox)
     reason, built = await asyncio.to_thread(_reason_to_wipe, space, stamp, setup, seal)
     if not reason and seal.is_open and await _has_unsealed_products(space, seal):
         reason = "the last build was killed, so its files cannot be checked"

@@ -5,12 +5,12 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from agent.config.notify import Notifier
-from agent.model import Run
+from agent.model import Change, Run
 from agent.notify import exchange
 from agent.notify.exchange import Notice, Reply, Request, Verdict, encode
 from agent.notify.message import failed_abis, size_and_change
 from agent.notify.text import clip, one_line
-from agent.units import format_duration
+from agent.units import format_duration, format_size
 
 _STATES = {  # on GitHub and Gitea, and on GitLab
     "run.queued": ("pending", "pending"),
@@ -44,8 +44,10 @@ def api_url(notifier: Notifier) -> str:
 
 
 def context(notifier: Notifier, run: Run) -> str:
-    """A tag has a status of its own: its commit is usually built on a branch as well."""
+    """Tags and pull requests have their own: the commit is usually built on a branch as well."""
     name = f"{notifier.context or f'aar-agent/{run.project}'}/{run.variant}"
+    if run.pull_request:
+        return f"{name}/pull-request"
     return f"{name}/release" if run.is_tag else name
 
 
@@ -57,8 +59,9 @@ def status(notice: Notice) -> Request:
     body["state"] = gitlab_state if notifier.kind == "gitlab" else state
     if notice.link and len(notice.link) <= 255:
         body["target_url"] = notice.link
-    # Without a ref, GitLab refuses a commit that a force push has taken off its branch.
-    if notifier.kind == "gitlab" and len(run.ref_name) <= 255:
+    # Without a ref, GitLab refuses a commit that a force push has taken off its branch. But a
+    # merge request shows only the statuses of its source branch, which GitLab has to find itself.
+    if notifier.kind == "gitlab" and not run.pull_request and len(run.ref_name) <= 255:
         body["ref"] = run.ref_name
     return _call(notifier, f"statuses/{run.commit}", body)
 
@@ -111,6 +114,8 @@ def _status(notifier: Notifier, name: str, description: str) -> dict[str, str]:
 def _description(event_type: str, run: Run) -> str:
     if event_type == "run.succeeded" and run.artifact is not None:
         size = size_and_change(run.artifact.size, run.change)
+        if run.pull_request and run.change:
+            size = f"{format_size(run.artifact.size)} ({_against_main(run.change)})"
         return f"{size} in {format_duration(run.seconds or 0)}: {run.artifact.coordinates}"
     if event_type == "run.failed":
         if abis := failed_abis(run):
@@ -119,6 +124,13 @@ def _description(event_type: str, run: Run) -> str:
     if event_type == "run.superseded":
         return "Superseded by a newer run"
     return event_type.removeprefix("run.").capitalize()
+
+
+def _against_main(change: Change) -> str:
+    size = f"{format_size(change.size, signed=True)} from" if change.size else "the size of"
+    symbols = change.removed_count or len(change.removed_symbols)
+    lost = symbols + sum(each.count for each in change.removed)
+    return f"{size} main; {lost} removed" if lost else f"{size} main"
 
 
 def _call(notifier: Notifier, path: str, body: dict[str, Any] | None = None) -> Request:

@@ -73,7 +73,8 @@ def _facts(event: Event) -> Iterator[tuple[str, str]]:
         return
     commit = "uncommitted edits:" if run.uncommitted else run.commit[:10]
     yield "Commit", f"{commit} {without_domains(run.subject)}"
-    yield "Tag" if run.is_tag else "Branch", without_domains(run.ref_name)
+    kind = "Pull request" if run.pull_request else "Tag" if run.is_tag else "Branch"
+    yield kind, without_domains(run.ref_name)
     if abi := event.detail.get("abi"):
         yield "Build" if abi == GRADLE else "ABI", str(abi)
     elif failed := failed_abis(run):

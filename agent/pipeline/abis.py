@@ -1,6 +1,7 @@
 """Builds a run's ABIs at once, each with its own retries."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -34,6 +35,8 @@ from agent.source.tree import Tree, id_of
 from agent.store.cache import Cache
 from agent.tasks import all_of
 
+_HOST = re.compile(r"^[^#\n]*?https://([^/\s]+)/", re.MULTILINE)
+
 
 async def requests_for(
     run: Run, plan: Plan, variant: Variant, source: Source, tree: Tree, limits: Limits
@@ -49,6 +52,9 @@ async def requests_for(
         # Gradle also reads the version, the user's own settings and snapshots of dependencies.
         version = plan.publications[0].identity.coordinates.version
         inputs = files.digest(inputs, version, run.id, run.queued_at)
+    hosts = None
+    if run.pull_request and (listing := variant.recipe.download_list):
+        hosts = tuple(sorted(set(_HOST.findall(await source.text_on_main(listing)))))
     return [
         AbiRequest(
             **vars(build),
@@ -62,6 +68,8 @@ async def requests_for(
             no_inputs=no_inputs,
             version_id=id_of(tree.entries.get(variant.version_file or "", "")),
             isolation=plan.policy.isolation,
+            pull_request=run.pull_request,
+            download_hosts=hosts,
             own_ccache=variant.project.uses_sandbox,
             clean=run.clean,
             release=run.clean,
@@ -91,7 +99,8 @@ async def build(
 
     statuses, results = recorder.run.abis, recorder.record.checkpoint.results
     history |= {abi: status.seconds for abi, status in statuses.items() if status.seconds}
-    recorder.journal.note("durations", variant, history)
+    if not recorder.run.pull_request:
+        recorder.journal.note("durations", variant, history)
     if failed := [abi for abi, status in statuses.items() if status.state is State.FAILED]:
         which = "" if failed == [GRADLE] else f"{', '.join(failed)} failed. {failed[0]}: "
         raise BuildError(f"{which}{statuses[failed[0]].error}")

@@ -10,7 +10,7 @@ from agent import files
 from agent.config.root import Limits, Retry
 from agent.errors import PackageError, SourceError, TransientBuildError, UnusableSource
 from agent.logs import log
-from agent.model import AbiStatus, Isolation, State, now
+from agent.model import AbiStatus, Isolation, Run, State, now
 from agent.pipeline.recorder import Recorder, Stopped
 from agent.plan.module_check import compare_commit
 from agent.plan.plan import Plan, plan
@@ -49,12 +49,13 @@ def check_disk(state: StateFolder, limits: Limits) -> None:
     state.require_space(limits.min_free_disk, "lower the limits in [retention]")
 
 
-async def fetch_tree(source: Source, commit: str, variant: Variant, retry: Retry) -> Tree:
+async def fetch_tree(source: Source, run: Run, variant: Variant, retry: Retry) -> Tree:
     """Submodules and LFS content come over the network, which may be away for a moment."""
 
     async def attempt() -> Tree:
         try:
-            return await source.tree(commit, variant.conventions.unused_modules)
+            unused = variant.conventions.unused_modules
+            return await source.tree(run.commit, unused, trusted=not run.pull_request)
         except UnusableSource:
             raise
         except SourceError as error:
@@ -70,7 +71,8 @@ async def make_plan(
     recorder: Recorder, variant: Variant, source: Source, tree: Tree, cache: Cache
 ) -> Plan:
     """Raises for all that would stop the run later, when the compilers' time is spent."""
-    run, recipe, folder = recorder.run, variant.recipe, variant.project.folder
+    run, recipe = recorder.run, variant.recipe
+    folder = None if run.pull_request else variant.project.folder
     revision = Revision(run.ref, run.commit, recorder.record.checkpoint.main, run.uncommitted)
     text = await tree.read(name, cache, fresh=run.clean) if (name := variant.version_file) else None
     made = await asyncio.to_thread(plan, variant, revision, tree, text)
@@ -111,7 +113,7 @@ async def _private_checkout(
     recorder: Recorder, tree: Tree, isolation: Isolation | None, name: str
 ) -> AsyncIterator[tuple[Path, Sandbox | None]]:
     run = recorder.run
-    root = recorder.state.workspace(run.project, run.variant, name)
+    root = recorder.state.workspace(run.project, run.variant, name, run.pull_request)
     folder = root / "source"
     sandbox = Sandbox(isolation, root, tree.mirror.content, (folder,)) if isolation else None
     async with lock_for(root):

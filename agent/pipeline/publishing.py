@@ -44,7 +44,7 @@ async def publish(
         placed = [await repository.publish(publication) for publication in stamped[::-1]][::-1]
         run.artifacts = [_artifact(each) for each in placed]
         checkpoint.published = {f.path.name: f.sha256 or "" for each in placed for f in each.files}
-        for name in policy.baselines[:1]:
+        for name in policy.baselines[:1] if policy.is_remembered else ():
             journal.note("inventory", name, inventory)
         recorder.save()
         return placed

@@ -42,7 +42,7 @@ async def execute(
     try:
         with recorder.step("snapshot"):
             preparation.check_disk(recorder.state, config.limits)
-            tree = await preparation.fetch_tree(source, recorder.run.commit, variant, config.retry)
+            tree = await preparation.fetch_tree(source, recorder.run, variant, config.retry)
             plan = await preparation.make_plan(recorder, variant, source, tree, cache)
             await asyncio.to_thread(
                 state_path.require_for_run, config.state_dir, plan, elsewhere=bool(config.cluster)

@@ -30,8 +30,10 @@ class CommittedSettings:
         return self._source.settings_prefix is not None and bool(self._source.origin.git_dir)
 
     async def variants_for(self, commit: Commit, of_folder: Variants) -> Variants:
-        """What is checked out follows the folder, and so does a commit without settings."""
-        return (not commit.is_checked_out and await self.of(commit.id)) or of_folder
+        """What is checked out follows the folder, and so does a commit without settings. A pull
+        request's own settings never count: they could name any file of this machine."""
+        follows_folder = commit.is_checked_out or commit.revision.pull_request
+        return (not follows_folder and await self.of(commit.id)) or of_folder
 
     async def of(self, commit: str) -> Variants | None:
         if not self.are_possible:

@@ -7,7 +7,7 @@ from agent import files
 from agent.config.project import VERSION_PATTERN, Project
 from agent.config.publish import Target
 from agent.errors import PackageError
-from agent.model import Coordinates, Isolation
+from agent.model import Coordinates, Isolation, pull_request_of
 from agent.plan.variants import Variant
 from agent.source.origin import TAGS
 from agent.source.project import Revision
@@ -16,18 +16,22 @@ from agent.source.project import Revision
 @dataclass(frozen=True)
 class RunPolicy:
     targets: tuple[Target, ...]  # beside the embedded repository
-    # Names of the AARs to compare with, the best first, under which this one is remembered.
-    # With none, it is compared with the release before it.
+    # Names of the AARs to compare with, the best first. With none, it is compared with the
+    # release before it.
     baselines: tuple[str, ...]
     isolation: Isolation | None = None
+    is_remembered: bool = True  # whether its AAR becomes the first of those
 
 
 def policy_for(project: Project, revision: Revision, coordinates: Coordinates) -> RunPolicy:
-    """Uncommitted edits reach only the embedded repository."""
+    """Uncommitted edits and pull requests reach only the embedded repository."""
+    main, isolation = f"{coordinates.group}:{coordinates.artifact}", isolation_of(project)
+    if revision.pull_request:
+        untrusted = Isolation(project.network, project.sandbox_paths, trusted=False)
+        return RunPolicy((), (main,), untrusted, is_remembered=False)
     targets = (
         () if revision.uncommitted else tuple(t for t in project.publish if t.accepts(coordinates))
     )
-    main, isolation = f"{coordinates.group}:{coordinates.artifact}", isolation_of(project)
     if revision.ref.startswith(TAGS):
         return RunPolicy(targets, (), isolation)
     is_branch = coordinates.is_snapshot and not revision.main
@@ -59,6 +63,8 @@ def version_of(ref: str, main: bool, upcoming: str, tag_prefix: str | None = Non
         if version.upper().endswith("SNAPSHOT"):
             raise PackageError(f"The tag {tag} names a snapshot. Tag a release, such as v1.2.3.")
         return version
+    if number := pull_request_of(ref):
+        return f"pr-{number}-SNAPSHOT"
     if main:
         return f"{upcoming.removesuffix('-SNAPSHOT')}-SNAPSHOT"
     return f"branch-{slug(ref.removeprefix('refs/heads/'))}-SNAPSHOT"

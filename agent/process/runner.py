@@ -18,7 +18,7 @@ from agent.process.failures import Signature, diagnose
 from agent.process.output import BuildLog
 from agent.process.sandbox import Sandbox
 from agent.process.supervise import supervise
-from agent.process.sweep import sweep
+from agent.process.sweep import put_back, sweep
 from agent.process.tool import Argv
 from agent.tasks import uninterrupted
 from agent.units import format_duration
@@ -36,7 +36,6 @@ class Runner:
     failures: tuple[Signature, ...] = ()  # beside the usual ones
     untold: dict[str, Reason] = field(default_factory=dict)  # withheld, and not yet in the log
     sandbox: Sandbox | None = None
-    swept: list[Path] = field(default_factory=list)  # what was removed after its commands
 
     def granting(self, *, reads: Iterable[Path] = (), writes: Iterable[Path] = ()) -> Self:
         """The same, with more places in its sandbox."""
@@ -59,8 +58,8 @@ class Runner:
 
     def require_unswept(self, output: Path) -> None:
         """An output with a part taken out of it must not pass for whole. Blocks."""
-        top = output.resolve()
-        if lost := [str(path.relative_to(top)) for path in self.swept if path.is_relative_to(top)]:
+        top, swept = output.resolve(), self.sandbox.swept if self.sandbox else {}
+        if lost := [str(path.relative_to(top)) for path in swept if path.is_relative_to(top)]:
             raise BuildError(
                 f"{self.subject} left {', '.join(lost[:5])} in its output as a special file, or "
                 "as a link that leads out of the sandbox. Have it copy the file there."
@@ -88,18 +87,19 @@ class Runner:
             words = await asyncio.to_thread(box.command, words, cwd.absolute())
             cwd, env = Path("/"), box.environment(env)
         try:
+            if box and box.swept:
+                await uninterrupted(asyncio.to_thread(put_back, box))
             silence, grace = self.limits.silence, self.limits.grace
             code = await supervise(
                 words, cwd=cwd, env=env, log=self.log, silence=silence, grace=grace
             )
         finally:
-            removed = await uninterrupted(asyncio.to_thread(sweep, box)) if box else []
+            if box:
+                await uninterrupted(asyncio.to_thread(sweep, box))
         if self.log.failure:
             raise self.log.failure
         output = await asyncio.to_thread(self.log.excerpt, start) if code else ""
         output = output.partition("\n")[2]  # the first line is our echo of the command
-        self.swept.extend(removed)
-        tell_swept(self.log, removed)
         if box and (failure := box.failure_to_start(output)):
             raise failure
         return code, output
@@ -108,11 +108,6 @@ class Runner:
         """A recipe may have added some of them again, so only a command's own `env` can say."""
         for name in sorted(self.untold.keys() - env.keys()):
             self.log.note(f"aar-agent: {name} is withheld, because {self.untold.pop(name)}")
-
-
-def tell_swept(log: BuildLog, removed: list[Path]) -> None:
-    for path in removed[:20]:
-        log.note(f"aar-agent: removed {path}: it is a special file, or leads out of the sandbox")
 
 
 @dataclass(frozen=True)

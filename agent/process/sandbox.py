@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -43,6 +43,8 @@ class Sandbox:
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()  # the daemon reads these afterwards
     caches: tuple[Path, ...] = ()  # writable too, and never read by the daemon
+    # What the last sweep took out, with each link's target. Wider copies of a sandbox share it.
+    swept: dict[Path, str | None] = field(default_factory=dict)
 
     @property
     def home(self) -> Path:
@@ -76,10 +78,6 @@ class Sandbox:
             *("--ro-bind", str(passwd), "/etc/passwd"),
             *("--remount-ro", "/", "--chdir", str(cwd), "--", *argv),
         ]
-
-    def names(self, path: Path) -> bool:
-        """Whether the path, as it is written, lies in a visible place."""
-        return _access_to(path, self._named) != "hidden" or _access_to(path, self._real) != "hidden"
 
     def shows(self, path: Path) -> bool:
         """Whether a command could read this itself, so that reading it for one tells nothing."""

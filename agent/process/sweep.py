@@ -1,26 +1,28 @@
 """Makes a sandbox's folders safe for the daemon, which reads and writes them with its own rights.
 
-A link there could lead it to a secret, and a fifo could hold it for ever. A sweep runs while no
-process of the sandbox lives, so what it has seen stays true until the next command.
+A link there could lead it to any file, and a fifo could hold it for ever. A sweep runs while no
+process of the sandbox lives, so what it has seen stays true until the next command. All of it
+blocks.
 """
 
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from agent.errors import BuildError
 from agent.process.sandbox import Sandbox
 
 
-def sweep(sandbox: Sandbox) -> list[Path]:
-    """Remove what is no file, no folder and no harmless link, and return it. Blocks."""
+def sweep(sandbox: Sandbox) -> None:
+    """Take out special files, and the links that lead out of the folders."""
     roots = [root.resolve() for root in sandbox.writable if root.is_dir()]
     inside = (*roots, *(root.absolute() for root in sandbox.writable))
     try:
         odd = [path for root in roots for path in _odd_entries(root)]
-        unsafe = [path for path in odd if not _is_harmless(path, inside, sandbox)]
-        for path in unsafe:
+        for path in [path for path in odd if not _leads_inside(path, inside)]:
+            sandbox.swept[path] = os.readlink(path) if path.is_symlink() else None
             _open_up(path.parent)
             path.unlink()
     except OSError as error:
@@ -28,7 +30,18 @@ def sweep(sandbox: Sandbox) -> list[Path]:
             f"What the build left in {os.path.commonpath(roots)} cannot be checked: "
             f"{error.strerror}. Delete that folder."
         ) from None
-    return unsafe
+
+
+def put_back(sandbox: Sandbox) -> None:
+    """For the next command, inside whose sandbox the links can do no harm."""
+    links = [
+        (path, to) for path, to in sandbox.swept.items() if path.parent.resolve() == path.parent
+    ]
+    sandbox.swept.clear()
+    for path, target in links:
+        with suppress(OSError):
+            if target:
+                path.symlink_to(target)
 
 
 def _odd_entries(root: Path) -> Iterator[Path]:
@@ -48,7 +61,7 @@ def _open_up(folder: Path | str) -> None:
     os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
 
 
-def _is_harmless(link: Path, inside: tuple[Path, ...], sandbox: Sandbox) -> bool:
+def _leads_inside(link: Path, inside: tuple[Path, ...]) -> bool:
     """Each link is judged by its own text. Following it would not do: where one through
     /proc/self leads depends on who asks, and when."""
     if not link.is_symlink():
@@ -58,6 +71,4 @@ def _is_harmless(link: Path, inside: tuple[Path, ...], sandbox: Sandbox) -> bool
         if name == ".." and os.path.realpath(place) != str(place):
             return False
         place = place.parent if name == ".." else place / name
-    if any(map(place.is_relative_to, inside)):
-        return True
-    return sandbox.names(place) and os.path.isfile(place) and sandbox.shows(place)
+    return any(map(place.is_relative_to, inside))

@@ -1,6 +1,7 @@
 """Retention in a local repository. Releases are never touched. These functions block."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,16 +25,21 @@ class Build:
 def expired(
     builds: Sequence[Build], keep: int, max_age: float | None, max_bytes: int | None, now: float
 ) -> set[Build]:
-    """A version's newest build stays, unless it is a branch's and older than `max_age`."""
+    """A version's newest build stays, unless it is a branch's and older than `max_age`.
+
+    That of a pull request may also go for its size, since anybody can open more of them.
+    """
     doomed, spare = set(), []
     seen: dict[tuple[Path, str], int] = {}
     for build in sorted(builds, reverse=True):
         key = build.artifact, build.version
         newer = seen[key] = seen.get(key, -1) + 1
         old = max_age is not None and now - build.stamp.time > max_age
-        if (old or newer >= keep) if newer else (old and build.version.startswith("branch-")):
+        is_pull_request = bool(re.fullmatch(r"pr-\d+-SNAPSHOT", build.version))
+        may_expire = is_pull_request or build.version.startswith("branch-")
+        if (old or newer >= keep) if newer else (old and may_expire):
             doomed.add(build)
-        elif newer:
+        elif newer or is_pull_request:
             spare.append(build)
     total = sum(build.size for build in builds if build not in doomed)
     while max_bytes is not None and total > max_bytes and spare:

@@ -145,6 +145,7 @@ class Recipe(KeyGroup):
     steps: ClassVar[Steps] = Steps.SCRIPT
     # The beginnings of paths that known steps read without telling the build tool.
     read_unseen: ClassVar[tuple[str, ...]] = ()
+    download_list: ClassVar[str] = ""  # a file with URLs, which the agent fetches for the build
     default_group: ClassVar[str | None] = None
     failures: ClassVar[tuple[Signature, ...]] = ()
     # A change to any other option empties the build folder.

@@ -11,6 +11,8 @@ from agent.config.root import Limits
 from agent.model import ABIS, GRADLE, AbiResult, Blob, Isolation, NoInputs, PinnedSource
 from agent.process.output import BuildLog
 from agent.recipes.base import Recipe
+from agent.store.cache import Cache
+from agent.store.folder import StateFolder
 
 
 def _as_json(recipe: Recipe) -> tuple[str, Any]:
@@ -66,12 +68,19 @@ class AbiRequest(NativeBuild):
     in_place: Path | None = None  # the user's own tree, in place of a private checkout
     isolation: Isolation | None = None  # without it, there is no sandbox
     pull_request: int | None = None
+    download_hosts: tuple[str, ...] | None = None  # the only ones that the agent may ask for it
     own_ccache: bool = False  # the project's, which its sandboxes can be shown
     clean: bool = False
     release: bool = False  # a recipe that can write the commit into the libraries has to
     oom_retries: int = 0  # each attempt that ran out of memory halves the jobs
     expected_seconds: float = 0
     limits: Limits = field(default_factory=Limits)
+
+    def workspace_in(self, state: StateFolder) -> Path:
+        return state.workspace(self.project, self.variant, self.abi, self.pull_request)
+
+    def view_of(self, cache: Cache) -> Cache:
+        return cache.for_run(self.project, self.pull_request)
 
 
 class Observer(Protocol):

@@ -11,7 +11,8 @@ from agent.model import Coordinates, Run, State
 from agent.pipeline.recorder import Record, Stopped
 from agent.plan.committed import CommittedSettings
 from agent.runs.journal import Journal
-from agent.runs.queued_refs import Lane, lane_of
+from agent.runs.queued_refs import lane_of
+from agent.schedule.policy import Lane
 from agent.source.project import Source
 from agent.tasks import lock_for
 
@@ -42,7 +43,7 @@ class Admission:
 
     async def _has_settings_of_another_branch(self) -> bool:
         run, checkpoint = self.record.run, self.record.checkpoint
-        if checkpoint.own_settings or not self.settings.are_possible:
+        if checkpoint.own_settings or run.pull_request or not self.settings.are_possible:
             return False
         if (await self.source.origin.refs()).shows(run.ref):
             return False

@@ -16,8 +16,9 @@ from agent.pipeline.publishing import where_it_is_live
 from agent.pipeline.recorder import Checkpoint, Record, Stopped
 from agent.plan.catalog import Order
 from agent.runs.journal import Journal
-from agent.runs.queued_refs import Lane, revision_key
+from agent.runs.queued_refs import revision_key
 from agent.schedule import policy
+from agent.schedule.policy import Lane
 from agent.source.project import Commit
 from agent.tasks import cancel_and_wait
 
@@ -82,6 +83,7 @@ class Dispatcher:
         self._next_id += 1
         run.abis = {abi: AbiStatus() for abi in order.abis}
         run.uncommitted, run.clean = revision.uncommitted, clean or run.is_tag
+        run.pull_request = revision.pull_request
         key = revision_key(order.key, revision)
         record = Record(run, Checkpoint(key, revision.main, own_settings=order.own_settings))
         line = self._line_of(record)

@@ -29,8 +29,10 @@ from agent.recipes.request import Executor
 from agent.runs.dispatcher import Dispatcher
 from agent.runs.journal import Journal
 from agent.runs.old_tags import OldTags
-from agent.runs.queued_refs import Lane, QueuedRefs, lane_of, revision_key
+from agent.runs.pull_requests import PullRequests
+from agent.runs.queued_refs import QueuedRefs, lane_of, revision_key
 from agent.runs.work import work_for
+from agent.schedule.policy import Lane
 from agent.schedule.slots import Slots
 from agent.source.mirror import Mirror
 from agent.source.project import Commit, Source
@@ -90,6 +92,7 @@ class Engine:
         )
         self.queued = QueuedRefs(self.journal)
         self.old_tags = OldTags(self.journal, self.queued)
+        self.pull_requests = PullRequests(self.journal, self.queued)
         self.wake: Callable[[str], None] = lambda _: None  # has a project's source looked at
         self.slots = Slots(config.limits.builds, config.limits.jobs)
         self.catalog = Catalog(wiring.read_variants)
@@ -116,6 +119,7 @@ class Engine:
             engine = cls(config, wiring or Wiring(), database, *ids)
             closing.push_async_callback(engine.journal.close)
             await database.call(engine.queued.load)
+            await database.call(engine.pull_requests.load)
             await database.call(engine.old_tags.load, {p.name: p.tags for p in config.projects})
             await engine.configure(config)
             closing.push_async_callback(engine.dispatcher.stop)

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import time
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from agent.publish.layout import version_folder
 from agent.runs.admission import NEWEST
 from agent.runs.engine import Engine
 from agent.store import notes, outbox, retention, runs
+from agent.store.folder import OF_PULL_REQUEST
 from agent.tasks import wait_at_most
 
 _PINS = 100  # commits per mirror that stay fetched, beyond those of unfinished runs
@@ -72,6 +74,7 @@ class Housekeeper:
         await engine.repository.prune(limits.snapshots, limits.age, limits.snapshots_size)
         await engine.database.call(_prune_branch_notes, engine.repository.root)
         await self._sweep_checkouts(limits)
+        await self._sweep_pull_requests(limits)
         for source in list(engine.sources.values()):
             await source.mirror.collect(min(_PINS, limits.runs), limits.age, needed_since)
 
@@ -88,7 +91,8 @@ class Housekeeper:
     async def _sweep_checkouts(self, limits: Retention) -> None:
         state, now = self._engine.state, time.time()
         since: dict[Path, float] = {}
-        for path in [*state.work.glob("*/*/*"), *state.mirrors.glob("*")]:
+        checkouts = (p for p in state.work.glob("*/*/*") if OF_PULL_REQUEST not in p.parent.name)
+        for path in [*checkouts, *state.mirrors.glob("*"), *state.ccaches.glob("*")]:
             if self._is_wanted(path, now - limits.age):
                 continue
             since[path] = 0 if self._unwanted is None else self._unwanted.get(path, now)
@@ -97,11 +101,22 @@ class Housekeeper:
                 await asyncio.to_thread(files.remove, retention.set_aside(path))
         self._unwanted = since
 
+    async def _sweep_pull_requests(self, limits: Retention) -> None:
+        engine = self._engine
+        for folder in list(engine.state.work.glob("*")):
+            project = engine.config.project(folder.name)
+            keep = limits.pull_requests if project and project.pull_requests else 0
+            for path in await asyncio.to_thread(_spent_workspaces, folder, keep, limits.age):
+                ours = (run for run in engine.dispatcher.runs if run.project == folder.name)
+                if not any(path.name.endswith(f"{OF_PULL_REQUEST}{r.pull_request}") for r in ours):
+                    await asyncio.to_thread(files.remove, retention.set_aside(path))
+
     def _is_wanted(self, path: Path, oldest: float) -> bool:
         engine = self._engine
         busy = engine.dispatcher.busy_variants
-        if path.parent == engine.state.mirrors:
-            return path.stem in {*engine.sources, *(project for project, _ in busy)}
+        if path.parent in (engine.state.mirrors, engine.state.ccaches):
+            name = path.stem if path.parent == engine.state.mirrors else path.name
+            return name in {*engine.sources, *(project for project, _ in busy)}
         project, name, abi = path.parts[-3:]
         if (project, name) in busy:
             return True
@@ -112,6 +127,19 @@ class Housekeeper:
         if variant := variants.valid.get(name):
             return abi in (*variant.targets, "check", "package", "generate", "generate-desktop")
         return name in variants.broken or WHOLE_FOLDER in variants.broken
+
+
+def _spent_workspaces(project: Path, keep: int, max_age: float) -> list[Path]:
+    """Those of all pull requests but the `keep` that were built last. Blocks."""
+    used: dict[str, float] = defaultdict(float)
+    numbers = {
+        p: p.name.partition(OF_PULL_REQUEST)[2] for p in project.glob(f"*{OF_PULL_REQUEST}*")
+    }
+    for folder, number in numbers.items():
+        used[number] = max([used[number], *(each.stat().st_mtime for each in folder.iterdir())])
+    recent = [number for number in used if used[number] > time.time() - max_age]
+    kept = sorted(recent, key=lambda number: -used[number])[:keep]
+    return [folder for folder, number in numbers.items() if number not in kept]
 
 
 def _prune_records(db: sqlite3.Connection, limits: Retention) -> int:
@@ -125,9 +153,9 @@ def _prune_records(db: sqlite3.Connection, limits: Retention) -> int:
 
 
 def _prune_branch_notes(db: sqlite3.Connection, repository: Path) -> None:
-    """What is noted about a branch's version goes when that version does."""
+    """What is noted about the version of a branch or pull request goes when that version does."""
     for kind in ("inventory", NEWEST):
-        for key in (key for key in notes.keys(db, kind) if ":branch-" in key):
+        for key in (key for key in notes.keys(db, kind) if ":branch-" in key or ":pr-" in key):
             parts = key.split(":")
             if len(parts) == 3 and not (repository / version_folder(Coordinates(*parts))).exists():
                 notes.drop(db, kind, key)

@@ -9,18 +9,20 @@ from agent.model import State
 from agent.pipeline.recorder import Record
 from agent.plan.catalog import Order
 from agent.runs.journal import Journal
+from agent.schedule.policy import Lane
 from agent.source.origin import HEADS, TAGS
 from agent.source.project import Revision
 from agent.store import notes
 
-Lane = tuple[str, str, str]  # a project, a variant and a ref
 _DROPPED = "dropped "  # before the key of a run that came to nothing through no fault of its own
 
 
 def revision_key(variant_key: str, revision: Revision) -> str:
-    """What a run builds. New settings rebuild a branch, but never a release."""
-    is_tag = revision.ref.startswith(TAGS)
-    return revision.id if is_tag else f"{revision.id} {variant_key} {revision.main}"
+    """What a run builds. New settings rebuild a branch, but never a release, nor a pull request,
+    which may have been closed for years."""
+    if revision.ref.startswith(TAGS) or revision.pull_request:
+        return revision.id
+    return f"{revision.id} {variant_key} {revision.main}"
 
 
 def lane_of(record: Record) -> Lane:

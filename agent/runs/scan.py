@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from agent.errors import AgentError
+from agent.logs import log
 from agent.model import State
 from agent.pipeline.recorder import Record, Stopped
 from agent.plan.catalog import Order, Variants
@@ -40,6 +41,12 @@ class Scan:
                 await self._queue_tag(Revision(ref, refs.tags[ref]), seen_by)
             except AgentError as error:
                 errors.append(error)
+        orders = self._variants.orders(self._name)
+        for revision, wanted in engine.pull_requests.due(self._source, refs, orders):
+            try:
+                await self._submit(await self._source.fetch(revision, refs), wanted)
+            except AgentError as error:  # a stranger's push is no outage of the source
+                log.warning("cannot fetch a pull request", ref=revision.ref, error=error)
         self._settings.keep_only(set(refs.branches.values()))
         if errors:
             raise errors[0]
@@ -83,7 +90,7 @@ class Scan:
     def _end_outdated_runs(self) -> None:
         engine, refs = self._engine, self._refs
         alive = {*refs.branches, *refs.tags, *(revision.ref for revision in self._survey.branches)}
-        alive |= engine.queued.seen_since(self._name, self._asked_at)
+        alive |= refs.pull_requests.keys() | engine.queued.seen_since(self._name, self._asked_at)
         gone = [lane for lane in engine.queued.lanes(self._name) if lane[2] not in alive]
         for lane in gone:
             engine.queued.forget(lane)
@@ -92,7 +99,9 @@ class Scan:
             run = record.run
             if run.project != self._name or run.artifact:
                 continue
-            if run.ref in deleted:
+            if run.pull_request and not self._source.project.pull_requests:
+                engine.dispatcher.cancel(run.id, "`pull_requests` was switched off.")
+            elif run.ref in deleted:
                 engine.dispatcher.cancel(run.id, f"{run.ref_name} was deleted.")
             elif record.checkpoint.main and run.ref != main and main in refs.branches:
                 self._drop(record, f"{run.ref_name} is no longer the main branch.")

@@ -29,6 +29,8 @@ def work_for(engine: "Engine", record: Record) -> Work | None:
     run, config = record.run, engine.config
     if run.project not in engine.sources:
         return partial(_give_up, f"The project {run.project} was removed.")
+    if run.pull_request and not engine.sources[run.project].project.pull_requests:
+        return partial(_give_up, "`pull_requests` was switched off.")
     of_folder = engine.catalog.projects.get(run.project, Variants()).valid.get(run.variant)
     if not (of_folder or record.checkpoint.own_settings):
         return None
@@ -41,7 +43,7 @@ def work_for(engine: "Engine", record: Record) -> Work | None:
         Recorder(record, engine.journal, engine.state, config.limits.log_size),
         config=config,
         source=source,
-        cache=engine.cache,
+        cache=engine.cache.for_run(run.project, run.pull_request),
         executor=engine.executor,
         compilers=engine.compilers,
         repository=engine.repository,

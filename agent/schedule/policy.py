@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from agent.model import pull_request_of
+
 # Runs of one variant share its checkouts, so more than a few at once would only wait.
 RUNS_PER_VARIANT = 4
+Lane = tuple[str, str, str]  # a project, a variant and a ref
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Entry:
     protected: bool = False  # it replaced a running run, or is already publishing
 
     @property
-    def lane(self) -> tuple[str, str, str]:
+    def lane(self) -> Lane:
         """Runs in one lane never run at the same time."""
         return self.project, self.variant, self.ref
 
@@ -45,9 +48,30 @@ def startable(
 ) -> Iterator[Entry]:
     """Of one variant's runs, the oldest of each lane with none running, up to `RUNS_PER_VARIANT`.
 
+    Pull requests start only while no branch or tag runs, and never take the place of one.
     `waiting` is oldest first, and is read no further than is needed.
     """
-    busy = {entry.lane for entry in running}
+    busy: set[Lane] = set()
+    busy_behind: set[Lane] = set()
+    for entry in running:
+        (busy_behind if pull_request_of(entry.ref) else busy).add(entry.lane)
+    behind: list[Entry] = []
+
+    def branches_and_tags() -> Iterator[Entry]:
+        for entry in waiting:
+            if pull_request_of(entry.ref):
+                behind.append(entry)
+            else:
+                yield entry
+
+    yield from _fill(busy, branches_and_tags(), can)
+    if not busy:
+        yield from _fill(busy_behind, behind, can)
+
+
+def _fill(
+    busy: set[Lane], waiting: Iterable[Entry], can: Callable[[Entry], bool]
+) -> Iterator[Entry]:
     for entry in waiting:
         if len(busy) >= RUNS_PER_VARIANT:
             return
@@ -65,12 +89,13 @@ class Ticket:
     run_id: int
     checkout: str  # no two builds use one at a time
     expected_seconds: float = 0
+    is_pull_request: bool = False
 
 
 def next_ticket(
     waiting: Sequence[Ticket], building: Sequence[Ticket], turns: Mapping[tuple[str, ...], int]
 ) -> Ticket | None:
-    """Fair by project, then by variant; then the oldest run, and its slowest ABI.
+    """Pull requests last. Fair by project, then by variant; then the oldest run, its slowest ABI.
 
     `turns` says when each project and each variant was last served.
     """
@@ -79,7 +104,7 @@ def next_ticket(
 
     def priority(ticket: Ticket) -> list[float]:
         fairness = [n for g in groups_of(ticket) for n in (load[g], turns.get(g, -1))]
-        return [*fairness, ticket.run_id, -ticket.expected_seconds]
+        return [ticket.is_pull_request, *fairness, ticket.run_id, -ticket.expected_seconds]
 
     return min((t for t in waiting if t.checkout not in taken), key=priority, default=None)
 

@@ -43,14 +43,15 @@ async def check_out(
     *,
     pristine: bool,
     sandbox: Sandbox | None = None,
-) -> list[Path]:
+) -> None:
     """Ignored files, such as build output, stay unless `pristine`. The caller owns `folder`.
 
-    The folders of a `sandbox` are swept. Returns what that removed.
+    The folders of a `sandbox` are swept.
     """
     checkout = _Checkout(folder, bool(sandbox))
     if sandbox:  # a daemon that was killed has not done it
-        await asyncio.to_thread(sweep, sandbox)
+        await uninterrupted(asyncio.to_thread(sweep, sandbox))
+        sandbox.swept.clear()
     try:
         async with showing_progress(f"checking out {pinned.commit[:10]}", folder):
             await _update(mirror, pinned, checkout, pristine)
@@ -61,10 +62,9 @@ async def check_out(
                 await _update(mirror, pinned, checkout, pristine=True)
         except SourceError as again:
             raise SourceError(f"Cannot check out {pinned.commit[:10]}: {again}") from again
-    if not sandbox:
-        return []
-    await uninterrupted(asyncio.to_thread(_lend_repositories, checkout, pinned))
-    return await asyncio.to_thread(sweep, sandbox)
+    if sandbox:
+        await uninterrupted(asyncio.to_thread(_lend_repositories, checkout, pinned))
+        await uninterrupted(asyncio.to_thread(sweep, sandbox))
 
 
 async def ignored_files(pinned: PinnedSource, folder: Path, *, confined: bool) -> list[Path]:

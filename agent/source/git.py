@@ -38,6 +38,8 @@ def _options(*settings: str) -> tuple[str, ...]:
 
 ALL_OF_LFS = _options("lfs.fetchInclude=", "lfs.fetchExclude=", "lfs.skipDownloadErrors=false")
 LFS_FILTER = _options("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true")
+# The mirror has the content by then, and a .lfsconfig among the files may be anyone's.
+_NO_LFS_SERVER = _options(f"lfs.url=file://{os.devnull}")
 _AS_COMMITTED = _options(
     *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.sparseCheckout=false"),
     *(f"core.attributesFile={os.devnull}", f"core.excludesFile={os.devnull}"),
@@ -47,7 +49,7 @@ _AS_COMMITTED = _options(
 
 def as_committed(*, lfs: bool) -> tuple[str, ...]:
     """Options for writing files, so that the commit alone decides what is in them."""
-    return (*_AS_COMMITTED, *((*LFS_FILTER, *ALL_OF_LFS) if lfs else ()))
+    return (*_AS_COMMITTED, *((*LFS_FILTER, *ALL_OF_LFS, *_NO_LFS_SERVER) if lfs else ()))
 
 
 async def git(

@@ -21,8 +21,11 @@ def path_of(mirror: Mirror, sha256: str) -> Path:
     return mirror.path / "lfs" / "objects" / sha256[:2] / sha256[2:4] / sha256
 
 
-async def fetch(mirror: Mirror, origin: Origin, commit: str, url: str, copy: Path | None) -> bool:
-    """Says whether git-lfs is there. `copy` is the user's own repository, where there is one."""
+async def fetch(
+    mirror: Mirror, origin: Origin, commit: str, url: str, copy: Path | None, settings: str | None
+) -> bool:
+    """Says whether git-lfs is there. `copy` is the user's own repository, where there is one, and
+    `settings` the commit whose .lfsconfig counts."""
     if not await asyncio.to_thread(shutil.which, "git-lfs"):
         found = await git(mirror.path, "grep", "-l", _POINTER, commit, check=False)
         if found.text:
@@ -34,7 +37,7 @@ async def fetch(mirror: Mirror, origin: Origin, commit: str, url: str, copy: Pat
     if not await lacking(mirror, commit):
         return True
     try:
-        await _download(mirror, origin, commit, url, copy)
+        await _download(mirror, origin, commit, url, copy, settings)
         if damaged := await lacking(mirror, commit):
             raise SourceError(f"The copy of {min(damaged)[:10]} does not match its hash.")
     except SourceError as error:
@@ -61,7 +64,7 @@ async def lacking(mirror: Mirror, commit: str) -> set[str]:
 
 
 async def _download(
-    mirror: Mirror, origin: Origin, commit: str, url: str, copy: Path | None
+    mirror: Mirror, origin: Origin, commit: str, url: str, copy: Path | None, lfsconfig: str | None
 ) -> None:
     env = origin.access(url)
     settings = {"remote.origin.url": Path(url).as_uri() if url[0] == "/" else bare(url)}
@@ -82,7 +85,9 @@ async def _download(
     options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
     # git-lfs reads .lfsconfig from the working tree, and knows which of its keys are safe.
     with TemporaryDirectory(prefix="aar-agent-lfs-") as name:
-        tree, blob = Path(name), f"{commit}:.lfsconfig"
-        await git(mirror.path, "cat-file", "blob", blob, stdout=tree / ".lfsconfig", check=False)
+        tree, blob = Path(name), f"{lfsconfig}:.lfsconfig"
+        (file := tree / ".lfsconfig").touch()
+        if lfsconfig:
+            await git(mirror.path, "cat-file", "blob", blob, stdout=file, check=False)
         command = (*options, *ALL_OF_LFS, "lfs", "fetch", "origin", commit)
         await git(mirror.path, *command, tree=tree, env=env)

@@ -14,12 +14,14 @@ from urllib.parse import unquote, urlsplit
 from agent import redact
 from agent.config.project import Project
 from agent.errors import SourceError
+from agent.model import pull_request_of
 from agent.process.environment import inherited
 from agent.source.git import common_dir_of, git, git_dir_of
 
 HEADS, TAGS = "refs/heads/", "refs/tags/"
 DETACHED = "HEAD"  # the ref of a run that follows a checkout which is on no branch
 _USUAL = (f"{HEADS}main", f"{HEADS}master")
+_PULL_REQUESTS = ("refs/pull/*/head", "refs/merge-requests/*/head")
 _REMOTE = "refs/remotes/origin/"
 _CLONED = [_REMOTE + name for name in ("HEAD", "main", "master")]
 
@@ -34,6 +36,7 @@ class Refs:
     subjects: dict[str, str] = field(default_factory=dict)  # of the commits that came with them
     detached: str | None = None  # the commit that a folder's HEAD names in place of a branch
     default: str | None = None  # the main branch of a folder that has no `main` or `master`
+    pull_requests: dict[str, str] = field(default_factory=dict)  # where the project builds them
 
     def shows(self, ref: str) -> bool:
         """Whether a folder has that ref, or that commit id, checked out."""
@@ -54,6 +57,7 @@ class Origin:
         self._project = project
         self.folder = project.folder
         self.url = bare(project.source)
+        self._further_refs = _PULL_REQUESTS if project.pull_requests else ()
 
     @property
     def git_dir(self) -> Path | None:
@@ -106,7 +110,8 @@ class Origin:
         if self.git_dir is None:
             return Refs()
         form = "--format=%(refname) %(objectname) %(objecttype)%(*objecttype) %(HEAD)%(subject)"
-        listing = await git(self.git_dir, "for-each-ref", form, HEADS, TAGS, *_CLONED)
+        wanted = (HEADS, TAGS, *_CLONED, *self._further_refs)
+        listing = await git(self.git_dir, "for-each-ref", form, *wanted)
         rows = [line.split(" ", 3) for line in listing.stdout.decode(errors="replace").split("\n")]
         rows = [row for row in rows if row[0] and not row[2].endswith(("blob", "tree"))]
         current = next((row[0] for row in rows if row[3].startswith("*")), None)
@@ -146,7 +151,8 @@ class Origin:
         return set()
 
     async def _remote_refs(self) -> Refs:
-        arguments = ("ls-remote", "--symref", "--", self.url, "HEAD", f"{HEADS}*", f"{TAGS}*")
+        wanted = ("HEAD", f"{HEADS}*", f"{TAGS}*", *self._further_refs)
+        arguments = ("ls-remote", "--symref", "--", self.url, *wanted)
         try:
             listing = await git(None, *arguments, env=self.access(), timeout=120)
         except SourceError as error:
@@ -197,4 +203,5 @@ def _split(ids: dict[str, str], current: str | None) -> Refs:
         {ref: id_ for ref, id_ in ids.items() if ref.startswith(HEADS)},
         {ref: id_ for ref, id_ in ids.items() if ref.startswith(TAGS) and not ref.endswith("^{}")},
         current,
+        pull_requests={ref: id_ for ref, id_ in ids.items() if pull_request_of(ref)},
     )

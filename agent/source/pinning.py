@@ -1,11 +1,13 @@
 """Fetches the rest of a commit: its submodules and its LFS content, each once."""
 
 import os
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from agent import files, redact
-from agent.errors import SourceError
+from agent.errors import SourceError, UnusableSource
 from agent.model import PinnedSource, UnusedModules
 from agent.source import lfs
 from agent.source.git import common_dir_of, git, git_dir_of
@@ -13,9 +15,23 @@ from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
 from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
 
+MainCommit = Callable[[], Awaitable[str]]
 
-async def complete(mirror: Mirror, origin: Origin, commit: str, unused: UnusedModules) -> Tree:
-    gathering = _Gathering(mirror, origin, unused)
+
+@dataclass(frozen=True)
+class _Repository:
+    """One that a commit names: its own, or a submodule's."""
+
+    copy: Path | None  # the user's, where there is one
+    commit: str | None  # whose .lfsconfig counts
+
+
+async def complete(
+    mirror: Mirror, origin: Origin, commit: str, unused: UnusedModules, main: MainCommit | None
+) -> Tree:
+    """With `main`, the commit is a stranger's. It gets only the repositories and LFS servers that
+    the main branch names, since the daemon's credentials open others too."""
+    gathering = _Gathering(mirror, origin, unused, main)
     await gathering.add(commit, "", origin.url, origin.git_dir)
     pinned = PinnedSource(
         commit, gathering.modules, gathering.lfs, files.digest(gathering.attributes)
@@ -37,7 +53,12 @@ def resolve_url(base: str, url: str) -> str:
 
 
 class _Gathering:
-    def __init__(self, mirror: Mirror, origin: Origin, unused: UnusedModules) -> None:
+    def __init__(
+        self, mirror: Mirror, origin: Origin, unused: UnusedModules, main: MainCommit | None = None
+    ) -> None:
+        self._main = main
+        self._named_by_main: dict[str, _Repository] | None = None
+        self.named: dict[str, _Repository] = {}  # by URL
         self._mirror = mirror
         self._origin = origin
         self._unused = unused
@@ -48,6 +69,7 @@ class _Gathering:
 
     async def add(self, commit: str, prefix: str, url: str, git_dir: Path | None) -> None:
         """`git_dir` is the user's own copy of this repository, where there is one."""
+        self.named[address := url] = _Repository(git_dir, commit)
         entries = await list_files(self._mirror.path, commit, prefix)
         self.entries |= entries
         attributes = {p: id_of(e) for p, e in entries.items() if p.endswith(".gitattributes")}
@@ -59,17 +81,38 @@ class _Gathering:
             query = "\n".join(attributes.values()).encode()
             texts = await git(self._mirror.path, "cat-file", "--batch", stdin=query)
             if b"filter=lfs" in texts.stdout:
-                self.lfs = await lfs.fetch(self._mirror, self._origin, commit, url, git_dir)
+                settings = (await self._permitted(address, prefix)).commit
+                self.lfs = await lfs.fetch(
+                    self._mirror, self._origin, commit, url, git_dir, settings
+                )
         for name, keys in (await self._declared(commit) if modules else {}).items():
             path = prefix + keys.get("path", "").rstrip("/")
             unused = path in self._unused.paths and self._unused.if_tree_has in self.entries
             skipped = unused or keys.get("update") == "none"
-            if entries.get(path, "").startswith(GITLINK) and not skipped:
+            if not entries.get(path, "").startswith(GITLINK):
+                continue
+            address = resolve_url(url, keys.get("url", ""))
+            copy = None if self._main else self._local_copy(path, name, git_dir)
+            self.named[address] = _Repository(copy, None)
+            if not skipped:
                 self.modules[path] = id_of(entries[path])
-                address = resolve_url(url, keys.get("url", ""))
-                copy = self._local_copy(path, name, git_dir)
+                copy = (await self._permitted(address, path)).copy
                 await self._fetch_module(path, address, copy)
                 await self.add(self.modules[path], f"{path}/", address, copy)
+
+    async def _permitted(self, url: str, path: str) -> _Repository:
+        if not self._main:
+            return self.named[url]
+        if self._named_by_main is None:
+            of_main = _Gathering(self._mirror, self._origin, self._unused)
+            await of_main.add(await self._main(), "", self._origin.url, self._origin.git_dir)
+            self._named_by_main = of_main.named
+        if url not in self._named_by_main:
+            raise UnusableSource(
+                f"The pull request takes the submodule {path} from {redact.mask(url)}, which the "
+                "main branch does not name. Add it there first, or build this commit as a branch."
+            )
+        return self._named_by_main[url]
 
     async def _declared(self, commit: str) -> dict[str, dict[str, str]]:
         listing = await git(self._mirror.path, "config", "-zl", f"--blob={commit}:.gitmodules")

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from agent import files, redact
 from agent.config.project import Project
-from agent.errors import SourceError, UsageError
+from agent.errors import SourceError, UnusableSource, UsageError
 from agent.logs import log
-from agent.model import PinnedSource, UnusedModules
+from agent.model import PinnedSource, UnusedModules, pull_request_of, pull_request_refs
 from agent.source import pinning
 from agent.source.git import git
 from agent.source.inputs import is_settings_file
@@ -31,6 +31,10 @@ class Revision:
     id: str  # of a commit, or of an annotated tag
     main: bool = False
     uncommitted: bool = False
+
+    @property
+    def pull_request(self) -> int | None:
+        return pull_request_of(self.ref)
 
 
 @dataclass(frozen=True)
@@ -122,19 +126,23 @@ class Source:
         """
         survey = await self.survey()
         refs, main = survey.refs, self.origin.main_ref(survey.refs)
-        known = {
-            ref: Revision(ref, id_, ref == main) for ref, id_ in (refs.tags | refs.branches).items()
-        }
+        ids = refs.pull_requests | refs.tags | refs.branches
+        known = {ref: Revision(ref, id_, ref == main) for ref, id_ in ids.items()}
         if self.origin.builds_saves and (name is None or self.origin.is_plain_folder):
             known |= {revision.ref: revision for revision in survey.branches}
             name = name or (DETACHED if refs.detached else refs.current)
         default = DETACHED if prefer_head and refs.detached else self.origin.default_ref(refs)
         name = name or default
-        for ref in (name, HEADS + name, TAGS + name):
+        for ref in (name, HEADS + name, TAGS + name, *pull_request_refs(name)):
             if ref in known:
                 return await self.fetch(known[ref], refs)
         if name.isprintable() and (commit := await self.origin.commit_named(name)):
             return await self.fetch(Revision(commit, commit), refs)
+        if pull_request_refs(name) or pull_request_of(name):
+            cause = (
+                "Check its number" if self.project.pull_requests else "Set `pull_requests = true`"
+            )
+            raise UsageError(f"No pull request {name} is known. {cause}.")
         branches = ", ".join(ref.removeprefix(HEADS) for ref in list(refs.branches)[:10])
         lone = "Make one with `git checkout -B`." if refs.detached else "Make a first commit."
         raise UsageError(
@@ -195,15 +203,32 @@ class Source:
             return object_id
         return await self.mirror.fetch(self.origin.url, wanted, object_id, self.origin.access())
 
-    async def tree(self, commit: str, unused: UnusedModules | None = None) -> Tree:
-        """The variants of a commit ask at the same moment, and share one answer."""
-        unused = unused or UnusedModules()
-        complete = partial(self._filling, partial(self._complete, commit, unused))
-        return await self._trees.result((commit, unused), complete)
+    async def tree(
+        self, commit: str, unused: UnusedModules | None = None, *, trusted: bool = True
+    ) -> Tree:
+        """The variants of a commit ask at the same moment, and share one answer.
 
-    async def _complete(self, commit: str, unused: UnusedModules) -> Tree:
+        For one that is not `trusted`, only what the main branch names is fetched.
+        """
+        unused = unused or UnusedModules()
+        complete = partial(self._filling, partial(self._complete, commit, unused, trusted))
+        return await self._trees.result((commit, unused, trusted), complete)
+
+    async def _complete(self, commit: str, unused: UnusedModules, trusted: bool) -> Tree:
         await self._restore(commit)
-        return await pinning.complete(self.mirror, self.origin, commit, unused)
+        main = None if trusted else self._main_commit
+        return await pinning.complete(self.mirror, self.origin, commit, unused, main)
+
+    async def _main_commit(self) -> str:
+        refs = await self.origin.refs()
+        if (main := self.origin.main_ref(refs)) not in refs.branches:
+            raise UnusableSource(f"A pull request needs the main branch, {main}. Check `branches`.")
+        return (await self.fetch(Revision(main, refs.branches[main]), refs)).id
+
+    async def text_on_main(self, path: str) -> str:
+        """Empty where there is no such file."""
+        blob = f"{await self._main_commit()}:{path}"
+        return (await git(self.mirror.path, "cat-file", "blob", blob, check=False)).text
 
     async def own_files(self, commit: str) -> Tree:
         """Without its submodules and LFS content, and so without asking other hosts."""

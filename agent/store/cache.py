@@ -24,10 +24,22 @@ _POINTER = re.compile(rb"(blobs|folders)/([0-9a-f]{64})")
 
 
 class Cache:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, scope: str = "") -> None:
+        """One with a `scope` reads the keys of the plain cache too, and writes only its own."""
         self.root = root
+        self.scope = scope
+
+    def for_run(self, project: str, pull_request: int | None) -> "Cache":
+        return Cache(self.root, f"{project}/pr-{pull_request}") if pull_request else self
 
     def get(self, kind: str, key: str) -> Path | None:
+        own = self._follow(kind, self._own(key))
+        return self._follow(kind, key) if self.scope and not own else own
+
+    def _own(self, key: str) -> str:
+        return f"pr-{files.digest(self.scope, key)}" if self.scope else key
+
+    def _follow(self, kind: str, key: str) -> Path | None:
         with suppress(OSError), (pointer := self.root / kind / key).open("rb") as file:
             if named := _POINTER.fullmatch(file.read(100)):
                 os.utime(pointer)
@@ -37,7 +49,7 @@ class Cache:
     def put(self, kind: str, key: str, made: Path) -> Path:
         """Move a file or folder out of `scratch` into the cache."""
         path = self.keep("folders" if made.is_dir() else "blobs", _digest_of(made), made)
-        if (pointer := self.root / kind / key).is_dir():  # as format 1 had it
+        if (pointer := self.root / kind / self._own(key)).is_dir():  # as format 1 had it
             files.remove(pointer)
         files.write_atomically(pointer, f"{path.parent.name}/{path.name}".encode())
         return path

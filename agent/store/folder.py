@@ -14,6 +14,8 @@ from agent import files, redact
 from agent.errors import AgentError, StateError
 from agent.units import format_size
 
+OF_PULL_REQUEST = "@pr-"  # between a variant and the number, in the name of its workspaces
+
 
 class StateFolder:
     def __init__(self, root: Path) -> None:
@@ -21,6 +23,7 @@ class StateFolder:
         self.database = root / "agent.db"
         self.maven = root / "maven"
         self.cache = root / "cache"
+        self.ccaches = self.root / "ccaches"
         self.mirrors = root / "mirrors"
         self.work = root / "work"
         self.runs = root / "runs"
@@ -28,12 +31,13 @@ class StateFolder:
     def mirror(self, project: str) -> Path:
         return self.mirrors / f"{project}.git"
 
-    def workspace(self, project: str, variant: str, abi: str) -> Path:
+    def workspace(self, project: str, variant: str, abi: str, pull_request: int | None) -> Path:
+        variant += f"{OF_PULL_REQUEST}{pull_request}" if pull_request else ""
         return self.work / project / variant / abi
 
     def ccache(self, project: str | None) -> Path:
         """That of one project, or the one that the others share."""
-        return self.root / "ccaches" / project if project else self.root / "ccache"
+        return self.ccaches / project if project else self.root / "ccache"
 
     def run(self, run_id: int) -> Path:
         return self.runs / str(run_id)

@@ -49,11 +49,14 @@ def listing(
     state: State | None = None,
     before: int | None = None,
     limit: int = PAGE,
+    pull_requests: bool = True,
 ) -> list[Run]:
     """Newest first. `before` is the id at which the previous page ended."""
     # The + keeps SQLite off the index of states where a narrower one applies.
     tests = {"project =": project, "variant =": variant, "ref =": ref, "id <": before}
     tests["+state =" if ref or (variant and not project) else "state ="] = state
+    if not pull_requests:
+        tests |= {"ref NOT GLOB": "refs/pull/*", "+ref NOT GLOB": "refs/merge-requests/*"}
     given = {test: value for test, value in tests.items() if value is not None}
     where = " AND ".join(f"{test} ?" for test in given) or "1"
     query = f"SELECT document FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import Field
 from pydantic_core import PydanticSerializationError
 
-from agent.model import Run, State
+from agent.model import Run, State, pull_request_refs
 from agent.runs import republishing
 from agent.store import outbox, runs
 from agent.store.documents import adapter
@@ -110,7 +110,7 @@ async def page_of_runs(request: web.Request, query: RunQuery) -> tuple[list[Run]
 def ref_candidates(ref: str | None) -> list[str | None]:
     if ref is None or ref.startswith("refs/"):
         return [ref]
-    return [f"refs/heads/{ref}", f"refs/tags/{ref}", ref]
+    return [f"refs/heads/{ref}", f"refs/tags/{ref}", ref, *pull_request_refs(ref)]
 
 
 @routes.get("/api/runs")

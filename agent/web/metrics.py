@@ -58,7 +58,7 @@ class Metrics:
             self._runs.labels(*variant, run.state).inc()
             if run.state is State.SUCCEEDED:
                 self._run_seconds.labels(*variant).observe(run.seconds or 0)
-            if run.artifact:
+            if run.artifact and not run.pull_request:
                 self._sizes.labels(*variant).set(run.artifact.size)
             for abi, status in run.abis.items():
                 self._hits.labels(*variant, abi).inc(status.cached)

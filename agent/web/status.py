@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from sqlite3 import Connection
 
 from agent import __version__, redact
@@ -68,7 +69,7 @@ async def status_of(control: Control) -> Status:
 
 def main_ref(db: Connection, project: str, variant: str) -> str | None:
     """The main branch as recent runs saw it; without one of those, the newest run's ref."""
-    recent = runs.listing(db, project=project, variant=variant, limit=runs.PAGE)
+    recent = runs.listing(db, project=project, variant=variant, pull_requests=False)
     for run in recent:
         if (notes.get(db, "progress", str(run.id)) or {}).get("main"):
             return run.ref
@@ -78,12 +79,9 @@ def main_ref(db: Connection, project: str, variant: str) -> str | None:
 def newest(
     db: Connection, project: str, variant: str, states: tuple[State, ...], ref: str | None = None
 ) -> list[Run]:
-    """The newest run in each of those states, newest first."""
-    found = [
-        run
-        for state in states
-        for run in runs.listing(db, project=project, variant=variant, ref=ref, state=state, limit=1)
-    ]
+    """The newest run in each of those states, newest first. Pull requests count only by `ref`."""
+    listing = partial(runs.listing, db, project=project, variant=variant, pull_requests=bool(ref))
+    found = [run for state in states for run in listing(ref=ref, state=state, limit=1)]
     return sorted(found, key=lambda run: -run.id)
 
 

@@ -26,6 +26,7 @@ def secret(tmp_path):
         'ln -s {secret} "$AAR_OUT/libsecret.so"',
         'ln -s {secret.parent} "$AAR_OUT/headers"',
         'ln -s /proc/self/environ "$AAR_OUT/libsecret.so"',
+        'ln -s /etc/hosts "$AAR_OUT/libsecret.so"',
         'mkfifo "$AAR_OUT/libsecret.so"',
     ],
 )
@@ -68,13 +69,14 @@ mkdir -p .git/info; echo '* filter=planted' > .git/info/attributes"""
     assert not (tmp_path / "ran").exists()
 
 
-async def test_a_committed_link_to_the_outside_is_removed_and_named(tmp_path, secret):
-    project = sandboxed(tmp_path, "test ! -L key.h")
+async def test_a_committed_link_to_the_outside_is_there_only_for_the_build(tmp_path, secret):
+    project = sandboxed(tmp_path, "test -L key.h; test ! -e key.h; test -x shell")
     (project.source / "key.h").symlink_to(secret)
+    (project.source / "shell").symlink_to("/bin/sh")
     project.commit()
     run = await project.run()
     assert run.state == "succeeded", run.error
-    assert "key.h: it is a special file, or leads out of the sandbox" in log_of(project, run.id)
+    assert not os.path.lexists(project.state / "work/tiny/default/x86_64/source/key.h")
 
 
 _WORDS = st.sampled_from(["..", "a", "b", "in", "in/a", "own", "private", "key.h"])

@@ -22,6 +22,7 @@ from agent.recipes.onnxruntime.params import Params
 from agent.store.cache import Cache
 from agent.tasks import all_of, lock_for, uninterrupted
 
+LIST = "cmake/deps.txt"
 _KIND = "downloads"
 _AT_ONCE = 8
 _LARGEST = 2 * 1024**3
@@ -39,7 +40,7 @@ class Archive:
 
 def listed(source: Path) -> list[Archive]:
     """Blocks."""
-    lines = _LINE.findall(upstream.read(source, "cmake/deps.txt"))
+    lines = _LINE.findall(upstream.read(source, LIST))
     archives = (Archive(name, path, sha1.lower()) for name, path, sha1 in lines)
     return [a for a in archives if not {"", ".."} & set(a.path.split("/"))]
 
@@ -51,7 +52,13 @@ def adopt(source: Path, cache: Cache) -> None:
 
 
 def _cached(archive: Archive, cache: Cache) -> Path | None:
-    return cache.find(_KIND, archive.sha1, "sha1")
+    found = (cache.find(kind, archive.sha1, "sha1") for kind in {_KIND, _kind_for(cache)})
+    return next(filter(None, found), None)
+
+
+def _kind_for(cache: Cache) -> str:
+    """Two archives can be made to share a SHA-1, so what a pull request brings is kept apart."""
+    return f"{_KIND}-of-pull-requests" if cache.scope else _KIND
 
 
 def _keep(file: Path, archive: Archive, cache: Cache) -> None:
@@ -59,7 +66,7 @@ def _keep(file: Path, archive: Archive, cache: Cache) -> None:
         with cache.scratch() as scratch:
             copy = Path(shutil.copyfile(file, scratch / "archive"))
             if file_digest(copy, "sha1") == archive.sha1:
-                cache.keep(_KIND, archive.sha1, copy)
+                cache.keep(_kind_for(cache), archive.sha1, copy)
 
 
 @asynccontextmanager
@@ -74,7 +81,9 @@ async def mirrored(job: Job, params: Params, build_folder: Path) -> AsyncIterato
 
     async def offer(archive: Archive) -> None:
         path = await asyncio.to_thread(_cached, archive, job.cache)
-        if not path and archive.name in used:
+        hosts = job.request.download_hosts
+        may_ask = hosts is None or archive.path.partition("/")[0] in hosts
+        if not path and archive.name in used and may_ask:
             async with places:
                 path = await _obtain(archive, job)
         if path:
@@ -122,7 +131,7 @@ def _downloaded_by_build(archives: Iterable[Archive], build_folder: Path) -> dic
 def _withdraw(mirror: Path, archives: Iterable[Archive]) -> None:
     for link in (mirror / archive.path for archive in archives):
         with suppress(OSError):  # no link, or the first folder that holds something else
-            if link.readlink().parent.name == _KIND:
+            if link.readlink().parent.name.startswith(_KIND):
                 link.unlink()
                 for folder in link.parents[: len(link.relative_to(mirror).parts)]:
                     folder.rmdir()
@@ -136,7 +145,7 @@ async def _obtain(archive: Archive, job: Job) -> Path | None:
         if _failed_in_run.get(key) != job.request.run_id:
             async with job.cache.async_scratch() as scratch:
                 if not (cause := await _download(archive, scratch / "archive")):
-                    return job.cache.keep(_KIND, archive.sha1, scratch / "archive")
+                    return job.cache.keep(_kind_for(job.cache), archive.sha1, scratch / "archive")
             _failed_in_run[key] = job.request.run_id
             log.warning("a download is left to the builds", dependency=archive.name, cause=cause)
         job.run.log.note(f"aar-agent: {archive.name} is not in the mirror; the build downloads it")

@@ -51,6 +51,7 @@ class OnnxRuntimeRecipe(Recipe):
     name = "onnxruntime"
     steps = Steps.KNOWN
     read_unseen = ("cmake/patches/", "cmake/deps.txt", "cmake/vcpkg", upstream.BUILD_PY)
+    download_list = downloads.LIST
     default_group = upstream.GROUP
     failures = _FAILURES
     harmless_to_build_folder: ClassVar[tuple[str, ...]] = ("packager",)
