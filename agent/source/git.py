@@ -80,7 +80,9 @@ async def init(git_dir: Path, object_id: str, lfs_store: Path) -> None:
     """An empty repository for objects like `object_id`, which checks files out unchanged."""
     algorithm = "sha256" if len(object_id) == 64 else "sha1"
     await git(git_dir, "init", "-q", "--bare", "--template=", f"--object-format={algorithm}")
-    store = str(lfs_store).replace("\\", "\\\\").replace('"', '\\"')
+    # Relative, since a CI job may restore the state folder at another path.
+    relative = os.path.relpath(lfs_store.resolve(), git_dir.resolve())
+    store = relative.replace("\\", "\\\\").replace('"', '\\"')
     with (git_dir / "config").open("a", errors="surrogateescape") as config:
         config.write(
             f"[core]\nbare = {git_dir.name != '.git'}\n"
