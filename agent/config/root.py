@@ -2,10 +2,11 @@
 
 import ipaddress
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationInfo, field_validator
 
 from agent.backoff import Backoff
 from agent.config.cluster import Cluster
@@ -13,6 +14,12 @@ from agent.config.fields import Duration, HttpUrl, LocalPath, Model, Secret, Siz
 from agent.config.project import Project
 
 Timeout = Annotated[Duration, Field(gt=0)]
+_OWN_VALUE = "give it a value of its own"
+
+
+def _is(token: SecretStr | None, text: str) -> bool:
+    """A request's header loses the space around a token."""
+    return token is not None and token.get_secret_value().strip() == text.strip()
 
 
 class Server(Model):
@@ -26,6 +33,18 @@ class Server(Model):
     """Where others reach the daemon, through a proxy. Links in notifications use it."""
     public: bool = False
     """Whether reading needs no token."""
+    read_token: Secret | None = None
+    """A token that can only read. With it, reading needs a token even on loopback."""
+
+    @field_validator("read_token")
+    @classmethod
+    def _only_reads(cls, token: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        for key in ("token", "worker_token"):
+            if (other := info.data.get(key)) and _is(token, other.get_secret_value()):
+                raise ValueError(f"equals {key}, so it could do more than read; {_OWN_VALUE}")
+        if token and info.data.get("public"):
+            raise ValueError("protects nothing, since `public` lets anyone read; remove one")
+        return token
 
     @property
     def host(self) -> str:
@@ -105,6 +124,19 @@ class Config(Model):
     retention: Retention = written({})
     cluster: Cluster | None = None
     projects: tuple[Project, ...] = Field(alias="project")
+
+    @field_validator("server")
+    @classmethod
+    def _keeps_the_generated_token(cls, server: Server, info: ValidationInfo) -> Server:
+        if server.read_token and not server.token and "state_dir" in info.data:
+            path = info.data["state_dir"] / "token"
+            with suppress(OSError):
+                if _is(server.read_token, path.read_text(errors="replace")):
+                    raise ValueError(
+                        f"read_token equals the token in {path}, so it could do more than read; "
+                        + _OWN_VALUE
+                    )
+        return server
 
     @field_validator("projects")
     @classmethod

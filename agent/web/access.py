@@ -1,7 +1,8 @@
 """Who may read, and who may change anything.
 
-A browser that signs in gets a cookie that can only read. Browsers send cookies to every port of a
-host, and with other sites' requests, so a change always needs the token itself, in a header.
+`read_token` can only read, and so can the cookie of a browser that has signed in. Browsers send
+cookies to every port of a host, and with other sites' requests, so a change always needs the main
+token itself, in a header.
 """
 
 import base64
@@ -31,7 +32,7 @@ def has_bearer_token(request: web.Request, token: str) -> bool:
 
 
 def reading_is_open(server: Server) -> bool:
-    return server.public or (server.on_loopback and not server.public_url)
+    return server.public or (server.on_loopback and not (server.public_url or server.read_token))
 
 
 class Access:
@@ -46,6 +47,12 @@ class Access:
         self._generated = self._generated or self._engine.state.token()
         return self._generated
 
+    @property
+    def _readers(self) -> list[str]:
+        """The tokens that may read."""
+        limited = self._engine.config.server.read_token
+        return [self.token, *([limited.get_secret_value().strip()] if limited else [])]
+
     def check(self, request: web.Request) -> None:
         # As the router sees it: `path` would also decode an escaped slash.
         path, server = request.rel_url.raw_path, self._engine.config.server
@@ -57,11 +64,14 @@ class Access:
                 "This daemon listens on loopback, and the request names another host. "
                 "If it came through a proxy, set server.public_url to the proxy's address.",
             )
+        bearer = self._bearer(request)
         if request.method in ("GET", "HEAD"):
-            if not (path.startswith("/static/") or self._may_read(request)):
+            if not (path.startswith("/static/") or bearer or self._may_read_otherwise(request)):
                 raise Refusal(401, "Send the token as a Bearer token, or as Basic's password.")
-        elif not (path == "/sign-out" or has_bearer_token(request, self.token)):
+        elif not (bearer or path == "/sign-out"):
             raise Refusal(401, "This needs the header `Authorization: Bearer <token>`.")
+        elif path not in ("/sign-in", "/sign-out") and bearer != self.token:
+            raise Refusal(401, "server.read_token can only read. This needs the main token.")
         elif _is_cross_site(request, server):
             raise Refusal(403, "Another site's page may not post to this daemon.")
 
@@ -69,7 +79,7 @@ class Access:
         expires = str(int(time.time()) + _SESSION_SECONDS)
         response.set_cookie(
             self._cookie,
-            f"{expires}.{self._signature(expires)}",
+            f"{expires}.{_signature(self._bearer(request), expires)}",
             max_age=_SESSION_SECONDS,
             httponly=True,
             samesite="Lax",  # so that a link from chat opens signed in
@@ -79,28 +89,34 @@ class Access:
     def sign_out(self, response: web.Response) -> None:
         response.del_cookie(self._cookie)
 
-    def _may_read(self, request: web.Request) -> bool:
+    def _bearer(self, request: web.Request) -> str:
+        """Which of our tokens the request bears. Empty for none."""
+        return next((token for token in self._readers if has_bearer_token(request, token)), "")
+
+    def _may_read_otherwise(self, request: web.Request) -> bool:
         return (
             reading_is_open(self._engine.config.server)
-            or has_bearer_token(request, self.token)
-            or same(_basic_password(request), self.token)
+            or any(same(_basic_password(request), token) for token in self._readers)
             or self._has_session(request)
         )
 
     def _has_session(self, request: web.Request) -> bool:
         expires, _, signature = request.cookies.get(self._cookie, "").partition(".")
-        return same(signature, self._signature(expires)) and int(expires) > time.time()
+        is_signed = any(same(signature, _signature(token, expires)) for token in self._readers)
+        return is_signed and int(expires) > time.time()
 
     @property
     def _cookie(self) -> str:
         """Two daemons on one host must not sign each other out."""
         return f"aar-agent-{self._engine.config.server.port}"
 
-    def _signature(self, expires: str) -> str:
-        return hmac.digest(_bytes(self.token), _bytes(f"session {expires}"), "sha256").hex()
-
 
 ACCESS = web.AppKey("access", Access)
+
+
+def _signature(token: str, expires: str) -> str:
+    """Made with the token that signed in, so that changing that token ends its sessions."""
+    return hmac.digest(_bytes(token), _bytes(f"session {expires}"), "sha256").hex()
 
 
 def _bytes(text: str) -> bytes:

@@ -95,7 +95,8 @@ def document() -> Json:
             "title": "aar-agent",
             "version": __version__,
             "description": "Reading needs no token where `server.public` is set, or on loopback "
-            "without a `server.public_url`. For Basic, the token is the password.",
+            "without a `server.public_url` or a `server.read_token`. That token can only read. "
+            "For Basic, the token is the password.",
         },
         "security": [{"bearer": []}, {"basic": []}, {}],
         "paths": paths,

@@ -19,7 +19,7 @@ def _folder(work):
     return Path(tempfile.mkdtemp(prefix="consumer-", dir=work))
 
 
-def resolve_with_maven(work, url, coordinates, *, type="aar", classifier=""):
+def resolve_with_maven(work, url, coordinates, *, type="aar", classifier="", password=None):
     """`coordinates` is `group:artifact:version`, or a range. Any wrong checksum fails."""
     group, artifact, version = str(coordinates).split(":")
     plugins = Path(need(f"{_SYSTEM_REPOSITORY}/org/apache/maven/plugins/maven-dependency-plugin"))
@@ -39,7 +39,10 @@ def resolve_with_maven(work, url, coordinates, *, type="aar", classifier=""):
             <groupId>{group}</groupId><artifactId>{artifact}</artifactId>
             <version>{version}</version><type>{type}</type><classifier>{classifier}</classifier>
         </dependency></dependencies></project>"""
-    folder = write(_folder(work), {"pom.xml": pom, "settings.xml": "<settings/>"})
+    secret = f"<username>anyone</username><password>{password}</password>"
+    login = f"<server><id>central</id>{secret}</server>"
+    settings = f"<settings><servers>{login if password else ''}</servers></settings>"
+    folder = write(_folder(work), {"pom.xml": pom, "settings.xml": settings})
     # Debian's plugin declares JUnit without using it, and its package does not install it.
     write(folder, {"cache/junit/junit/4.x/junit-4.x.jar": _EMPTY_ZIP})
     sh(

@@ -15,6 +15,7 @@ from agent.web.server import serving
 from tests.support.project import Project
 
 TOKEN = "a-token-for-tests"
+READ_TOKEN = "one-that-only-reads"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 

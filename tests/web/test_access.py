@@ -1,16 +1,24 @@
 import base64
+import re
 import time
 
 import pytest
 from aiohttp import web
+from pydantic import SecretStr
 from yarl import URL
 
+from agent import redact
 from agent.config.root import Server
+from agent.errors import ConfigError
+from agent.plan.configuration import load_config
 from agent.web.access import has_bearer_token, reading_is_open
+from agent.web.server import ROUTES
 from tests.support.machine import write
-from tests.web.conftest import BEARER, TOKEN
+from tests.support.project import CONFIG
+from tests.web.conftest import BEARER, READ_TOKEN, TOKEN
 
 PROXIED = 'public_url = "https://ci.example.org"'
+READER = {"Authorization": f"Bearer {READ_TOKEN}"}
 READS = ["/", "/runs", "/metrics", "/maven/", "/badge/tiny/default.svg", "/api/runs", "/api/status"]
 POSTS = ["/api/projects/tiny/trigger", "/api/runs/1/cancel", "/api/pause", "/api/deliveries/replay"]
 
@@ -23,6 +31,7 @@ def basic(password):
     ("settings", "is_open"),
     [
         ({}, True),
+        ({"read_token": READ_TOKEN}, False),
         ({"listen": "[::1]:1"}, True),
         ({"listen": "0.0.0.0:1"}, False),
         ({"listen": "0.0.0.0:1", "public": True}, True),
@@ -125,3 +134,55 @@ async def test_workers_have_rules_of_their_own(serve):
     assert await site.status("POST", "/worker/hello", headers=headers) == 200
     assert await site.status("POST", "/worker/hello", headers=BEARER) == 418
     assert await site.status("GET", "/api/runs", headers=basic("worker-token")) == 401
+
+
+async def test_the_read_token_reads_everything_and_steers_nothing(serve):
+    site = await serve(f'read_token = "{READ_TOKEN}"')
+    for path in READS:
+        assert await site.status("GET", path) == 401, path
+        assert await site.status("GET", path, headers=READER) == 200, path
+        assert await site.status("HEAD", path, headers=basic(READ_TOKEN)) == 200, path
+        assert await site.status("GET", path, headers=BEARER) == 200, path
+    posts = {route.path for route in ROUTES if route.method == "POST"}
+    for route in posts - {"/sign-in", "/sign-out", "/hooks/{project}"}:
+        path = re.sub(r"\{id.*\}", "1", route).replace("{project}", "tiny")
+        assert await site.status("POST", path, headers=basic(READ_TOKEN)) == 401, path
+        refusal = await site.ask("POST", path, headers=READER)
+        assert refusal.status == 401, path
+        assert b"read_token can only read" in refusal.body
+    assert not site.engine.dispatcher.paused and not site.engine.dispatcher.runs
+    assert redact.mask(f"sent {READ_TOKEN}") == "sent ***"
+
+
+async def test_a_new_read_token_signs_out_only_the_readers(serve):
+    site = await serve(f'read_token = "{READ_TOKEN}"')
+
+    async def session(headers):
+        (cookie,) = (await site.ask("POST", "/sign-in", headers=headers)).cookies.values()
+        return {"Cookie": f"{cookie.key}={cookie.value}"}
+
+    reader, owner = await session(READER), await session(BEARER)
+    assert await site.status("GET", "/", headers=reader) == 200
+    server = site.engine.config.server.model_copy(update={"read_token": SecretStr("another one")})
+    await site.engine.configure(site.engine.config.model_copy(update={"server": server}))
+    assert await site.status("GET", "/", headers=reader) == 401
+    assert await site.status("GET", "/", headers=READER) == 401
+    assert await site.status("GET", "/", headers=owner) == 200
+
+
+@pytest.mark.parametrize(
+    ("other", "complaint"),
+    [
+        (f'token = " {READ_TOKEN}"', "equals token, so it could do more than read"),
+        (f'worker_token = "{READ_TOKEN}"', "equals worker_token, so it could do more than read"),
+        ("public = true", "protects nothing"),
+        ("", "equals the token in .*state/token"),
+    ],
+)
+def test_a_read_token_that_would_not_only_read_is_refused(tmp_path, other, complaint):
+    server = f'read_token = "{READ_TOKEN}"\n{other}'
+    text = CONFIG.format(top="", port=0, server=server, limits="", source="source", project="")
+    write(tmp_path, {"agent.toml": text, "state/token": f"{READ_TOKEN}\n"})
+    with pytest.raises(ConfigError, match=complaint) as refusal:
+        load_config(tmp_path / "agent.toml")
+    assert READ_TOKEN not in str(refusal.value)
