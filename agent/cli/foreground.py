@@ -16,6 +16,7 @@ from agent.runs.engine import Engine
 from agent.runs.housekeeping import Housekeeper
 from agent.tasks import cancel_and_wait
 
+HEARTBEAT = 60  # seconds; CI services end a job that stays silent
 _DELIVERY_PATIENCE = 5
 
 
@@ -41,7 +42,9 @@ class Foreground(io.TextIOBase):
             await asyncio.sleep(0.1)
         while self._heartbeat:
             await asyncio.sleep(self._heartbeat)
-            log.info("building", **{abi: describe(s) for abi, s in runs[0].abis.items()})
+            for run in (run for run in runs if not run.state.final):
+                abis = {abi: describe(status) for abi, status in run.abis.items()}
+                log.info("building", run=run.id, **abis)
 
     async def see_through(self, engine: Engine, runs: list[Run]) -> None:
         def interrupt() -> None:

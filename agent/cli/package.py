@@ -11,9 +11,9 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from agent.cli.foreground import Foreground
+from agent.cli.foreground import HEARTBEAT, Foreground
 from agent.cli.options import json_option
-from agent.cli.report import plain, print_runs
+from agent.cli.report import print_failed_log, print_runs
 from agent.cli.verify import parse_allowance
 from agent.config.problems import from_flags, read_text
 from agent.config.project import Project
@@ -37,8 +37,6 @@ from agent.store.folder import StateFolder
 
 F = TypeVar("F", bound=Callable[..., Any])
 CONFIGS: tuple[str, ...] = get_args(Settings.model_fields["config"].annotation)
-_HEARTBEAT = 60  # seconds; CI services end a job that stays silent
-_TAIL_LINES, _TAIL_BYTES = 30, 16384
 
 
 class _AsArgparse(click.Command):
@@ -134,7 +132,7 @@ def package(as_json: bool, **flags: Any) -> None:
     run = asyncio.run(_build(config, variant, build_dir, recipe.in_place, flags["clean"]))
     state = StateFolder(config.state_dir)
     if not as_json:
-        _print_failed_log(state, run)
+        print_failed_log(state, run)
     print_runs([run], as_json=as_json)
     if not as_json:
         click.echo(f"  logs: {state.run(run.id)}")
@@ -177,7 +175,7 @@ async def _build(
         history=False,
         outputs=script.outputs(Path(project.source), build_dir),
     )
-    foreground = Foreground(_HEARTBEAT)
+    foreground = Foreground(HEARTBEAT)
     async with Engine.open(config, "package", wiring) as engine:
         commit = await engine.sources[project.name].resolve(None)
         await asyncio.to_thread(downloads.adopt, Path(project.source), engine.cache)
@@ -215,16 +213,3 @@ def _project(flags: dict[str, Any], settings: Settings) -> Project:
     project: Project = configuration.AllKeys.model_validate(keys)
     folders = {"sdk": "android_sdk_path", "ndk": "android_ndk_path", "qnn": "qnn_path"}
     return project.model_copy(update={key: flags[flag] for key, flag in folders.items()})
-
-
-def _print_failed_log(state: StateFolder, run: Run) -> None:
-    """A CI job's disk is gone by the time that someone reads its output."""
-    failed = [(abi, s.attempts) for abi, s in run.abis.items() if s.state is State.FAILED]
-    failed += [(step.name, 1) for step in run.steps if step.state is State.FAILED]
-    path = next(filter(Path.is_file, (state.log(run.id, *each) for each in failed)), None)
-    if path is None:
-        return
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        lines = file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
-    click.echo("\n".join([f"The end of {path}:", *(f"  {plain(line)[:500]}" for line in lines)]))

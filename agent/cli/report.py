@@ -1,14 +1,17 @@
 """Runs as text."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import click
 
-from agent.model import AbiStatus, Change, Removal, Run, State
+from agent.model import AbiStatus, Artifact, Change, Removal, Run, State
+from agent.store.folder import StateFolder
 from agent.units import format_duration, format_size
 
 _COLOURS = {State.SUCCEEDED: "green", State.FAILED: "red"}
+_TAIL_LINES, _TAIL_BYTES = 30, 16384
 
 
 def plain(text: str) -> str:
@@ -52,18 +55,28 @@ def _removals(change: Change) -> Iterator[str]:
             yield f"missing {each.kind} since the last publication: {names}{more}"
 
 
-def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
+def print_runs(
+    runs: Sequence[Run], *, as_json: bool = False, files: Mapping[str, list[Path]] | None = None
+) -> None:
+    """`files` are those that `build --out` has left, by coordinates."""
+
+    def paths(artifact: Artifact) -> list[str]:
+        return list(map(str, files[artifact.coordinates])) if files else [artifact.path]
+
+    def document(run: Run) -> dict[str, object]:
+        left = [path for artifact in run.artifacts for path in paths(artifact)]
+        return run.to_json() | ({} if files is None else {"files": left})
+
     if as_json:
-        click.echo(json.dumps([run.to_json() for run in runs], indent=2))
+        click.echo(json.dumps(list(map(document, runs)), indent=2))
         return
     for run in runs:
         click.echo("\n".join(progress_lines(run)))
         took = "" if run.seconds is None else f" in {format_duration(run.seconds)}"
         click.secho(f"{run.state}{took}", fg=_COLOURS.get(run.state), bold=True)
         for artifact in run.artifacts:
-            click.echo(
-                f"  {artifact.coordinates} ({format_size(artifact.size)})\n  {artifact.path}"
-            )
+            click.echo(f"  {artifact.coordinates} ({format_size(artifact.size)})")
+            click.echo("\n".join(f"  {path}" for path in paths(artifact)))
         for line in _removals(run.change) if run.change else ():
             click.secho(plain(f"  {line}"), fg="yellow")
         for each in run.findings:
@@ -74,3 +87,16 @@ def print_runs(runs: Sequence[Run], *, as_json: bool = False) -> None:
         if run.error:
             for line in run.error.splitlines():
                 click.echo(f"  {plain(line)}")
+
+
+def print_failed_log(state: StateFolder, run: Run) -> None:
+    """A CI job's disk is gone by the time that someone reads its output."""
+    failed = [(abi, s.attempts) for abi, s in run.abis.items() if s.state is State.FAILED]
+    failed += [(step.name, 1) for step in run.steps if step.state is State.FAILED]
+    path = next(filter(Path.is_file, (state.log(run.id, *each) for each in failed)), None)
+    if path is None:
+        return
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        lines = file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
+    click.echo("\n".join([f"The end of {path}:", *(f"  {plain(line)[:500]}" for line in lines)]))

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,15 @@ from agent.config.settings import load_settings, settings_files
 from agent.errors import ConfigError
 
 _REFERENCE = re.compile(r"\$\$|\$\{([^}]*)(\}?)")
+Edit = Callable[[dict[str, Any]], dict[str, Any]]  # of the file's tables, as they are written
 Location = tuple[str | int, ...]
 referenced_variables: set[str] = set()  # by any configuration that this process has read
 
 
-def load_as(model: type[Config], path: Path) -> Config:
+def load_as(model: type[Config], path: Path, edit: Edit = dict) -> Config:
     folder = path.absolute().parent
     unresolved: list[tuple[Location, str]] = []
-    document = _interpolate(_read(path), folder, (), unresolved)
+    document = _interpolate(edit(_read(path)), folder, (), unresolved)
     problems = [f"{path}: {key_name(location)}: {why}" for location, why in unresolved]
     try:
         config = model.model_validate(document, context={"folder": folder})
@@ -82,7 +83,7 @@ def _interpolate(
             return _look_up(match, folder)
         except ConfigError as error:
             unresolved.append((location, str(error)))
-            return "unresolved"
+            return "unresolved-reference"  # it may be masked as a secret, so it is no word
 
     if "\0" in value:
         unresolved.append((location, "holds a NUL character; remove it"))

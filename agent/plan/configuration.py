@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, create_model
 
 from agent.config import project, root
 from agent.config.fields import KeyGroup
-from agent.config.load import load_as
+from agent.config.load import Edit, load_as
 from agent.package.formats import PARTS_WITH_KEYS
 from agent.recipes import RECIPES
 
@@ -46,5 +46,5 @@ _projects = tuple[AllKeys, ...]
 Config = create_model("Config", __base__=root.Config, projects=(_projects, Field(alias="project")))
 
 
-def load_config(path: Path) -> root.Config:
-    return load_as(Config, path)
+def load_config(path: Path, edit: Edit = dict) -> root.Config:
+    return load_as(Config, path, edit)

@@ -69,13 +69,14 @@ class Wiring:
     repository: FolderRepository | None = None  # in place of the embedded one
     history: bool = True  # whether mirrors copy more than the commits that are built
     outputs: Sequence[Path] = ()  # further folders that are written, and are no source
+    state: Callable[[Path], StateFolder] = StateFolder
 
 
 class Engine:
     def __init__(
         self, config: Config, wiring: Wiring, database: Database, identity: str, next_id: int
     ) -> None:
-        self.state = StateFolder(config.state_dir)
+        self.state = wiring.state(config.state_dir)
         self.database = database
         self.identity = identity
         self.cache = Cache(self.state.cache)
@@ -108,12 +109,13 @@ class Engine:
         cls, config: Config, command: str, wiring: Wiring | None = None
     ) -> AsyncIterator[Self]:
         """`command` is what others are told when they find the state folder in use."""
-        state = StateFolder(config.state_dir)
+        wiring = wiring or Wiring()
+        state = wiring.state(config.state_dir)
         async with occupy(state, command), AsyncExitStack() as closing:
             database = await Database.open(state.database)
             closing.push_async_callback(database.close)
             ids = await database.call(_identity), await database.call(runs.next_id)
-            engine = cls(config, wiring or Wiring(), database, *ids)
+            engine = cls(config, wiring, database, *ids)
             closing.push_async_callback(engine.journal.close)
             await database.call(engine.queued.load)
             await database.call(engine.old_tags.load, {p.name: p.tags for p in config.projects})

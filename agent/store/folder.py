@@ -16,6 +16,8 @@ from agent.units import format_size
 
 
 class StateFolder:
+    advice_when_held = "to have a running daemon build, use `aar-agent trigger`."
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.database = root / "agent.db"
@@ -89,7 +91,7 @@ class StateFolder:
                 raise StateError(
                     f"{self.root} is in use by `aar-agent {holder.get('command', '')}` "
                     f"(pid {holder.get('pid', 'unknown')}). Wait for it or stop it; "
-                    "to have a running daemon build, use `aar-agent trigger`."
+                    + self.advice_when_held
                 ) from None
             lock.truncate(0)
             self.announce(pid=os.getpid(), command=command)
