@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
-from agent.model import AbiResult, Blob
+from agent.model import GRADLE, AbiResult, Blob
 from agent.package.archive import LEVEL, Deflated, Sums, deflate
 from agent.store.cache import Cache
 from agent.tasks import all_of
@@ -31,7 +31,15 @@ async def deflated(
 
 
 def debug_files(results: Sequence[AbiResult]) -> dict[str, Blob]:
-    return {f"{each.abi}/{name}": blob for each in results for name, blob in each.debug.items()}
+    """As `<abi>/libx.so`, the name that `ndk-stack -sym` looks for.
+
+    The ending goes only here, since caches, checkpoints and workers hold results that have it.
+    """
+    return {
+        (name if each.abi == GRADLE else f"{each.abi}/{name}").removesuffix(".debug"): blob
+        for each in results
+        for name, blob in each.debug.items()
+    }
 
 
 def _deflate_blob(blob: Blob, cache: Cache, fresh: bool) -> Deflated:

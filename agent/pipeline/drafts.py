@@ -34,6 +34,7 @@ class Draft:
     contents: Contents
     done: int = 0
     files: tuple[File, ...] = ()  # once it is finished; the main one first
+    commit: str | None = None  # for the POM
 
     @property
     def dependencies(self) -> list[Dependency]:
@@ -58,7 +59,8 @@ class Draft:
         if not (archive := draft.contents.archive):
             archive = out / f"library.{plan.extension}"
             await in_thread(write_zip, archive, draft.contents.entries)
-        pom = render_pom(plan.identity.coordinates, plan.extension, plan.pom, draft.dependencies)
+        coordinates, dependencies = plan.identity.coordinates, draft.dependencies
+        pom = render_pom(coordinates, plan.extension, plan.pom, dependencies, self.commit)
         (out / "pom").write_bytes(pom)
         attached = draft.contents.attachments.items()
         beside = (File(path, Path(name).suffix[1:], Path(name).stem) for name, path in attached)
@@ -108,5 +110,5 @@ async def begin(
             retry=retry,
             fresh=recorder.run.clean,
         )
-        drafts.append(Draft(publication, assembly, Contents()))
+        drafts.append(Draft(publication, assembly, Contents(), commit=recorder.run.commit))
     return drafts

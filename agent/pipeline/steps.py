@@ -10,7 +10,7 @@ from agent import files
 from agent.config.root import Config
 from agent.model import AbiResult
 from agent.package.parts.base import Stage
-from agent.pipeline import abis, drafts, gate, preparation, publishing
+from agent.pipeline import abis, description, drafts, gate, preparation, publishing
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan import state_path
@@ -61,6 +61,7 @@ async def execute(
         )
         with recorder.step("package"):
             finished = await all_of(*(draft.finish(results) for draft in compiled))
+            finished = await description.describe(recorder, variant, tree, cache, finished)
         recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
         with recorder.step("verify"):
             inventory = await gate.inspect(recorder, plan, finished, runners, repository)

@@ -32,3 +32,11 @@ def of_file(path: Path, *, copy_to: Path | None = None) -> Checksums:
             apply = pool.map if len(chunk) == _CHUNK else map
             list(apply(operator.call, sinks, repeat(chunk)))
     return {name: hash.hexdigest() for name, hash in hashes.items()}
+
+
+def beside(path: Path) -> str | None:
+    """The SHA-256 that was published with a file."""
+    try:
+        return Path(f"{path}.sha256").read_text(errors="replace").strip()
+    except FileNotFoundError:
+        return None

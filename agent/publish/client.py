@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -104,10 +104,12 @@ class Client:
         what: str,
         field: str | None = None,
         limit: int = 0,
+        copy_to: Path | None = None,
     ) -> Reply:
         """One attempt, which follows no redirect. `field` sends the file as part of a form.
 
         Reading stops once the answer is longer than both `limit` and `_KEPT` bytes.
+        `copy_to` gets all that was read.
         """
         try:
             async with asyncio.timeout(self.target.timeout) as deadline:
@@ -120,7 +122,7 @@ class Client:
                 async with self._session.request(
                     method, url, headers=headers, data=data, allow_redirects=False
                 ) as response:
-                    reply = await _read(response, max(limit, _KEPT), progress)
+                    reply = await _read(response, max(limit, _KEPT), progress, copy_to)
         except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
             raise PublishError(f"{self.target.label}: {net.describe(error)}.") from None
         except (aiohttp.ClientError, TimeoutError, ConnectionError) as error:
@@ -155,13 +157,16 @@ def _payload(path: Path, field: str | None, progress: Callable[[], None]) -> aio
 
 
 async def _read(
-    response: aiohttp.ClientResponse, limit: int, progress: Callable[[], None]
+    response: aiohttp.ClientResponse, limit: int, progress: Callable[[], None], copy: Path | None
 ) -> Reply:
     body, size, digest = bytearray(), 0, hashlib.sha256()
-    while size <= limit and (chunk := await response.content.read(_CHUNK)):
-        body += chunk[: _KEPT - len(body)]
-        size += len(chunk)
-        digest.update(chunk)
-        progress()
+    with copy.open("wb") if copy else nullcontext() as out:
+        while size <= limit and (chunk := await response.content.read(_CHUNK)):
+            body += chunk[: _KEPT - len(body)]
+            size += len(chunk)
+            digest.update(chunk)
+            if out:
+                await asyncio.to_thread(out.write, chunk)
+            progress()
     reason = response.reason or ""
     return Reply(response.status, reason, response.headers, bytes(body), size, digest.hexdigest())

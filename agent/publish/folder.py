@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agent.errors import PublishError
+from agent.files import file_digest
 from agent.model import Coordinates
-from agent.publish import checksums
+from agent.publish import checksums, sameness
 from agent.publish.artifact_directory import ArtifactDirectory
-from agent.publish.layout import Publication, Stamp, conflict, version_folder
+from agent.publish.layout import File, Publication, Stamp, conflict, version_folder
 from agent.publish.prune import prune
+from agent.publish.sameness import Standing
 from agent.publish.versions import in_order
 
 T = TypeVar("T")
@@ -31,14 +33,11 @@ class FolderRepository:
         return await self._with_lock(coordinates, ArtifactDirectory.reserve, coordinates.version)
 
     async def publish(self, publication: Publication) -> Publication:
-        """The same publication, with its paths inside the repository.
+        """The publication as the repository now has it, with the paths and hashes there.
 
         Publishing it again completes whatever is missing, and changes nothing else.
         """
-        await self._with_lock(publication.coordinates, self._add, publication)
-        folder = self.root / publication.folder
-        files = (replace(file, path=folder / publication.name(file)) for file in publication.files)
-        return replace(publication, files=tuple(files))
+        return await self._with_lock(publication.coordinates, self._add, publication)
 
     async def builds(self, coordinates: Coordinates) -> list[Publication]:
         """The complete publications of a version, oldest first."""
@@ -67,29 +66,54 @@ class FolderRepository:
         """Keep the newest builds of one snapshot, and leave the rest of the repository alone."""
         await self._with_lock(coordinates, ArtifactDirectory.trim, coordinates.version, keep)
 
-    def _add(self, directory: ArtifactDirectory, publication: Publication) -> None:
+    def _add(self, directory: ArtifactDirectory, publication: Publication) -> Publication:
         version, stamp = publication.coordinates.version, publication.stamp
         directory.discard_incomplete(version)
         replacing = self._scratch and not stamp
-        for file in publication.in_order():
+        standings = {
+            file: Standing.ABSENT if replacing else self._standing(publication, file)
+            for file in sameness.to_compare(publication)
+        }
+        for file in sameness.to_write(publication, standings):
             path = Path(version, publication.name(file))
-            if replacing or not (directory.folder / path).exists():
+            if standings[file] is Standing.ABSENT:
                 directory.stage_file(path, file)
             elif not file.is_signature:
-                sums = checksums.of_file(file.path)
-                file.require(sums["sha256"])
-                if sums != checksums.of_file(directory.folder / path):
-                    raise conflict(publication, file, self.root)
-                directory.stage_checksums(path, sums)
+                directory.stage_checksums(path, checksums.of_file(file.path))
+        held = sameness.as_held(publication, standings)
         if stamp:
             newer = [b for b in directory.builds(version) if b.stamp and b.stamp > stamp]
-            directory.stage_snapshot_metadata(newer[-1] if newer else publication)
+            directory.stage_snapshot_metadata(newer[-1] if newer else held)
         directory.stage_artifact_metadata(directory.versions() | {version})
         if replacing:
             directory.discard_version(version)
         directory.commit(durable=not self._scratch)
         if stamp:
             directory.reservation(version, stamp).unlink(missing_ok=True)
+        placed = (self._placed(held, file, standings[file]) for file in held.files)
+        return replace(held, files=tuple(placed))
+
+    def _standing(self, publication: Publication, file: File) -> Standing:
+        """Different content under the file's name is an error."""
+        if not (theirs := self._path(publication, file)).exists():
+            return Standing.ABSENT
+        if file.is_signature:
+            return Standing.IDENTICAL
+        file.require(ours := file_digest(file.path))
+        if (stored := file_digest(theirs)) == ours:
+            return Standing.IDENTICAL
+        # What stays may be signed and sent on, so it must be what was once published.
+        if stored == checksums.beside(theirs) and sameness.are_equivalent(file, theirs):
+            return Standing.EQUIVALENT
+        raise conflict(publication, file, self.root, sameness.other_commit(file, theirs))
+
+    def _placed(self, publication: Publication, file: File, standing: Standing) -> File:
+        path = self._path(publication, file)
+        sha256 = checksums.beside(path) if standing is Standing.EQUIVALENT else file.sha256
+        return replace(file, path=path, sha256=sha256)
+
+    def _path(self, publication: Publication, file: File) -> Path:
+        return self.root / publication.folder / publication.name(file)
 
     def _directory(self, coordinates: Coordinates) -> ArtifactDirectory:
         return ArtifactDirectory(self.root, (self.root / version_folder(coordinates)).parent)

@@ -53,14 +53,16 @@ class HttpStore:
         """Only a 404 counts. If metadata were wrongly taken as absent, we would overwrite it."""
         return reply.status == 404
 
-    async def get(self, path: str, limit: int = 0) -> Reply | None:
+    async def get(self, path: str, limit: int = 0, copy_to: Path | None = None) -> Reply | None:
         url = first = await self.address("GET", path, {})
         what = f"reading {_name(path)}"
         for _ in range(6):
             # aiohttp would carry a header such as Private-Token along to object storage.
             headers = self.credentials() if url.origin() == first.origin() else {}
             headers |= {"Cache-Control": "no-cache", "Accept-Encoding": "identity"}
-            reply = await self.client.send("GET", url, headers, what=what, limit=limit)
+            reply = await self.client.send(
+                "GET", url, headers, what=what, limit=limit, copy_to=copy_to
+            )
             if not (elsewhere := _location(url, reply)):
                 break
             url = elsewhere
@@ -68,7 +70,7 @@ class HttpStore:
             return None
         if not reply.ok:
             raise self.refusal(what, reply)
-        if reply.is_page:
+        if reply.is_page and not path.endswith(".txt"):  # a licence may be written in HTML
             raise PublishError(
                 f"{self.target.label} answered with a web page when {what}. "
                 "Check that `url` is the repository itself, and that no login page is in the way."

@@ -13,6 +13,7 @@ from agent.model import Coordinates
 
 METADATA = "maven-metadata.xml"
 CHECKSUMS = ("sha1", "md5", "sha256", "sha512")
+SYMBOLS, PROVENANCE, BOM = "debug-symbols", "provenance", "cyclonedx"  # classifiers
 
 _TIME = "%Y%m%d.%H%M%S"
 _STAMP = r"(?P<timestamp>\d{8}\.\d{6})-(?P<build>\d+)"
@@ -69,6 +70,15 @@ class File:
         return self.extension == "pom" and not self.classifier
 
     @property
+    def is_symbols(self) -> bool:
+        return (self.classifier, self.extension) == (SYMBOLS, "zip")
+
+    @property
+    def is_description(self) -> bool:
+        """The provenance, the bill of materials, or a licence. No build of an app reads these."""
+        return self.extension in ("json", "txt")
+
+    @property
     def is_signature(self) -> bool:
         """Signatures need no checksums, and cannot be compared: each signing gives new bytes."""
         return self.extension.endswith(".asc")
@@ -96,13 +106,17 @@ class Publication:
         return version_folder(self.coordinates)
 
     def name(self, file: File) -> str:
-        classifier = f"-{file.classifier}" if file.classifier else ""
-        name = f"{self.coordinates.artifact}-{self.file_version}{classifier}.{file.extension}"
+        name = file_name(self.coordinates.artifact, self.file_version, file)
         return _segment(name, self.coordinates)
 
     def in_order(self) -> list[File]:
         """Resolvers take a version to exist once its POM does, so that goes last."""
         return sorted(self.files, key=lambda file: file.is_pom)
+
+
+def file_name(artifact: str, version: str, file: File) -> str:
+    classifier = f"-{file.classifier}" if file.classifier else ""
+    return f"{artifact}-{version}{classifier}.{file.extension}"
 
 
 def artifact_folder(coordinates: Coordinates) -> str:
@@ -137,12 +151,16 @@ def recognise(coordinates: Coordinates, paths: Iterable[Path]) -> dict[Stamp | N
     return builds
 
 
-def conflict(publication: Publication, file: File, where: object) -> PublishError:
+def conflict(
+    publication: Publication, file: File, where: object, commit: str | None = None
+) -> PublishError:
+    """`commit` is the one that the POM there names, if that is not ours."""
     if publication.stamp:
         advice = "A snapshot's files are never overwritten; build again for a new timestamp."
     else:
         advice = "A release is never overwritten; tag a new version."
     return PublishError(
         f"{publication.coordinates} is already in {where} with different content "
-        f"({publication.name(file)}). {advice}"
+        f"({publication.name(file)}{f' names the commit {commit[:10]}' if commit else ''}). "
+        f"{advice}"
     )

@@ -1,5 +1,6 @@
 """The POM."""
 
+import re
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element
 
@@ -13,10 +14,15 @@ _ATTRIBUTES = {
     "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
     "xsi:schemaLocation": f"{_NAMESPACE} https://maven.apache.org/xsd/maven-4.0.0.xsd",
 }
+_TAG = re.compile(rb"    <tag>([0-9a-f]+)</tag>\n")
 
 
 def render_pom(
-    coordinates: Coordinates, packaging: str, pom: Pom, dependencies: Sequence[Dependency]
+    coordinates: Coordinates,
+    packaging: str,
+    pom: Pom,
+    dependencies: Sequence[Dependency],
+    commit: str | None = None,
 ) -> bytes:
     scm = pom.scm or Scm()
     project = {
@@ -34,12 +40,23 @@ def render_pom(
         "scm": {
             "connection": scm.connection,
             "developerConnection": scm.developer_connection,
+            "tag": commit,
             "url": scm.url,
         },
         "dependencyManagement": {"dependencies": _listed(d for d in dependencies if d.is_bom)},
         "dependencies": _listed(each for each in dependencies if not each.is_bom),
     }
     return serialise(fill(Element("project", _ATTRIBUTES), project))
+
+
+def commit_in(document: bytes) -> str | None:
+    """Of a POM that `render_pom` wrote."""
+    return found[1].decode() if (found := _TAG.search(document)) else None
+
+
+def without_commit(document: bytes) -> bytes:
+    """What `render_pom` would have written without one."""
+    return _TAG.sub(b"", document).replace(b"  <scm>\n  </scm>\n", b"")
 
 
 def _listed(dependencies: Iterable[Dependency]) -> dict[str, object]:

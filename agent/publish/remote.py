@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from agent.errors import PublishError
-from agent.publish import checksums, layout, metadata
+from agent.publish import checksums, layout, metadata, sameness
 from agent.publish.checksums import Checksums
 from agent.publish.client import Reply, TransientError
 from agent.publish.http import HttpStore
 from agent.publish.layout import METADATA, File, Publication, PublishResult
+from agent.publish.sameness import Standing
 from agent.tasks import lock_for
 
 T = TypeVar("T")
@@ -40,7 +41,8 @@ class _Item:
 
 
 class RemoteRepository:
-    def __init__(self, store: HttpStore) -> None:
+    def __init__(self, store: HttpStore, scratch: Path) -> None:
+        self._download = scratch / "download"
         self._store = store
         self._retry = store.client.retry
         self._label = store.target.label
@@ -49,16 +51,27 @@ class RemoteRepository:
         wanted = [each for each in publications if not await self._is_outdated(each)]
         if not wanted:
             return PublishResult.OUTDATED
-        items = await asyncio.to_thread(_items, wanted)
         # A conflict in any file stops the publication before its first write.
-        there = [await self._retry(partial(self._is_there, item)) for item in items]
-        for item, is_there in zip(items, there, strict=True):
+        surveys = [await self._survey(publication) for publication in wanted]
+        writes = [write for _, own in surveys for write in own]
+        for item, is_there in writes:
             if not is_there:
                 await self._retry(partial(self._upload, item))
             if not item.file.is_signature:
                 await self._write_checksums(item.path, item.sums, look_first=is_there)
-        changed = [await self._update_metadata(publication) for publication in wanted]
-        return PublishResult.PRESENT if all(there) and not any(changed) else PublishResult.PUBLISHED
+        changed = [await self._update_metadata(held) for held, _ in surveys]
+        was_there = all(is_there for _, is_there in writes) and not any(changed)
+        return PublishResult.PRESENT if was_there else PublishResult.PUBLISHED
+
+    async def _survey(
+        self, publication: Publication
+    ) -> tuple[Publication, list[tuple[_Item, bool]]]:
+        """What the server will hold, and our files for it, each with whether it is there."""
+        items = await asyncio.to_thread(_items, publication)
+        standings = {f: await self._retry(partial(self._standing, items[f])) for f in items}
+        files = sameness.to_write(publication, standings)
+        writes = [(items[file], standings[file] is Standing.IDENTICAL) for file in files]
+        return sameness.as_held(publication, standings), writes
 
     async def _is_outdated(self, publication: Publication) -> bool:
         if not publication.stamp:
@@ -68,18 +81,34 @@ class RemoteRepository:
         current = await self._parse(path, metadata.stamp_in, reply.body) if reply else None
         return current is not None and current > publication.stamp
 
-    async def _is_there(self, item: _Item) -> bool:
-        """Whether the server has this file. Different content under its name is an error."""
-        reply = await self._store.get(item.path, item.size)
+    async def _standing(self, item: _Item) -> Standing:
+        """Different content under the file's name is an error."""
+        file, theirs = item.file, self._download
+        copy = theirs if sameness.may_differ(file) else None
+        # An equivalent file may be a little longer than ours.
+        reply = await self._store.get(item.path, item.size * (2 if copy else 1), copy)
         if reply is None:
-            return False
-        if item.file.is_signature:
-            return b"-----END PGP SIGNATURE-----" in reply.body
+            return Standing.ABSENT
+        if file.is_signature:
+            is_whole = b"-----END PGP SIGNATURE-----" in reply.body
+            return Standing.IDENTICAL if is_whole else Standing.ABSENT
         if reply.sha256 == item.sums["sha256"]:
-            return True
+            return Standing.IDENTICAL
         if await self._is_truncated(item, reply):
-            return False
-        raise layout.conflict(item.publication, item.file, self._label)
+            return Standing.ABSENT
+        if await asyncio.to_thread(sameness.are_equivalent, file, theirs):
+            return Standing.EQUIVALENT
+        commit = await asyncio.to_thread(sameness.other_commit, file, theirs)
+        raise layout.conflict(item.publication, file, self._label, commit)
+
+    async def _is_there(self, item: _Item) -> bool:
+        """Asked after the survey, so an equivalent file is a rival's, and our checksums not its."""
+        if (standing := await self._standing(item)) is Standing.EQUIVALENT:
+            raise PublishError(
+                f"Someone else is publishing {item.publication.coordinates} to {self._label}. "
+                "Publish again when they have finished."
+            )
+        return standing is Standing.IDENTICAL
 
     async def _is_truncated(self, item: _Item, reply: Reply) -> bool:
         """Whether the server kept part of a cut-off upload: our first bytes, and no checksum."""
@@ -188,12 +217,11 @@ class RemoteRepository:
             ) from None
 
 
-def _items(publications: Sequence[Publication]) -> list[_Item]:
-    return [
-        _Item(publication, file, checksums.of_file(file.path), file.path.stat().st_size)
-        for publication in publications
-        for file in publication.in_order()
-    ]
+def _items(publication: Publication) -> dict[File, _Item]:
+    return {
+        file: _Item(publication, file, checksums.of_file(file.path), file.path.stat().st_size)
+        for file in sameness.to_compare(publication)
+    }
 
 
 def _head_digest(path: Path, size: int) -> str:

@@ -40,7 +40,7 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
             return await _to_folder(target.folder, target.keep_snapshots, publications)
         async with _connect(target) as client:
             store = await asyncio.to_thread(_store, client)
-            return (await RemoteRepository(store).publish(publications)).value
+            return (await RemoteRepository(store, scratch).publish(publications)).value
 
 
 async def _to_folder(root: Path, keep: int | None, publications: Sequence[Publication]) -> str:

@@ -99,7 +99,7 @@ def test_the_pom_has_the_modules_dependencies_but_no_provided_one(by_gradle):
 def test_sources_and_symbols_are_published(by_gradle):
     sources = [f"org/example/store/{name}.java" for name in ("BuildConfig", "IStore", "Store")]
     assert names_in(beside(by_gradle, "-sources.jar")) == sources
-    assert names_in(beside(by_gradle, "-debug-symbols.zip")) == ["x86_64/libstore.so.debug"]
+    assert names_in(beside(by_gradle, "-debug-symbols.zip")) == ["x86_64/libstore.so"]
 
 
 @pytest.mark.parametrize("step", [1, -1], ids=["ours lacks nothing", "gradle's lacks nothing"])

@@ -73,7 +73,7 @@ def facts_of(xml):
     def walk(element, above):
         path = f"{above}/{element.tag.rpartition('}')[2]}"
         attributes = {k: v for k, v in element.items() if "schemaLocation" not in k}
-        if path != "/project/description":
+        if path not in ("/project/description", "/project/scm/tag"):
             yield path, (element.text or "").strip(), sorted(attributes.items())
         for child in element:
             yield from walk(child, path)
@@ -122,6 +122,7 @@ def compare_environments(expected, call):
 def compare_repositories(theirs, ours, scratch):
     theirs, ours = files_of(theirs), files_of(ours)
     further = (".md5", ".sha1", ".sha256", ".sha512", "-debug-symbols.zip")
+    further += ("-provenance.json", "-cyclonedx.json", "-LICENSE.txt", "-ThirdPartyNotices.txt")
     assert {name for name in ours if not name.endswith(further)} == theirs.keys()
 
     def pair(ending):

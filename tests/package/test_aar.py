@@ -143,7 +143,7 @@ async def test_debug_symbols_are_zipped_by_abi(tmp_path, cache):
     )
     built = result(cache, "x86", {}, debug={"liba.so.debug": b"dwarf"})
     symbols = (await plan.finished(cache, [built])).contents.attachments["debug-symbols.zip"]
-    assert entries(symbols) == {"x86/liba.so.debug": b"dwarf"}
+    assert entries(symbols) == {"x86/liba.so": b"dwarf"}
 
 
 async def test_prefab_describes_each_library(tmp_path, cache):

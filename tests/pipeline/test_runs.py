@@ -133,7 +133,7 @@ async def test_libraries_are_stripped_and_their_symbols_published(project):
     aar = Path((await project.run()).artifact.path)
     assert b".debug_info" not in zipfile.ZipFile(aar).read("jni/x86_64/libtiny.so")
     symbols = zipfile.ZipFile(next(aar.parent.glob("*-debug-symbols.zip")))
-    assert b".debug_info" in symbols.read("x86_64/libtiny.so.debug")
+    assert b".debug_info" in symbols.read("x86_64/libtiny.so")
 
 
 async def test_without_llvm_the_run_warns(project, monkeypatch):

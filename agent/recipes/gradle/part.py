@@ -9,7 +9,7 @@ from typing import ClassVar
 from agent.config.settings import Settings
 from agent.model import NamedPath, named
 from agent.package.archive import write_zip
-from agent.package.compress import deflated
+from agent.package.compress import debug_files, deflated
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.recipes.gradle.dependencies import for_pom
 from agent.recipes.gradle.report import Report
@@ -32,7 +32,7 @@ class GradleAar(Part):
 
     async def make(self, assembly: Assembly, earlier: Contents) -> Contents:
         contents = await in_thread(self._take, assembly)
-        if symbols := await deflated(assembly.libraries[0].debug, assembly.cache):
+        if symbols := await deflated(debug_files(assembly.libraries), assembly.cache):
             await in_thread(write_zip, path := assembly.out / "symbols.zip", symbols)
             return contents.with_attachment("debug-symbols.zip", path)
         return contents
