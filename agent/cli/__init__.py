@@ -21,6 +21,8 @@ _MODULES = {
     "package": "package",
     "verify": "verify",
     "diff": "diff",
+    "trace": "trace",
+    "symbolize": "symbolize",
     "status": "status",
     "logs": "logs",
     "trigger": "control",

@@ -52,6 +52,15 @@ def load_contact(path: Path) -> tuple[Path, str | None]:
     return folder / os.path.expanduser(str(found["state_dir"])), token and str(token)
 
 
+def load_state_dir(path: Path) -> Path:
+    """For commands that only read the state folder, and so need none of the secrets."""
+    folder, unresolved = path.absolute().parent, list[tuple[Location, str]]()
+    found = _interpolate(_read(path).get("state_dir", "state"), folder, (), unresolved)
+    if unresolved:
+        raise ConfigError(f"{path}: state_dir: {why}" for _, why in unresolved)
+    return folder / os.path.expanduser(str(found))
+
+
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists():
         raise ConfigError([f"{path}: no such file; name one with -c, or run `aar-agent init`"])

@@ -113,11 +113,15 @@ def find_jni_include() -> Path | None:
 
 def find_objcopy(ndk: Path | None) -> Path | None:
     """LLVM's, since GNU's knows only its host's architecture."""
-    if ndk and (own := next(ndk.glob("toolchains/llvm/prebuilt/*/bin/llvm-objcopy"), None)):
+    return find_llvm("llvm-objcopy", ndk)
+
+
+def find_llvm(name: str, ndk: Path | None) -> Path | None:
+    if ndk and (own := next(ndk.glob(f"toolchains/llvm/prebuilt/*/bin/{name}"), None)):
         return own
     folders = map(Path, os.get_exec_path())
-    versioned = (path for folder in folders for path in folder.glob("llvm-objcopy-[0-9]*"))
-    return on_path("llvm-objcopy") or max(versioned, key=lambda p: _numbers(p.name), default=None)
+    versioned = (path for folder in folders for path in folder.glob(f"{name}-[0-9]*"))
+    return on_path(name) or max(versioned, key=lambda p: _numbers(p.name), default=None)
 
 
 def signature(program: Path | None) -> object:

@@ -73,12 +73,21 @@ def _migrate(db: sqlite3.Connection, version: int) -> None:
         db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
 
 
+def read_only(path: Path) -> closing[sqlite3.Connection]:
+    """A connection that writes nothing, beside a running daemon or without one."""
+    uri = f"{path.absolute().as_uri()}?{'mode=ro' if _has_log(path) else 'immutable=1'}"
+    return closing(sqlite3.connect(uri, uri=True))
+
+
+def _has_log(path: Path) -> bool:
+    return path.with_name(f"{path.name}-wal").exists()
+
+
 def _checked_version(path: Path) -> int:
     """The format of an existing file, found without writing to it."""
-    logged = path.with_name(f"{path.name}-wal").exists()
-    uri = f"{path.absolute().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
+    logged = _has_log(path)
     try:
-        with closing(sqlite3.connect(uri, uri=True)) as db:
+        with read_only(path) as db:
             version: int = db.execute("PRAGMA user_version").fetchone()[0]
             if version > len(MIGRATIONS):
                 raise StateError(

@@ -1,4 +1,4 @@
-"""The runs table, for `Database.call`. No query reads more rows than it returns."""
+"""The runs table, for `Database.call`. No query of the daemon's reads more than it returns."""
 
 import json
 from sqlite3 import Connection
@@ -74,6 +74,13 @@ def last_outcome(db: Connection, run: Run) -> State | None:
         (run.ref, run.project, run.variant, run.id),
     ).fetchone()
     return State(row[0]) if row else None
+
+
+def publisher_of(db: Connection, file_name: str) -> Run | None:
+    """The first run that published an AAR or a JAR of that name. This reads the whole table."""
+    query = "SELECT document FROM runs WHERE instr(document, ?) ORDER BY id"
+    mentions = (_parse(row[0]) for row in db.execute(query, (file_name,)))
+    return next((r for r in mentions for a in r.artifacts if a.path.endswith(file_name)), None)
 
 
 def prune(db: Connection, keep: int, oldest: str, most: int = 1000) -> list[int]:

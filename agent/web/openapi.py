@@ -41,6 +41,9 @@ _OPERATIONS = {
     ),
     "GET /metrics": _Operation("Prometheus metrics", "text/plain"),
     "GET /maven/{path}": _Operation("A file of the embedded repository, or a listing", _BYTES),
+    "GET /buildid/{build_id}/debuginfo": _Operation(
+        "The debug file of a published library, for debuginfod clients", _BYTES
+    ),
     "GET /badge/{project}/{variant}.svg": _Operation(
         "The last outcome of a branch", "image/svg+xml", BadgeQuery
     ),

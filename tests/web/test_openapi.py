@@ -29,6 +29,7 @@ async def test_the_file_is_what_is_served_and_replies_keep_to_it(site):
     await site.ended(await site.trigger())
     values = {"id": 1, "project": "tiny", "variant": "default", "abi": "x86_64"}
     values["path"] = "org/example/tiny/maven-metadata.xml"
+    values["build_id"] = "00" * 20
     refused = set()
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
@@ -42,4 +43,4 @@ async def test_the_file_is_what_is_served_and_replies_keep_to_it(site):
                     jsonschema.validate(await reply.json(), whole)
                 if not reply.ok:
                     refused.add(path.rpartition("/")[2])
-    assert refused == {"refused.aar", "cancel", "{project}"}
+    assert refused == {"refused.aar", "cancel", "{project}", "debuginfo"}

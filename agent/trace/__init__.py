@@ -1,0 +1,1 @@
+"""From a published file, a build id or a crash back to the commit and the line."""
