@@ -81,10 +81,13 @@ async def one_run(request: web.Request) -> web.Response:
     engine, run = engine_of(request), await run_of(request)
     logs = logs_of(engine.state, run)
     expected = await engine.journal.recall("durations", f"{run.project}/{run.variant}")
+    project = engine.config.project(run.project)
     return await page(
         request,
         "run",
         run=run,
+        # Without the key, a pull request's ref would name a commit to be built as a trusted one.
+        can_rebuild=project and (project.pull_requests or not run.pull_request),
         expected=expected or {},
         timeline=progress.timeline(run),
         logs=logs,

@@ -22,7 +22,7 @@ from tests.bench.measuring import SMOKE
 
 NAMES = (
     *("latency", "idle", "script", "cold", "incremental", "large", "tree", "output"),
-    *("verify", "api", "queue", "history", "soak", "cluster"),
+    *("verify", "api", "queue", "history", "soak", "cluster", "sandbox"),
 )
 
 

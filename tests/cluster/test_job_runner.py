@@ -25,6 +25,7 @@ from agent.schedule.slots import Slots
 from agent.store.cache import Cache
 from agent.store.folder import StateFolder
 from tests.cluster.fleet import TOKEN, libraries
+from tests.sandbox.projects import script
 from tests.support.machine import need, until, write
 from tests.support.project import Project, commit, git, repository
 
@@ -128,6 +129,17 @@ async def test_submodules_tags_and_uncommitted_edits_arrive_and_only_once(bench)
     project.commit()
     await bench.run()
     assert 0 < files.size_of(objects) - before < 100_000 < before
+
+
+async def test_a_worker_keeps_a_pull_request_in_the_sandbox_and_its_result_apart(bench):
+    need("bwrap")
+    looks = f"ls {bench.root}/agent.toml {bench.folder.cache} || echo hidden"
+    project = bench.open(files={"build.sh": script(looks)}, project="pull_requests = true")
+    project.git("update-ref", "refs/pull/1/head", "main")
+    log = bench.log(await bench.run(ref="pr-1"))
+    assert log.count("No such file") == 2
+    assert "hidden" not in bench.log(run := await bench.run())
+    assert not run.abis["x86_64"].cached
 
 
 async def test_a_shallow_source_with_lfs_content_and_jni_headers(bench):

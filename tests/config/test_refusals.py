@@ -14,6 +14,8 @@ CONTRADICTIONS = {
     '"save" needs a folder': f'{NAMED}{KEYS}source = "https://127.0.0.1/r"\ntrigger = "save"',
     "hook_secret: is empty": PROJECT + 'hook_secret = " "',
     "'a..b' will not do": PROJECT + 'artifact = "a..b"',
+    "applies only to the sandbox": PROJECT + "network = true",
+    "name a narrower folder": PROJECT + 'sandbox = true\nsandbox_paths = ["/proc"]',
     "would pass for the official": (
         f'{NAMED}source = "src"\nrecipe = "onnxruntime"\n'
         '[[project.publish]]\nurl = "https://127.0.0.1/maven"'

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from agent import files
+from tests.sandbox.projects import sandboxed
 from tests.support import servers
 from tests.support.consumers import resolve_with_maven
 from tests.support.git_server import https_server
@@ -108,3 +109,46 @@ def test_a_push_to_gitea_ends_in_its_registry_and_its_commit_status(project, tmp
         for artifact in (snapshot["artifact"], release["artifact"]):
             resolved = resolve_with_maven(tmp_path, gitea.maven_url, artifact["coordinates"])
             assert files.file_digest(resolved) == artifact["sha256"]
+
+
+@pytest.mark.heavy
+def test_a_pull_request_on_gitea_gets_its_status(tmp_path):
+    project = sandboxed(tmp_path)
+    with servers.gitea() as gitea:
+        url = gitea.create_repository("tiny", private=True)
+        project.git("push", url, "main")
+        tables = f"""poll = 3600
+            pull_requests = true
+            hook_secret = "hook-secret"
+            forge = "gitea"
+            [[project.notify]]
+            kind = "gitea"
+            url = "{gitea.url}/{gitea.username}/tiny"
+            token = "{gitea.token}"
+        """
+        project.configure(tables, source=url, server='public_url = "https://ci.example.org"')
+
+        def propose(source):
+            head = project.commit({"tiny.c": source})
+            project.git("push", url, "HEAD:proposal")
+            return head
+
+        def verdict(head):
+            statuses = gitea.statuses("tiny", head)
+            return next((each for each in statuses if each["status"] != "pending"), None)
+
+        with project.daemon() as daemon:
+            daemon.wait(id=1)
+            head = propose("int renamed(void) { return 1; }")
+            gitea.add_hook("tiny", f"{daemon.url}/hooks/tiny", "hook-secret")
+            request = {"head": "proposal", "base": "main", "title": "Rename"}
+            gitea.api("POST", f"/repos/{gitea.username}/tiny/pulls", request)
+            status = wait_for(lambda: verdict(head))
+            assert (status["status"], status["target_url"]) == (
+                "success",
+                "https://ci.example.org/runs/2",
+            )
+            assert "main; 1 removed" in status["description"]
+            assert "pr-1-SNAPSHOT" in status["description"]
+            head = propose("broken")
+            assert wait_for(lambda: verdict(head))["status"] == "failure"

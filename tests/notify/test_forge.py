@@ -110,6 +110,19 @@ async def test_variants_and_tags_have_their_own_statuses(office, forge):
     assert set(forge.statuses) == {"android/default", "android/small", "android/default/release"}
 
 
+async def test_a_pull_requests_status_says_how_it_differs_from_main(office, forge):
+    office.start(forge.notifier)
+    await tell(office, event(ref="refs/pull/3/head", pull_request=3))
+    status = forge.statuses[f"{NAME}/pull-request"]
+    assert status["description"].startswith("1.5 MB (+12.3 kB from main; 1 removed)")
+
+
+def test_a_pull_request_starts_no_workflow():
+    notifier = Notifier(kind="github-dispatch", url="https://git.test/o/r", token=TOKEN)
+    assert notifier.wants(event())
+    assert not notifier.wants(event(ref="refs/pull/3/head", pull_request=3))
+
+
 async def test_commits_that_the_forge_lacks_hold_up_nothing(office, forge):
     office.start(forge.notifier)
     await office.emit(event(commit="e" * 40, uncommitted=True), event(commit="f" * 40), event())

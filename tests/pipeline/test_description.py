@@ -61,13 +61,9 @@ def maven_repository(root):
     ):
         own = f"<groupId>org.example</groupId><artifactId>{name}</artifactId><version>1.5</version>"
         versions = "<versioning><versions><version>1.5</version></versions></versioning>"
-        folder = write(
-            root / "org/example" / name,
-            {
-                f"1.5/{name}-1.5.pom": f"<project>{own}<dependencies>{needs}</dependencies></project>",
-                "maven-metadata.xml": f"<metadata>{versions}</metadata>",
-            },
-        )
+        pom = f"<project>{own}<dependencies>{needs}</dependencies></project>"
+        metadata = {"maven-metadata.xml": f"<metadata>{versions}</metadata>"}
+        folder = write(root / "org/example" / name, {f"1.5/{name}-1.5.pom": pom} | metadata)
         with zipfile.ZipFile(folder / f"1.5/{name}-1.5.jar", "w") as jar:
             jar.writestr("name", name)
 

@@ -29,3 +29,12 @@ def logs_of(project, run_id):
 
 def log_of(project, run_id):
     return "\n".join(logs_of(project, run_id).values())
+
+
+def open_pull_request(project, number, files, kind="pull"):
+    """One commit on top of main, which also takes what is uncommitted. Returns its id."""
+    project.git("checkout", "-q", "--detach")
+    head = project.commit(files, "A proposal")
+    project.git("update-ref", f"refs/{kind}/{number}/head", head)
+    project.git("checkout", "-q", "main")
+    return head

@@ -15,7 +15,7 @@ from agent.plan.policy import slug, version_of
 from agent.process.failures import diagnose
 from agent.schedule import policy
 from agent.schedule.machine import default_jobs
-from agent.schedule.policy import Ticket
+from agent.schedule.policy import Entry, Ticket
 from agent.schedule.slots import Slots
 from tests.support.machine import write
 
@@ -25,6 +25,7 @@ tickets = st.builds(
     st.sampled_from("vw"),
     st.integers(1, 3),
     st.sampled_from("abcdefgh"),
+    is_pull_request=st.booleans(),
 )
 
 
@@ -34,7 +35,28 @@ def test_a_slot_goes_to_the_project_that_has_fewest(waiting, building):
     free = [t for t in waiting if all(t.checkout != other.checkout for other in building)]
     load = Counter(ticket.project for ticket in building)
     assert (chosen in free) if free else chosen is None
-    assert all(load[chosen.project] <= load[other.project] for other in free)
+    for other in free:  # a pull request comes after every branch
+        rank, others = ((each.is_pull_request, load[each.project]) for each in (chosen, other))
+        assert rank <= others
+
+
+refs = st.sampled_from([f"refs/{kind}/{n}/head" for kind in ("heads", "pull") for n in range(1, 7)])
+
+
+@given(st.lists(refs), st.lists(refs, unique=True, max_size=6))
+def test_pull_requests_wait_for_branches_and_hold_up_none(waiting, running):
+    def started(waiting, running):
+        entries = ([Entry(0, "p", "v", ref, "") for ref in each] for each in (waiting, running))
+        return [entry.ref for entry in policy.startable(*entries, lambda _: True)]
+
+    def branches(refs):
+        return [ref for ref in refs if "/heads/" in ref]
+
+    chosen = started(waiting, running)
+    if branches(waiting + running):
+        assert chosen == started(branches(waiting), branches(running))
+    else:
+        assert len(chosen) == min(len({*waiting} - {*running}), max(0, 4 - len(running)))
 
 
 async def test_one_slot_alternates_between_projects_and_starts_the_slowest_first():

@@ -180,7 +180,8 @@ class Gitea:
 
     def add_hook(self, repository, url, secret):
         config = {"url": url, "content_type": "json", "secret": secret}
-        hook = {"type": "gitea", "active": True, "events": ["push"], "config": config}
+        events = ["push", "pull_request"]
+        hook = {"type": "gitea", "active": True, "events": events, "config": config}
         self.api("POST", f"/repos/{self.username}/{repository}/hooks", hook)
 
     def statuses(self, repository, commit):
