@@ -53,7 +53,7 @@ def symbolize(config_path: Path, version: str | None, file: BinaryIO) -> None:
         for text in _described(found.locations.get(frame, ()) if frame else ()):
             click.echo(" " * (min(line.expandtabs().find("#"), 80) + 4) + plain(text))
     for origin in dict.fromkeys(origin_of(state, match) for match in found.sources):
-        click.echo(plain(f"\n{origin.library} is from {origin.coordinates}"))
+        click.echo("\n" + plain(f"{origin.library} is from {origin.coordinates}"))
         click.echo(plain(f"commit {commit_of(origin)}"))
     for problem in found.problems:
         click.echo(plain(problem), err=True)

@@ -53,5 +53,5 @@ def trace(config_path: Path, as_json: bool, what: str) -> None:
 
 def commit_of(origin: Origin) -> str:
     if not origin.commit:
-        return "not recorded: aar-agent 0.2 or earlier published it, and its run is gone"
+        return "not recorded: aar-agent 0.1 published it, and its run is gone"
     return origin.commit + (" (uncommitted edits)" if origin.uncommitted else "")

@@ -31,7 +31,9 @@ def places(network: bool) -> list[Path]:
     patterns = (*_SYSTEM, *(_FOR_THE_NETWORK if network else ()))
     found = [Path(path) for pattern in patterns for path in glob.glob(pattern)]
     named = (path for name in PLACE_VARIABLES for path in os.environ.get(name, "").split(":"))
-    folders = [Path(path) for path in (*named, sys.prefix, sys.base_prefix, *agent.__path__)]
+    folders = [
+        Path(path) for path in (*named, sys.prefix, sys.base_prefix, *agent.__path__) if path
+    ]
     folders += [_installation(Path(path)) for path in os.get_exec_path()]
     # Beside these, cargo's folder holds the user's tokens.
     folders += [rustup_home(), *(cargo_home() / name for name in ("bin", "registry", "git"))]
@@ -46,14 +48,16 @@ def places_of(program: Path) -> list[Path]:
 
 def _installation(folder: Path) -> Path:
     """The folder above a `bin`, for its `lib` and `share`, unless people keep more in that one."""
+    if folder.name != "bin":
+        return folder
     top = folder.parent
     is_personal = _holds_home(top) or (top.name.startswith(".") and _holds_home(top.parent))
     is_private = any(path.is_relative_to(top) for path in private_paths)
-    return top if folder.name == "bin" and not (is_personal or is_private) else folder
+    return folder if is_personal or is_private else top
 
 
 def _holds_home(folder: Path) -> bool:
-    return Path(os.path.expanduser("~")).is_relative_to(folder)
+    return f"{os.path.expanduser('~')}/".startswith(os.path.join(folder, ""))
 
 
 def cargo_home() -> Path:

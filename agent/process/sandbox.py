@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -81,7 +81,7 @@ class Sandbox:
 
     def shows(self, path: Path) -> bool:
         """Whether a command could read this itself, so that reading it for one tells nothing."""
-        return _access_to(Path(os.path.realpath(path)), self._real) != "hidden"
+        return _access_to(os.path.realpath(path), self._real) != "hidden"
 
     def failure_to_start(self, output: str) -> AgentError | None:
         if not (said := re.match(r"bwrap: (.*)", output)):
@@ -109,44 +109,51 @@ class Sandbox:
         return named
 
     @cached_property
-    def _real(self) -> dict[Path, Access]:
-        return _without_links(self._named)
+    def _real(self) -> dict[str, Access]:
+        return _without_links(self._named, _destinations(self._named))
 
 
-def _without_links(named: Mapping[Path, Access]) -> dict[Path, Access]:
+def _destinations(paths: Iterable[Path]) -> dict[Path, str]:
+    """Of those that exist. They are text from here on, which is several times quicker."""
+    return {path: os.path.realpath(path) for path in paths if os.path.exists(path)}
+
+
+def _without_links(named: Mapping[Path, Access], leads_to: Mapping[Path, str]) -> dict[str, Access]:
     """What is private stays hidden inside a visible folder, unless it is that very folder."""
-    hidden: dict[Path, Access] = {p.resolve(): "hidden" for p in private_paths if os.path.exists(p)}
-    real = {path.resolve(): access for path, access in named.items() if os.path.exists(path)}
-    return hidden | {p: access for p, access in real.items() if p not in hidden or p.is_dir()}
+    hidden: dict[str, Access] = dict.fromkeys(_destinations(private_paths).values(), "hidden")
+    real = {destination: named[path] for path, destination in leads_to.items()}
+    return hidden | {p: access for p, access in real.items() if p not in hidden or os.path.isdir(p)}
 
 
 def _mounts(named: Mapping[Path, Access]) -> Iterator[str]:
-    real = _without_links(named)
+    real = _without_links(named, leads_to := _destinations(named))
     covers = []
     for path, access in sorted(real.items()):  # a folder sorts before what is in it
-        if access == _access_to(path.parent, real) and access != "write":
+        if access == _access_to(os.path.dirname(path), real) and access != "write":
             continue
         if access != "hidden":
-            yield from ("--bind" if access == "write" else "--ro-bind", str(path), str(path))
-        elif path.is_dir():
-            yield from ("--tmpfs", str(path))
+            yield from ("--bind" if access == "write" else "--ro-bind", path, path)
+        elif os.path.isdir(path):
+            yield from ("--tmpfs", path)
             covers.append(path)
         else:
-            yield from ("--ro-bind", os.devnull, str(path))
-    for link in {link for path in named if os.path.exists(path) for link in _links_to(path)}:
+            yield from ("--ro-bind", os.devnull, path)
+    indirect = (path for path, destination in leads_to.items() if str(path) != destination)
+    for link in {str(link) for path in indirect for link in _links_to(path)}:
         if _access_to(link, real) == "hidden":
-            yield from ("--symlink", os.readlink(link), str(link))
+            yield from ("--symlink", os.readlink(link), link)
     for path in covers:
-        yield from ("--remount-ro", str(path))
+        yield from ("--remount-ro", path)
 
 
-def _access_to(path: Path, real: Mapping[Path, Access]) -> Access:
-    return next((real[each] for each in (path, *path.parents) if each in real), "hidden")
+def _access_to(path: str, real: Mapping[str, Access]) -> Access:
+    while path not in real and path != "/":
+        path = os.path.dirname(path)
+    return real.get(path, "hidden")
 
 
 def _links_to(path: Path) -> Iterator[Path]:
     """Those that are followed on the way to `path`, such as /bin to /usr/bin."""
-    if os.path.realpath(path) != str(path):
-        for step in filter(Path.is_symlink, (*path.parents, path)):
-            yield (link := step.parent.resolve() / step.name)
-            yield from _links_to(link.parent / link.readlink())
+    for step in filter(os.path.islink, (*path.parents, path)):
+        yield (link := step.parent.resolve() / step.name)
+        yield from _links_to(link.parent / link.readlink())

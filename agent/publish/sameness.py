@@ -1,7 +1,7 @@
 """When a repository already has a publication, although some of its bytes are not ours.
 
 Two things differ between builds of one release. Its provenance names the versions of the tools.
-And aar-agent 0.2 wrote a POM without the commit, and called each debug file `libx.so.debug`.
+And aar-agent 0.1 wrote a POM without the commit, and called each debug file `libx.so.debug`.
 In both cases the repository keeps what it has.
 """
 

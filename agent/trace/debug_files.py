@@ -34,7 +34,7 @@ def _open(match: Match) -> DebugFile | None:
     name = f"{library.abi}/{library.name}"
     with suppress(FileNotFoundError, *BAD_ZIP), zipfile.ZipFile(match.published.symbols) as archive:
         for entry in archive.infolist():
-            if entry.filename in (name, f"{name}.debug"):  # the latter up to aar-agent 0.2
+            if entry.filename in (name, f"{name}.debug"):  # the latter from aar-agent 0.1
                 with archive.open(entry) as head:
                     if build_id(head) != library.build_id:
                         return None

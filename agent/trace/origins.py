@@ -22,7 +22,7 @@ class Origin:
     coordinates: str
     version: str
     path: str  # of the AAR or the JAR, in the embedded repository
-    commit: str | None  # None for one of aar-agent 0.2 whose run is gone
+    commit: str | None  # None for one of aar-agent 0.1 whose run is gone
     ref: str | None
     repository: str | None
     uncommitted: bool

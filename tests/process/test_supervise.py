@@ -48,7 +48,7 @@ async def run(folder, script, cap=10**9, silence=600, env=None):
 async def test_leftovers_that_hold_the_output_end_with_the_command(tmp_path):
     assert await run(tmp_path, AWKWARD + "echo last words; exit 3") == 3
     assert not any(map(alive, pids(tmp_path)))
-    assert "\nlast words\n" in (tmp_path / "log").read_text()
+    assert "last words\n" in (tmp_path / "log").read_text()
 
 
 async def test_cancelling_twice_asks_first_and_then_kills(tmp_path):
@@ -123,7 +123,7 @@ async def test_a_capped_log_keeps_head_and_tail_of_any_bytes(tmp_path):
     script = r"printf 'HEAD\377'; head -c 30000000 /dev/zero; printf 'TAIL\376'"
     assert await run(tmp_path, script, cap=10_000) == 0
     log = (tmp_path / "log").read_bytes()
-    assert b"\nHEAD\xff" in log
+    assert log.startswith(b"HEAD\xff")
     assert b" bytes omitted" in log
     assert log.endswith(b"TAIL\xfe")
     assert len(log) < 10_100

@@ -1,4 +1,4 @@
-"""The same release again, from another machine or from aar-agent 0.2, at each kind of target."""
+"""The same release again, from another machine or from aar-agent 0.1, at each kind of target."""
 
 import json
 import tempfile
@@ -33,7 +33,7 @@ LAST_WITHOUT_PROVENANCE = "f55bd20"
 
 
 def release(work, *, commit="a" * 40, jdk="17", dwarf=b"dwarf"):
-    """Without a commit, as aar-agent 0.2 made it."""
+    """Without a commit, as aar-agent 0.1 made it."""
     made = {
         ".aar": b"the AAR",
         "sources.jar": b"the sources",

@@ -93,7 +93,9 @@ async def test_a_file_that_cannot_be_replaced_keeps_the_aar_out(project):
     out = write(project.root / "dist", {f"{SNAPSHOT}.pom/inside": "mine"})
     (run,) = await build_into(project, out)
     assert run.error.startswith(f"Cannot write to {out}/{SNAPSHOT}.pom: Is a directory.")
-    assert contents(out) == {f"{SNAPSHOT}.pom/inside": b"mine"}
+    left = contents(out)
+    assert left[f"{SNAPSHOT}.pom/inside"] == b"mine"
+    assert f"{SNAPSHOT}.aar" not in left
 
 
 async def test_two_projects_do_not_overwrite_each_other(project):

@@ -22,6 +22,7 @@ int answer(volatile int *at) {
 }
 """
 PARAMS = ["-g", "-O1", "-funwind-tables", "-fdebug-compilation-dir=.", "-Wl,--build-id=sha1"]
+PARAMS += ["-Wl,-z,norelro"]  # glibc cannot protect a 16 kB page that ends in no segment
 # A caller's address is moved back into the call, as Android's unwinder does.
 _HOST = """
 #define _GNU_SOURCE
