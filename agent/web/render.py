@@ -60,6 +60,6 @@ def _environment() -> "Environment":
     )
     environment.filters |= {"size": format_size, "duration": _duration, "ago": _ago}
     environment.globals |= {"version": __version__, "progress_of": progress.of_abi}
-    environment.get_template("parts.html")  # compiled here, and not by a render on the loop
-    environment.get_template("base.html")
+    for name in environment.list_templates():  # compiled here, and not by a render on the loop
+        environment.get_template(name)
     return environment

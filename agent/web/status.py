@@ -5,21 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from sqlite3 import Connection
 
-from agent import __version__, redact
+from agent import __version__
 from agent.errors import AgentError
 from agent.model import Run, State
 from agent.plan.catalog import WHOLE_FOLDER
-from agent.store import notes, outbox, runs
-from agent.units import format_size
+from agent.store import notes, runs
 from agent.web.control import Control
-
-
-@dataclass(frozen=True)
-class Problem:
-    kind: str
-    message: str
-    project: str | None = None
-    variant: str | None = None
+from agent.web.problems import Problem, problems_of
 
 
 @dataclass
@@ -60,7 +52,7 @@ async def status_of(control: Control) -> Status:
         paused=engine.dispatcher.paused,
         builds=engine.slots.builds,
         jobs=engine.slots.jobs,
-        problems=await _problems(control),
+        problems=await problems_of(control),
         queue=queue,
         projects=[project.name for project in engine.config.projects],
         variants=variants,
@@ -92,34 +84,3 @@ def _add_history(db: Connection, variants: list[VariantStatus]) -> None:
         each.latest = next(iter(ended), None)
         each.published = next((run for run in ended if run.artifact), None)
         each.expected_seconds = notes.get(db, "durations", f"{each.project}/{each.variant}") or {}
-
-
-async def _problems(control: Control) -> list[Problem]:
-    engine = control.engine
-    found = [Problem(key[0], redact.mask(text), *key[1:3]) for key, text in engine.problems.items()]
-    found += [Problem("service", f"The {name} died; see the log.") for name in control.dead()]
-    if engine.journal.failure:
-        found.append(Problem("database", engine.journal.failure))
-    free, needed = engine.state.free_bytes(), engine.config.limits.min_free_disk
-    if free < 2 * needed:
-        message = (
-            f"The state folder's disk has {format_size(free)} free, and runs fail below "
-            f"{format_size(needed)}. Free some space, or lower the limits in [retention]."
-        )
-        found.append(Problem("disk", message))
-    return found + await engine.database.call(_undelivered)
-
-
-def _undelivered(db: Connection) -> list[Problem]:
-    found, counts = [], outbox.counts(db)
-    for last in outbox.listing(db, state="failed", limit=1):
-        message = (
-            f"{counts['failed']} could not be delivered, the last to {last.label}: {last.error}\n"
-            "Once that is fixed, `aar-agent deliveries --replay` sends them again."
-        )
-        found.append(Problem("deliveries", message))
-    for entry in outbox.next_in_line(db):
-        if entry.attempts:
-            message = f"{entry.label} is not taking its events. They wait, and are retried."
-            found.append(Problem("outbox", message, entry.project))
-    return found

@@ -1,16 +1,11 @@
-// Buttons, signing in, and wiring up the live parts.
+// Buttons, and wiring up the live parts.
 
+import { askForToken, hasToken, post } from "./account.js";
 import { keepFresh, refresh } from "./live.js";
 import { LogView } from "./log.js";
 
 const root = document.documentElement.dataset.root;
 const byId = (id) => document.getElementById(id);
-const TOKEN = `aar-agent token ${root}`;
-let afterSignIn = null;
-
-function post(path, body, token = localStorage.getItem(TOKEN)) {
-  return fetch(root + path, { method: "POST", body, headers: { Authorization: `Bearer ${token}` } });
-}
 
 function toast(text) {
   const box = Object.assign(byId("toast"), { textContent: text, hidden: false });
@@ -18,41 +13,10 @@ function toast(text) {
   box.timer = setTimeout(() => (box.hidden = true), 3000 + 60 * text.length);
 }
 
-function showAccount() {
-  const textContent = localStorage.getItem(TOKEN) ? "Sign out" : "Sign in";
-  Object.assign(byId("account"), { textContent, hidden: !byId("ask") });
-}
-
-function askForToken(then) {
-  afterSignIn = then;
-  byId("ask").showModal();
-}
-
-async function signIn(event) {
-  event.preventDefault();
-  const token = byId("token").value.trim();
-  const answer = await post("/sign-in", null, token).catch(() => null);
-  byId("refused").hidden = Boolean(answer?.ok);
-  byId("refused").textContent = answer ? "That is not this daemon's token." : "The daemon does not answer.";
-  if (!answer?.ok) return;
-  localStorage.setItem(TOKEN, token);
-  if (!byId("ask")) return location.reload();
-  byId("token").value = "";
-  byId("ask").close();
-  showAccount();
-  afterSignIn?.();
-}
-
-async function signOut() {
-  await post("/sign-out");
-  localStorage.removeItem(TOKEN);
-  location.reload();
-}
-
 // The path and body are taken at the click: a refresh may give the button another job.
 async function act(button, path, body) {
   const again = () => act(button, path, body);
-  if (!localStorage.getItem(TOKEN)) return askForToken(again);
+  if (!hasToken()) return askForToken(again);
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
   try {
@@ -97,11 +61,7 @@ document.addEventListener("click", (event) => {
   if (target.dataset.post) act(target, target.dataset.post, target.dataset.body);
   else if ("copy" in target.dataset) copy(target);
   else if (target.dataset.log && byId("logs")) chooseLog(event, target);
-  else if (target.id === "dismiss") byId("ask").close();
-  else if (target.id === "account") localStorage.getItem(TOKEN) ? signOut() : askForToken(null);
 });
-byId("sign-in")?.addEventListener("submit", signIn);
-showAccount();
 
 const viewer = byId("viewer") && new LogView();
 const showChosenLog = () => viewer?.show(byId("log-choice").dataset);
