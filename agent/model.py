@@ -37,6 +37,12 @@ def pull_request_of(ref: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def ref_name_of(ref: str) -> str:
+    if number := pull_request_of(ref):
+        return f"pr-{number}"
+    return ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+
+
 def pull_request_refs(name: str) -> list[str]:
     """The refs that a name such as `pr-7` may stand for."""
     refs = (f"refs/{kind}/{name.removeprefix('pr-')}/head" for kind in ("pull", "merge-requests"))
@@ -274,6 +280,7 @@ class Run:
     steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pull_request: int | None = None  # its number
+    cancelling: bool = False  # it has been told to stop, and its processes have yet to end
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -300,15 +307,34 @@ class Run:
 
     @property
     def ref_name(self) -> str:
-        if self.pull_request:
-            return f"pr-{self.pull_request}"
-        return self.ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
+        return ref_name_of(self.ref)
+
+    @property
+    def cause(self) -> str | None:
+        """As much of its error as a list has room for."""
+        text = "\n".join((self.error or "").splitlines()[:3])
+        return (text if len(text) <= 300 else f"{text[:299]}…") or None
+
+    @property
+    def is_being_republished(self) -> bool:
+        return self.state.final and not all(step.state.final for step in self.steps)
 
     @property
     def seconds(self) -> float | None:
         if self.started_at is None:
             return None
         return seconds_between(self.started_at, self.finished_at or now())
+
+    def end_what_is_unfinished(self, state: State, at: str | None = None) -> None:
+        """Without `at`, an unfinished step is taken to have lasted no time."""
+        for target in self.targets:
+            target.state = target.state if target.state.final else state
+        for status in self.abis.values():
+            status.state = status.state if status.state.final else state
+            status.waiting_for = None
+        for step in self.steps:
+            if not step.state.final:
+                step.state, step.finished_at = state, at or step.started_at
 
     def to_json(self, *, brief: bool = False) -> dict[str, Any]:
         """`brief` leaves out the timeline and the findings, which can be long."""

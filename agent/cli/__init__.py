@@ -27,6 +27,7 @@ _MODULES = {
     "logs": "logs",
     "trigger": "control",
     "cancel": "control",
+    "dismiss": "control",
     "pause": "control",
     "resume": "control",
     "republish": "resend",

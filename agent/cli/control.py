@@ -85,6 +85,16 @@ def cancel(config_path: Path, everything: bool, ids: tuple[int, ...]) -> None:
 
 @click.command()
 @config_option
+@click.argument("project")
+@click.argument("ref")
+def dismiss(config_path: Path, project: str, ref: str) -> None:
+    """Take a failed release or a pull request out of the status, until it is built again."""
+    answer = Client(config_path).post(f"/api/projects/{quote(project, '')}/dismiss", ref=ref)
+    click.echo(plain(f"dismissed {answer['ref']}"))
+
+
+@click.command()
+@config_option
 @click.option("--wait", is_flag=True, help="Return once the running runs have ended.")
 def pause(config_path: Path, wait: bool) -> None:
     """Start no more runs. Running ones finish, and new commits are queued."""

@@ -55,6 +55,8 @@ def _lines(document: dict[str, Any], url: str) -> list[str]:
     running = sum(run.state is State.RUNNING for run in queue)
     activity = f"{running} running, {len(queue) - running} queued" if queue else "idle"
     lines = [f"aar-agent {document['version']} at {url}/: {activity}"]
+    if document["unwatched"]:
+        lines.append(f"no commit to {', '.join(document['unwatched'])} would be built now")
     if document["paused"]:
         lines.append("paused: queued runs start after `aar-agent resume`")
     for problem in document["problems"]:
@@ -63,10 +65,15 @@ def _lines(document: dict[str, Any], url: str) -> list[str]:
         lines += _indented(problem["message"])
     for variant in document["variants"]:
         lines += ["", *_variant(variant)]
+    for project in document["projects"]:
+        if branches := [each for each in document["branches"] if each["project"] == project]:
+            lines += ["", f"{project}:", *(line for each in branches for line in _branch(each))]
     for run in queue:
-        lines += (
-            ["", *progress_lines(run)] if run.started_at else ["", f"{headline(run)}  (queued)"]
-        )
+        if run.started_at:
+            lines += ["", *progress_lines(run), *["  cancelling"] * run.cancelling]
+        else:
+            lines += ["", f"{headline(run)}  (queued)"]
+            lines += _indented(document["waiting"].get(str(run.id), ""))
     return lines
 
 
@@ -80,6 +87,22 @@ def _variant(variant: dict[str, Any]) -> list[str]:
     if variant["published"] and (artifact := as_run(variant["published"]).artifact):
         lines.append(f"  {artifact.coordinates} ({format_size(artifact.size)})")
     return lines
+
+
+def _branch(branch: dict[str, Any]) -> list[str]:
+    by_state: dict[str, list[str]] = {}
+    causes: dict[str, str] = {}
+    for cell in branch["variants"]:
+        state = (cell["verdict"] or cell["cancelled"] or {"state": "not built"})["state"]
+        by_state.setdefault(state, []).append(cell["variant"])
+        if first := cell["broken_by"]:
+            since = f"since {first['commit'][:10]} {first['subject']}"
+            cause = f"{since}\n{cell['verdict']['cause'] or ''}"
+            causes.setdefault(cause, f"run {cell['verdict']['run']}, failing {cause}")
+    states = "; ".join(f"{state}: {', '.join(names)}" for state, names in by_state.items())
+    name = branch["name"] + " (release)" * (branch["kind"] == "release")
+    details = (f"  {line}" for cause in causes.values() for line in _indented(cause))
+    return [plain(f"  {name:<24} {states}"), *details]
 
 
 def _indented(text: str) -> list[str]:

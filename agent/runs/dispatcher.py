@@ -72,6 +72,9 @@ class Dispatcher:
         line = self._lines[lane[:2]]
         return [record for record in line.by_ref.get(lane[2], ()) if record.run.id in line.waiting]
 
+    def running_in(self, project: str, variant: str) -> list[Run]:
+        return [record.run for record in self._lines[project, variant].running.values()]
+
     def is_running(self, run_id: int) -> bool:
         return run_id in self._tasks
 
@@ -103,6 +106,7 @@ class Dispatcher:
         """Take up the runs that the last daemon left unfinished."""
         for record in records:
             record.checkpoint.protected |= record.run.state is State.RUNNING
+            record.run.cancelling = False
             self._add(record)
             self._journal.adopt(record)
         self.start_what_can()
@@ -120,6 +124,8 @@ class Dispatcher:
         elif run_id not in self._verdicts:
             self._verdicts[run_id] = verdict
             self._tasks[run_id].cancel()
+            (run := self._active[run_id].run).cancelling = verdict.state is State.CANCELLED
+            self._journal.show(run)
 
     def set_paused(self, paused: bool) -> None:
         """While paused, runs are queued but not started."""
@@ -215,14 +221,8 @@ class Dispatcher:
             error = " ".join(filter(None, [error, where_it_is_live(record)])) or None
         run.state, run.finished_at, run.error = state, now(), error and redact.mask(error)
         leftover = State.CANCELLED if state is State.FAILED else state
-        for target in run.targets:
-            target.state = target.state if target.state.final else leftover
-        for status in run.abis.values():
-            status.state = status.state if status.state.final else leftover
-            status.waiting_for = None
-        for step in run.steps:
-            if not step.state.final:
-                step.state, step.finished_at = leftover, run.finished_at
+        run.end_what_is_unfinished(leftover, run.finished_at)
+        run.cancelling = False
         run.recovered &= state is State.SUCCEEDED
         self._journal.save(record, f"run.{state}")
         self._remove(record)

@@ -26,11 +26,13 @@ from agent.process.environment import OWNER
 from agent.process.supervise import kill_survivors
 from agent.publish.folder import FolderRepository
 from agent.recipes.request import Executor
+from agent.runs import releases
 from agent.runs.dispatcher import Dispatcher
 from agent.runs.journal import Journal
 from agent.runs.old_tags import OldTags
 from agent.runs.pull_requests import PullRequests
 from agent.runs.queued_refs import QueuedRefs, lane_of, revision_key
+from agent.runs.standings import Standings
 from agent.runs.work import work_for
 from agent.schedule.policy import Lane
 from agent.schedule.slots import Slots
@@ -92,6 +94,7 @@ class Engine:
             next_id,
         )
         self.queued = QueuedRefs(self.journal)
+        self.standings = Standings(self.journal)
         self.old_tags = OldTags(self.journal, self.queued)
         self.pull_requests = PullRequests(self.journal, self.queued)
         self.wake: Callable[[str], None] = lambda _: None  # has a project's source looked at
@@ -121,6 +124,8 @@ class Engine:
             engine = cls(config, wiring, database, *ids)
             closing.push_async_callback(engine.journal.close)
             await database.call(engine.queued.load)
+            await database.call(engine.standings.load)
+            await database.call(releases.derive_from_runs)
             await database.call(engine.pull_requests.load)
             await database.call(engine.old_tags.load, {p.name: p.tags for p in config.projects})
             await engine.configure(config)

@@ -11,11 +11,12 @@ from agent import files
 from agent.config.root import Retention
 from agent.errors import AgentError
 from agent.logs import log
-from agent.model import Coordinates, Event
+from agent.model import Coordinates, Event, now, pull_request_of, seconds_between
 from agent.plan.catalog import WHOLE_FOLDER
 from agent.publish.layout import version_folder
 from agent.runs.admission import NEWEST
 from agent.runs.engine import Engine
+from agent.schedule.policy import Lane
 from agent.store import notes, outbox, retention, runs
 from agent.store.folder import OF_PULL_REQUEST
 from agent.tasks import wait_at_most
@@ -73,6 +74,7 @@ class Housekeeper:
         )
         await engine.repository.prune(limits.snapshots, limits.age, limits.snapshots_size)
         await engine.database.call(_prune_branch_notes, engine.repository.root)
+        self._sweep_standings(limits)
         await self._sweep_checkouts(limits)
         await self._sweep_pull_requests(limits)
         for source in list(engine.sources.values()):
@@ -88,15 +90,27 @@ class Housekeeper:
             await asyncio.to_thread(files.remove, folder)
         await asyncio.to_thread(retention.trim, known, limits.logs_size, limits.age, time.time())
 
+    def _sweep_standings(self, limits: Retention) -> None:
+        """The source tells when a branch is gone, but not a pull request or a whole project."""
+        standings, projects = self._engine.standings, self._engine.sources
+
+        def is_forgotten(lane: Lane) -> bool:
+            if lane[0] in projects and not pull_request_of(lane[2]):
+                return False
+            ended = getattr(standings.lanes[lane].latest, "finished_at", None)
+            return not ended or seconds_between(ended, now()) > limits.age
+
+        standings.forget(is_forgotten)
+
     async def _sweep_checkouts(self, limits: Retention) -> None:
-        state, now = self._engine.state, time.time()
+        state, moment = self._engine.state, time.time()
         since: dict[Path, float] = {}
         checkouts = (p for p in state.work.glob("*/*/*") if OF_PULL_REQUEST not in p.parent.name)
         for path in [*checkouts, *state.mirrors.glob("*"), *state.ccaches.glob("*")]:
-            if self._is_wanted(path, now - limits.age):
+            if self._is_wanted(path, moment - limits.age):
                 continue
-            since[path] = 0 if self._unwanted is None else self._unwanted.get(path, now)
-            if since[path] < now - _SECOND_THOUGHTS:
+            since[path] = 0 if self._unwanted is None else self._unwanted.get(path, moment)
+            if since[path] < moment - _SECOND_THOUGHTS:
                 # Out of the way before the next await, when a run could start to use it.
                 await asyncio.to_thread(files.remove, retention.set_aside(path))
         self._unwanted = since

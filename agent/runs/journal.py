@@ -99,7 +99,7 @@ class Journal:
                 raise AgentError(self.failure) from error
             self.failure = None
             for run_id in dirty - self._dirty:
-                if self.live[run_id].run.state.final:
+                if (run := self.live[run_id].run).state.final and not run.is_being_republished:
                     del self.live[run_id]
             if writes:
                 self._outbox.wake()
@@ -138,7 +138,8 @@ class Journal:
         with suppress(AgentError):
             await self.flush()
         stored = {run.id: run for run in await self._database.call(runs.listing, **filters)}
-        live = {i: self.live[i].run for i in {*stored, *self._dirty} if i in self.live}
+        unwritten = () if filters.get("search") else self._dirty
+        live = {i: self.live[i].run for i in {*stored, *unwritten} if i in self.live}
         merged = sorted((stored | live).values(), key=lambda run: -run.id)
         return [run for run in merged if _matches(run, filters)][: filters.get("limit", runs.PAGE)]
 
@@ -163,7 +164,8 @@ def _write(
 
 
 def _read(db: sqlite3.Connection, run_id: int) -> Record | None:
-    run = runs.get(db, run_id)
+    if (run := runs.get(db, run_id)) and run.is_being_republished:  # by a daemon that has died
+        run.end_what_is_unfinished(State.CANCELLED)
     return _with_progress(db, run) if run else None
 
 

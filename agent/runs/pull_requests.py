@@ -5,7 +5,7 @@ ones that a project has when it begins to build them, only the newest are built.
 is built, to whichever it goes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any
 
@@ -14,12 +14,14 @@ from agent.model import pull_request_of
 from agent.plan.catalog import Order
 from agent.runs.journal import Journal
 from agent.runs.queued_refs import QueuedRefs
+from agent.source.git import git
 from agent.source.origin import Refs
 from agent.source.project import Revision, Source
 from agent.store import notes
 
 _KIND = "old-pull-requests"
 _BUILT_AT_FIRST = 5
+_SEARCHED = 1000  # commits of the main branch
 _SHORT = 16  # characters of a commit's id, since there may be tens of thousands
 
 
@@ -28,6 +30,7 @@ class PullRequests:
         self._journal = journal
         self._queued = queued
         self._old: dict[str, Any] = {}  # by project: its source, and the heads that it began with
+        self._searched: dict[str, str] = {}  # by project: main's commit, when `merged` last looked
 
     def load(self, db: Connection) -> None:
         self._old = notes.every(db, _KIND)
@@ -45,6 +48,14 @@ class PullRequests:
                 lanes = {k: v for k, v in lanes.items() if self._queued.was_dropped(k, commit)}
             if lanes:
                 yield Revision(ref, commit), list(lanes.values())
+
+    async def merged(self, source: Source, heads: Mapping[str, str], main: str) -> list[str]:
+        """Those that the main branch has gained. One that was squashed or rebased is not found."""
+        if self._searched.get(name := source.project.name) == main:
+            return []
+        log = await git(source.mirror.path, "rev-list", f"-{_SEARCHED}", main, "--", check=False)
+        self._searched[name], history = main, set(log.text.split())
+        return [ref for ref, commit in heads.items() if commit in history]
 
     def _old_heads(self, source: Source, refs: Refs) -> dict[str, str]:
         name, origin = source.project.name, files.digest(source.origin.url)

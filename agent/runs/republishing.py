@@ -1,12 +1,14 @@
 """Sends a finished run's files to the targets that lack them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agent.config.publish import Target
 from agent.errors import PublishError, UsageError, explain
 from agent.model import Coordinates, Run, State
 from agent.pipeline.publishing import distribute, is_outdated
-from agent.pipeline.recorder import Record
+from agent.pipeline.recorder import Record, Recorder
 from agent.plan.policy import policy_for
 from agent.publish.layout import Publication
 from agent.runs.admission import NEWEST, why_tag_is_off
@@ -25,9 +27,8 @@ async def republish(engine: Engine, run_id: int) -> Run:
         record = await engine.journal.record(run_id)
         if record is None or not (record.run.artifact and record.run.state.final):
             raise UsageError(f"Run {run_id} has not ended with an AAR; `aar-agent trigger` builds.")
-        before = record.run.state
+        run, before = record.run, record.run.state
         await _send(engine, record, await _stored(engine, record))
-        run = record.run
         is_news = run.state is not before and not await _has_a_successor(engine, run)
         run.recovered |= is_news and before is State.FAILED
         engine.journal.save(record, f"run.{run.state}" if is_news else None)
@@ -67,7 +68,7 @@ async def _send(engine: Engine, record: Record, placed: list[Publication]) -> No
         raise UsageError(f"{reason} Put the tag back, or tag a new version.")
     run.warnings = [warning for warning in run.warnings if not warning.startswith(_NOTHING)]
     try:
-        await distribute(engine.journal, record, targets, placed)
+        await _distribute_as_a_step(engine, record, targets, placed)
     except PublishError as error:
         run.state, run.error = State.FAILED, explain(error)
         return
@@ -78,6 +79,19 @@ async def _send(engine: Engine, record: Record, placed: list[Publication]) -> No
         _note_that_nothing_was_sent(run, "a newer snapshot is there")
     else:
         run.state, run.error = State.SUCCEEDED, None
+
+
+async def _distribute_as_a_step(
+    engine: Engine, record: Record, targets: Sequence[Target], placed: list[Publication]
+) -> None:
+    recorder = Recorder(record, engine.journal, engine.state, engine.config.limits.log_size)
+    try:
+        with recorder.step("republish"):
+            recorder.save()
+            await distribute(engine.journal, record, targets, placed)
+    finally:
+        record.run.end_what_is_unfinished(State.CANCELLED)
+        recorder.save()
 
 
 def _note_that_nothing_was_sent(run: Run, reason: str) -> None:

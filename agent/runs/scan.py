@@ -8,6 +8,7 @@ from agent.model import State
 from agent.pipeline.recorder import Record, Stopped
 from agent.plan.catalog import Order, Variants
 from agent.runs.engine import Engine
+from agent.runs.standings import Watched
 from agent.source.project import Commit, Revision, Source, Survey
 
 
@@ -24,6 +25,7 @@ class Scan:
         self._survey = survey
         self._refs = survey.refs
         self._asked_at = asked_at
+        self._variants_by_branch = {each.ref: variants.names for each in survey.branches}
 
     async def run(self) -> None:
         """One bad ref holds up no other; its error is raised at the end."""
@@ -47,6 +49,8 @@ class Scan:
                 await self._submit(await self._source.fetch(revision, refs), wanted)
             except AgentError as error:  # a stranger's push is no outage of the source
                 log.warning("cannot fetch a pull request", ref=revision.ref, error=error)
+        if refs.branches or self._survey.branches:
+            await self._update_standings()
         self._settings.keep_only(set(refs.branches.values()))
         if errors:
             raise errors[0]
@@ -57,6 +61,7 @@ class Scan:
             if not self._source.mirror.has(revision.id):
                 await self._source.fetch(revision, self._refs)
             variants = await self._settings.of(revision.id) or variants
+            self._variants_by_branch[revision.ref] = variants.names
         orders = variants.orders(self._name)
         if variants.are_committed:
             self._drop_runs_that_wait_for_the_folder(revision.ref, orders)
@@ -87,10 +92,26 @@ class Scan:
             await engine.journal.flush()
         return True
 
+    def _alive(self) -> set[str]:
+        refs, queued = self._refs, self._engine.queued.seen_since(self._name, self._asked_at)
+        return {*refs.branches, *refs.tags, *refs.pull_requests, *self._variants_by_branch, *queued}
+
+    async def _update_standings(self) -> None:
+        standings, main = self._engine.standings, self._source.origin.main_ref(self._refs)
+        standings.note_main(self._name, main)
+        standings.note_refs(self._name, Watched(self._variants_by_branch, self._alive()))
+        shown = {
+            ref
+            for (project, _, ref), standing in standings.lanes.items()
+            if project == self._name and ref in self._refs.pull_requests and not standing.dismissed
+        }
+        if shown and (tip := self._refs.branches.get(main)):
+            heads = {ref: self._refs.pull_requests[ref] for ref in shown}
+            for ref in await self._engine.pull_requests.merged(self._source, heads, tip):
+                standings.dismiss(self._name, ref)
+
     def _end_outdated_runs(self) -> None:
-        engine, refs = self._engine, self._refs
-        alive = {*refs.branches, *refs.tags, *(revision.ref for revision in self._survey.branches)}
-        alive |= refs.pull_requests.keys() | engine.queued.seen_since(self._name, self._asked_at)
+        engine, refs, alive = self._engine, self._refs, self._alive()
         gone = [lane for lane in engine.queued.lanes(self._name) if lane[2] not in alive]
         for lane in gone:
             engine.queued.forget(lane)

@@ -6,14 +6,16 @@ from contextlib import suppress
 from structlog.contextvars import bind_contextvars
 
 from agent.backoff import Backoff
+from agent.config.project import Project
 from agent.errors import AgentError, explain
 from agent.logs import log
-from agent.model import Event, State
+from agent.model import Event, State, ref_name_of
 from agent.pipeline.recorder import Stopped
 from agent.plan.catalog import WHOLE_FOLDER, Variants
 from agent.runs.engine import Engine
 from agent.runs.scan import Scan
 from agent.source import watch
+from agent.source.project import Survey
 from agent.tasks import all_of, wait_at_most
 
 
@@ -23,7 +25,6 @@ class Tracker:
         self._name = name
         self._woken = asyncio.Event()
         self.url = engine.sources[name].origin.url
-        self._warned = False
 
     def wake(self) -> None:
         self._woken.set()
@@ -73,9 +74,7 @@ class Tracker:
         if source is not engine.sources.get(self._name):
             return  # a reload has woken us again
         await Scan(engine, source, variants, survey, asked_at).run()
-        if (branches := survey.refs.branches) and not (survey.branches or self._warned):
-            self._warned = True
-            log.warning("no branch matches `branches`", example=next(iter(branches)))
+        self._report_branches(source.project, survey)
 
     def _release_held_runs(self, variants: Variants) -> None:
         """Runs wait while their settings are broken, and are cancelled when those are removed."""
@@ -99,10 +98,26 @@ class Tracker:
                 log.error("settings are invalid", variant=name, error=error)
                 self._announce("settings.invalid", variant=name, error=error)
 
+    def _report_branches(self, project: Project, survey: Survey) -> None:
+        problems, key = self._engine.problems, ("branches", self._name)
+        if survey.branches or project.branches == ():  # the latter builds only tags
+            problems.pop(key, None)
+            return
+        if names := ", ".join(map(ref_name_of, list(survey.refs.branches)[:10])):
+            wanted = ", ".join(project.branches or ["main", "master"])
+            message = f"`branches` matches no branch. It asks for {wanted}, and the source has "
+            message += f"{names}. Correct it, or push such a branch."
+        else:
+            message = "The source has no branch yet. Make a first commit, or correct `source`."
+        if key not in problems:
+            log.warning("no branch matches `branches`", cause=message)
+        problems[key] = message
+
     def _report_source(self, error: str) -> None:
         """One event for each outage, however its message varies."""
         first = ("source", self._name) not in self._engine.problems
         self._engine.problems["source", self._name] = error
+        self._engine.problems.pop(("branches", self._name), None)
         if first:
             log.error("the source cannot be read", error=error)
             self._announce("source.failed", error=error)

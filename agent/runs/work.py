@@ -13,10 +13,12 @@ from agent.pipeline.recorder import Record, Recorder, Stopped
 from agent.plan.catalog import Variants
 from agent.plan.committed import CommittedSettings
 from agent.plan.variants import Variant
+from agent.runs import releases
 from agent.runs.admission import Admission
 from agent.runs.dispatcher import Work
 from agent.runs.queued_refs import lane_of, revision_key
 from agent.source.project import Revision
+from agent.tasks import uninterrupted
 
 if TYPE_CHECKING:  # it asks this module
     from agent.runs.engine import Engine
@@ -55,7 +57,11 @@ def work_for(engine: "Engine", record: Record) -> Work | None:
         variant = of_folder if of_folder and follows_folder else await _committed(record, settings)
         if not _was_queued_with(record, variant):
             engine.queue_again(lane_of(record), record.checkpoint.key)
-        await _HEALING.retry(partial(execute, variant), DamagedState, _log_healing)
+        try:
+            await _HEALING.retry(partial(execute, variant), DamagedState, _log_healing)
+        finally:
+            if run.is_tag:
+                await uninterrupted(releases.note(engine, run))
 
     return work
 

@@ -31,3 +31,8 @@ def put(db: Connection, kind: str, key: str, document: Any) -> None:
 
 def drop(db: Connection, kind: str, key: str) -> None:
     db.execute("DELETE FROM notes WHERE kind = ? AND key = ?", (kind, key))
+
+
+def is_first_time(db: Connection, name: str) -> bool:
+    """True once for each state folder, provided that the transaction commits."""
+    return bool(db.execute("INSERT OR IGNORE INTO notes VALUES ('once', ?, '1')", (name,)).rowcount)

@@ -1,6 +1,7 @@
-"""The runs table, for `Database.call`. No query of the daemon's reads more than it returns."""
+"""The runs table, for `Database.call`. Only a search reads more rows than it returns."""
 
 import json
+from collections.abc import Iterator
 from sqlite3 import Connection
 from typing import Any
 
@@ -10,6 +11,17 @@ from agent.model import Run, State
 from agent.store.documents import adapter
 
 PAGE = 100
+_COORDINATES = "lower(ifnull(json_extract(document, '$.artifact.coordinates'), ''))"
+_IS_NAMED = f"""(
+    lower(ref) IN (lower(:words), 'refs/heads/' || lower(:words))
+    OR lower(ref) IN ('refs/tags/' || lower(:words), 'refs/tags/v' || lower(:words))
+    OR 'pr-' || json_extract(document, '$.pull_request') = lower(:words)
+    OR substr({_COORDINATES}, -1 - length(:words)) = ':' || lower(:words)
+    OR length(:words) > 3 AND instr(json_extract(document, '$.commit'), lower(:words)) = 1
+)"""
+_MENTIONS = f"""instr(
+    lower(ref || ' ' || json_extract(document, '$.subject')) || ' ' || {_COORDINATES}, lower(:words)
+)"""
 
 
 def next_id(db: Connection) -> int:
@@ -49,18 +61,27 @@ def listing(
     state: State | None = None,
     before: int | None = None,
     limit: int = PAGE,
-    pull_requests: bool = True,
+    search: str | None = None,
 ) -> list[Run]:
     """Newest first. `before` is the id at which the previous page ended."""
     # The + keeps SQLite off the index of states where a narrower one applies.
     tests = {"project =": project, "variant =": variant, "ref =": ref, "id <": before}
     tests["+state =" if ref or (variant and not project) else "state ="] = state
-    if not pull_requests:
-        tests |= {"ref NOT GLOB": "refs/pull/*", "+ref NOT GLOB": "refs/merge-requests/*"}
     given = {test: value for test, value in tests.items() if value is not None}
-    where = " AND ".join(f"{test} ?" for test in given) or "1"
-    query = f"SELECT document FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
-    return [_parse(row[0]) for row in db.execute(query, (*given.values(), limit))]
+    names = {f"v{index}": value for index, value in enumerate(given.values())}
+    where = [f"{test} :{name}" for test, name in zip(given, names, strict=True)]
+    if search and (words := search.strip()):
+        names["words"] = words
+        exact = db.execute(f"SELECT 1 FROM runs WHERE {_IS_NAMED} LIMIT 1", names).fetchone()
+        where.append(_IS_NAMED if exact else _MENTIONS)
+    query = f"SELECT document FROM runs WHERE {' AND '.join(where) or 1} ORDER BY id DESC LIMIT :n"
+    return [_parse(row[0]) for row in db.execute(query, names | {"n": limit})]
+
+
+def ended(db: Connection, refs: str = "*") -> Iterator[Run]:
+    """Oldest first. This reads the whole table."""
+    query = "SELECT document FROM runs WHERE ref GLOB ? AND state NOT IN ('queued', 'running')"
+    return (_parse(row[0]) for row in db.execute(f"{query} ORDER BY id", (refs,)))
 
 
 def unfinished(db: Connection) -> list[Run]:

@@ -12,6 +12,7 @@ from agent.model import Run, State, pull_request_refs
 from agent.runs import republishing
 from agent.store import outbox, runs
 from agent.store.documents import adapter
+from agent.web.branches import branches_of
 from agent.web.control import (
     CONTROL,
     RUN_ID,
@@ -38,6 +39,9 @@ class RunQuery(Arguments):
     variant: Name | None = None
     ref: Name | None = None
     """A branch or a tag, with or without `refs/...`."""
+    search: Name | None = None
+    """A ref, a version or the start of a commit's id, in any case. If no run has that, any part
+    of a ref, of coordinates or of a commit's subject."""
     state: State | None = None
     before: Id | None = None
     """Only runs with a lower id."""
@@ -52,6 +56,11 @@ class Trigger(Arguments):
     """A branch, tag or commit. Default: the main branch."""
     clean: bool = False
     """Build from nothing, and from no cache."""
+
+
+class Dismissal(Arguments):
+    ref: Name
+    """A tag, or a pull request as `pr-N`."""
 
 
 class DeliveryQuery(Arguments):
@@ -156,6 +165,17 @@ async def cancel(request: web.Request) -> web.Response:
 @routes.post(f"/api/runs/{RUN_ID}/republish")
 async def republish(request: web.Request) -> web.Response:
     return reply(await republishing.republish(engine_of(request), (await run_of(request)).id))
+
+
+@routes.post("/api/projects/{project}/dismiss")
+async def dismiss(request: web.Request) -> web.Response:
+    engine, project = engine_of(request), project_of(request).name
+    refs = ref_candidates((await body_of(request, Dismissal)).ref)
+    for branch in branches_of(engine):
+        if branch.project == project and branch.ref in refs and branch.can_be_dismissed:
+            engine.standings.dismiss(project, branch.ref)
+            return reply(Dismissal(ref=branch.ref).model_dump())
+    raise Refusal(404, f"{project} shows no such failed release or pull request; see `status`.")
 
 
 @routes.post("/api/pause")

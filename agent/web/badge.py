@@ -1,14 +1,14 @@
 """A variant's last outcome, as an image for a README."""
 
 from html import escape
-from sqlite3 import Connection
 
 from aiohttp import web
 
-from agent.model import State
+from agent.model import Run, State
+from agent.runs.engine import Engine
+from agent.runs.standings import Standing
 from agent.web.api import ref_candidates
 from agent.web.control import Arguments, engine_of, query_of, variant_of
-from agent.web.status import main_ref, newest
 
 routes = web.RouteTableDef()
 _LOOKS = {
@@ -27,15 +27,23 @@ class BadgeQuery(Arguments, extra="ignore"):  # image proxies add parameters of 
 async def badge(request: web.Request) -> web.Response:
     project, variant = variant_of(request)
     ref = query_of(request, BadgeQuery).ref
-    outcome = await engine_of(request).database.call(_outcome, project, variant, ref)
+    outcome = await _outcome(engine_of(request), project, variant, ref)
     label = project if variant == "default" else f"{project}/{variant}"
     return web.Response(text=_draw(label, *_LOOKS[outcome]), content_type="image/svg+xml")
 
 
-def _outcome(db: Connection, project: str, variant: str, ref: str | None) -> State | None:
-    for each in ref_candidates(ref or main_ref(db, project, variant)):
-        for run in newest(db, project, variant, (State.SUCCEEDED, State.FAILED), each):
-            return run.state
+async def _outcome(engine: Engine, project: str, variant: str, ref: str | None) -> State | None:
+    standings = engine.standings
+    if not ref:
+        lane = standings.headline(project, variant)
+        verdict = standings.lanes[lane].verdict if lane else None
+        return verdict.state if verdict else None
+    for each in filter(None, ref_candidates(ref)):
+        if verdict := standings.lanes.get((project, variant, each), Standing()).verdict:
+            return verdict.state
+        # A release that has succeeded has no standing, and neither has a commit.
+        if state := await engine.journal.last_outcome(Run(2**62, project, variant, each, "", "")):
+            return state
     return None
 
 

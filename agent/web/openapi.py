@@ -11,12 +11,23 @@ from pydantic import TypeAdapter
 
 from agent import __version__
 from agent.model import Run
+from agent.runs.releases import Release
 from agent.store.outbox import Delivery
-from agent.web.api import DeliveryQuery, Health, Paused, Replay, Replayed, RunQuery, Trigger
+from agent.web.api import (
+    DeliveryQuery,
+    Dismissal,
+    Health,
+    Paused,
+    Replay,
+    Replayed,
+    RunQuery,
+    Trigger,
+)
 from agent.web.badge import BadgeQuery
 from agent.web.control import Arguments, Failure, reply
 from agent.web.events import EventQuery
 from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery
+from agent.web.releases import ReleaseQuery
 from agent.web.status import Status
 
 routes = web.RouteTableDef()
@@ -58,9 +69,13 @@ _OPERATIONS = {
         "Where a log first reports an error", FirstError, AttemptQuery
     ),
     "GET /api/runs/{id}/refused.aar": _Operation("The AAR that the gate refused", _BYTES),
+    "GET /api/releases": _Operation("Releases, newest first", list[Release], ReleaseQuery),
     "GET /api/deliveries": _Operation("Notifications, newest first", list[Delivery], DeliveryQuery),
     "POST /api/projects/{project}/trigger": _Operation(
         "Build, whether or not anything changed", list[Run], Trigger, {202: "One run per variant"}
+    ),
+    "POST /api/projects/{project}/dismiss": _Operation(
+        "Take a failed release or a pull request off the overview", Dismissal, Dismissal
     ),
     "POST /api/runs/{id}/cancel": _Operation(
         "Stop a run; 409 if it has succeeded or failed",

@@ -1,23 +1,17 @@
 """The page. The server renders every view; its script only fetches one again when told to."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from aiohttp import web
 
 from agent.model import Run, State
-from agent.publish.layout import CHECKSUMS
+from agent.runs.waiting import why_it_waits
 from agent.store import outbox
-from agent.store.folder import StateFolder
 from agent.web import progress
 from agent.web.access import ACCESS
 from agent.web.api import RunQuery, page_of_runs
 from agent.web.control import (
-    CONTROL,
     RUN_ID,
     Refusal,
     checked,
@@ -27,40 +21,23 @@ from agent.web.control import (
     run_of,
     variant_of,
 )
+from agent.web.downloads import downloads_of
+from agent.web.growth import growth_of
 from agent.web.logs import Log, logs_of
 from agent.web.plots import plots_of
 from agent.web.render import page
-from agent.web.status import main_ref, status_of
 
 routes = web.RouteTableDef()
 _HERE = Path(__file__).parent
-_RECENT, _PAGE, _PLOTTED = 8, 50, 60
-
-
-@dataclass(frozen=True)
-class Download:
-    name: str
-    path: str  # on this server
-    size: int
-
-
-@routes.get("/")
-async def overview(request: web.Request) -> web.Response:
-    status = await status_of(request.app[CONTROL])
-    listing, states = engine_of(request).journal.listing, [s for s in State if s.final]
-    recent = [run for state in states for run in await listing(state=state, limit=_RECENT)]
-    ended = sorted(recent, key=lambda run: -run.id)[:_RECENT]
-    running = [run for run in status.queue if run.state is State.RUNNING]
-    queued = [run for run in status.queue if run.state is State.QUEUED]
-    waiting = {(run.project, run.variant) for run in queued}
-    runs = {"running": running, "queued": queued, "waiting_variants": waiting, "recent": ended}
-    return await page(request, "overview", status=status, **runs)
+_PAGE, _PLOTTED = 50, 60
 
 
 @routes.get("/runs")
 async def history(request: web.Request) -> web.Response:
     # A form sends its empty fields too.
     given = {k: v for k, v in request.query.items() if v and k in RunQuery.model_fields}
+    if not given.get("ref", "refs/").startswith("refs/"):
+        given.setdefault("search", given.pop("ref"))
     query = checked(RunQuery, {"limit": str(_PAGE)} | given)
     runs, before = await page_of_runs(request, query)
     catalog = engine_of(request).catalog.projects
@@ -88,11 +65,12 @@ async def one_run(request: web.Request) -> web.Response:
         run=run,
         # Without the key, a pull request's ref would name a commit to be built as a trusted one.
         can_rebuild=project and (project.pull_requests or not run.pull_request),
+        waiting=why_it_waits(engine, run) if run.state is State.QUEUED else None,
         expected=expected or {},
         timeline=progress.timeline(run),
         logs=logs,
         shown=_log_to_show(run, logs, request.query.get("log")),
-        downloads=await asyncio.to_thread(lambda: list(_downloads(engine.state, run))),
+        downloads=await asyncio.to_thread(downloads_of, engine.state, run),
         deliveries=await engine.database.call(outbox.listing, run_id=run.id),
     )
 
@@ -107,7 +85,7 @@ async def first_trends(request: web.Request) -> web.Response:
 @routes.get("/trends/{project}/{variant}")
 async def trends(request: web.Request) -> web.Response:
     engine, (project, variant) = engine_of(request), variant_of(request)
-    main = await engine.database.call(main_ref, project, variant)
+    main = lane[2] if (lane := engine.standings.headline(project, variant)) else None
     good = RunQuery(project=project, variant=variant, state=State.SUCCEEDED, limit=_PLOTTED)
     of_any_ref, _ = await page_of_runs(request, good)
     ref = request.query.get("ref") or main
@@ -121,7 +99,8 @@ async def trends(request: web.Request) -> web.Response:
         ref=ref,
         refs=list(dict.fromkeys(filter(None, (main, *branches)))),
         runs=runs,
-        plots=plots_of(runs[::-1]),
+        growth=(growth := growth_of(runs[::-1])),
+        plots=plots_of(growth),
     )
 
 
@@ -157,19 +136,3 @@ def _log_to_show(run: Run, logs: list[Log], asked: str | None) -> Log | None:
     choices = [log for log in logs if f"{log.name}.{log.attempt}" == asked]
     choices += [last[name] for name in (asked, *failed, *last) if name in last]
     return choices[0] if choices else None
-
-
-def _downloads(state: StateFolder, run: Run) -> Iterator[Download]:
-    """What retention has left of the run's files."""
-    for artifact in run.artifacts:
-        main = Path(artifact.path)
-        with suppress(OSError, ValueError):
-            for path in sorted(main.parent.iterdir(), key=lambda path: (path != main, path)):
-                ending = path.name.removeprefix(main.stem)
-                if ending != path.name and ending[:1] in "-." and path.suffix[1:] not in CHECKSUMS:
-                    address = quote(f"/maven/{path.relative_to(state.maven)}")
-                    yield Download(path.name, address, path.stat().st_size)
-    if run.refused:
-        with suppress(OSError):
-            size = Path(run.refused).stat().st_size
-            yield Download("refused.aar", f"/api/runs/{run.id}/refused.aar", size)

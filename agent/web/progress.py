@@ -59,12 +59,16 @@ def timeline(run: Run) -> dict[str, list[Bar]]:
     """One row for each step and each ABI, on which its attempts lie side by side."""
     if not run.steps:
         return {}
-    start = run.steps[0].started_at
-    span = max(seconds_between(start, step.finished_at or now()) for step in run.steps) or 1
+    offsets: list[float] = []
+    end = 0.0
+    for step in run.steps:  # a republish follows at once, since it may have come days later
+        offset = seconds_between(run.steps[0].started_at, step.started_at)
+        offsets.append(end if step.name == "republish" else offset)
+        end = max(end, offsets[-1] + _seconds(step))
     rows: dict[str, list[Bar]] = {}
-    for step in run.steps:
-        width = max(0.6, 100 * _seconds(step) / span)  # the shortest step stays visible
-        left = min(100 * seconds_between(start, step.started_at) / span, 100 - width)
+    for step, offset in zip(run.steps, offsets, strict=True):
+        width = max(0.6, 100 * _seconds(step) / (end or 1))  # the shortest step stays visible
+        left = min(100 * offset / (end or 1), 100 - width)
         bar = Bar(step, _seconds(step), round(left, 2), round(width, 2))
         rows.setdefault(step.abi or step.name, []).append(bar)
     # ABIs start in any order. They keep their places among the steps, but in the run's order.

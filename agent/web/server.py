@@ -11,13 +11,27 @@ from aiohttp.typedefs import Handler
 
 from agent import redact
 from agent.errors import AgentError, UsageError
-from agent.web import api, badge, debuginfod, events, hooks, logs, maven, metrics, openapi, pages
+from agent.web import (
+    api,
+    badge,
+    debuginfod,
+    events,
+    hooks,
+    logs,
+    maven,
+    metrics,
+    openapi,
+    overview,
+    pages,
+    releases,
+)
 from agent.web.access import ACCESS, Access
 from agent.web.control import CLOSING, CONTROL, Control, Failure, Refusal, reply
 from agent.web.render import page
 
-_PARTS = (api, logs, events, hooks, maven, debuginfod, badge, metrics, openapi, pages)
-ROUTES = [route for part in _PARTS for route in part.routes]
+_PARTS = (api, logs, events, hooks, maven, debuginfod, badge, metrics, openapi)
+_VIEWS = (overview, pages, releases)
+ROUTES = [route for part in (*_PARTS, *_VIEWS) for route in part.routes]
 _STALL_MS = 120_000
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _HEADERS = {

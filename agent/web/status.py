@@ -1,25 +1,32 @@
-"""The daemon at a glance, for the overview, `status` and badges."""
+"""The daemon at a glance, for the overview and `status`."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import islice
 from sqlite3 import Connection
 
 from agent import __version__
 from agent.errors import AgentError
 from agent.model import Run, State
-from agent.plan.catalog import WHOLE_FOLDER
+from agent.runs.standings import Outcome, Standing
+from agent.runs.waiting import why_it_waits
+from agent.schedule.policy import Lane
 from agent.store import notes, runs
+from agent.web.branches import Branch, branches_of
 from agent.web.control import Control
 from agent.web.problems import Problem, problems_of
+
+EXPLAINED = 50  # queued runs
 
 
 @dataclass
 class VariantStatus:
+    """As its main branch stands; without one, as the branch that was built last."""
+
     project: str
     variant: str
     error: str | None = None  # why its settings cannot be used
-    latest: Run | None = None  # the newest run that has ended, superseded ones aside
+    latest: Run | None = None  # the newest success or failure; without one, a cancelled run
     published: Run | None = None  # the newest run with an artifact
     expected_seconds: dict[str, float] = field(default_factory=dict)  # by ABI, from history
 
@@ -34,53 +41,51 @@ class Status:
     queue: list[Run]  # running or queued, oldest first
     projects: list[str]
     variants: list[VariantStatus]
+    branches: list[Branch]
+    unwatched: list[str]  # the projects in which no commit would start a run now
+    waiting: dict[int, str]  # why, for the oldest runs that are queued
 
 
 async def status_of(control: Control) -> Status:
     engine = control.engine
-    variants = [
-        VariantStatus(project, name, found.broken.get(name))
-        for project, found in engine.catalog.projects.items()
-        for name in sorted({*found.valid, *found.broken} - {WHOLE_FOLDER})
-    ]
     with suppress(AgentError):  # reported as a problem
         await engine.journal.flush()
-    queue = engine.dispatcher.runs
+    variants, standings = [], engine.standings
+    for project, found in engine.catalog.projects.items():
+        for name in found.names:
+            lane = standings.headline(project, name)
+            variant = VariantStatus(project, name, found.broken.get(name))
+            variants.append((variant, lane, standings.lanes[lane] if lane else Standing()))
+    queue, branches = engine.dispatcher.runs, branches_of(engine)
+    queued = islice((run for run in queue if run.state is State.QUEUED), EXPLAINED)
+    waiting = {run.id: why_it_waits(engine, run) for run in queued}
     await engine.database.call(_add_history, variants)
+    problems = await problems_of(control)
+    deaf = {each.project for each in problems if each.kind in ("source", "branches")}
+    deaf |= {project for project, found in engine.catalog.projects.items() if not found.valid}
+    projects = [project.name for project in engine.config.projects]
     return Status(
         version=__version__,
         paused=engine.dispatcher.paused,
         builds=engine.slots.builds,
         jobs=engine.slots.jobs,
-        problems=await problems_of(control),
+        problems=problems,
         queue=queue,
-        projects=[project.name for project in engine.config.projects],
-        variants=variants,
+        projects=projects,
+        variants=[variant for variant, _, _ in variants],
+        branches=branches,
+        unwatched=[project for project in projects if project in deaf],
+        waiting=waiting,
     )
 
 
-def main_ref(db: Connection, project: str, variant: str) -> str | None:
-    """The main branch as recent runs saw it; without one of those, the newest run's ref."""
-    recent = runs.listing(db, project=project, variant=variant, pull_requests=False)
-    for run in recent:
-        if (notes.get(db, "progress", str(run.id)) or {}).get("main"):
-            return run.ref
-    return recent[0].ref if recent else None
+def _add_history(
+    db: Connection, variants: list[tuple[VariantStatus, Lane | None, Standing]]
+) -> None:
+    def run_of(outcome: Outcome | None, lane: Lane | None) -> Run | None:
+        return (runs.get(db, outcome.run) or outcome.as_run(lane)) if outcome and lane else None
 
-
-def newest(
-    db: Connection, project: str, variant: str, states: tuple[State, ...], ref: str | None = None
-) -> list[Run]:
-    """The newest run in each of those states, newest first. Pull requests count only by `ref`."""
-    listing = partial(runs.listing, db, project=project, variant=variant, pull_requests=bool(ref))
-    found = [run for state in states for run in listing(ref=ref, state=state, limit=1)]
-    return sorted(found, key=lambda run: -run.id)
-
-
-def _add_history(db: Connection, variants: list[VariantStatus]) -> None:
-    for each in variants:
-        states = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
-        ended = newest(db, each.project, each.variant, states)
-        each.latest = next(iter(ended), None)
-        each.published = next((run for run in ended if run.artifact), None)
+    for each, lane, standing in variants:
+        each.latest = run_of(standing.latest, lane)
+        each.published = run_of(standing.published, lane)
         each.expected_seconds = notes.get(db, "durations", f"{each.project}/{each.variant}") or {}

@@ -149,7 +149,7 @@ def test_without_the_key_none_is_built_or_offered_for_a_rebuild(project):
     assert (done.returncode, "Set `pull_requests = true`" in done.stderr) == (2, True)
     with project.daemon() as daemon:
         daemon.wait(id=2, pull_request=None)
-        assert [b"Rebuild" in daemon.read(f"/runs/{run}") for run in (1, 2)] == [False, True]
+        assert [b'"true">Rebuild<' in daemon.read(f"/runs/{n}") for n in (1, 2)] == [True, False]
 
 
 async def test_their_folders_and_in_time_their_files_are_pruned(project):

@@ -23,7 +23,7 @@ def test_a_commit_a_retry_a_failure_and_a_cancel(browser, tmp_path):
     with project.daemon() as daemon, tab(browser, daemon.url, **clipboard) as page:
         daemon.wait()
         page.goto("/")
-        card, state = page.locator(".variant"), page.locator(".heading .pill")
+        card, state = page.locator(".project"), page.locator(".heading .pill")
         card.get_by_role("button", name="Copy").click()
         expect(page.get_by_role("alert")).to_have_text("Copied.")
         copied = page.evaluate("navigator.clipboard.readText()")

@@ -10,7 +10,7 @@ from agent.web.server import ROUTES
 from tests.web.conftest import BEARER
 
 FILE = Path(__file__).parents[2] / "docs/openapi.json"
-FOR_BROWSERS = re.compile(r"/|/maven|/(runs|trends|static|sign-).*")
+FOR_BROWSERS = re.compile(r"/|/maven|/(runs|releases|trends|static|sign-).*")
 
 
 def test_it_describes_exactly_the_routes():
@@ -43,4 +43,4 @@ async def test_the_file_is_what_is_served_and_replies_keep_to_it(site):
                     jsonschema.validate(await reply.json(), whole)
                 if not reply.ok:
                     refused.add(path.rpartition("/")[2])
-    assert refused == {"refused.aar", "cancel", "{project}", "debuginfo"}
+    assert refused == {"refused.aar", "cancel", "{project}", "debuginfo", "dismiss"}

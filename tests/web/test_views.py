@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from agent.model import AbiStatus, Artifact, Finding, Run, State, Step, TargetStatus
 from agent.web import plots, progress
+from agent.web.growth import growth_of
 from tests.web.conftest import TOKEN
 
 MARKUP = "<i x='\">"
@@ -69,9 +70,9 @@ def test_progress_in_words(monkeypatch, status, expected, fraction, words):
 def test_every_point_lies_inside_its_plot(figures):
     statuses = (AbiStatus(seconds=seconds, libraries={"a.so": size}) for seconds, size in figures)
     runs = [Run(1, "p", "v", "ref", "commit", "", abis={"x86": status}) for status in statuses]
-    for plot in plots.plots_of(runs):
+    for plot in plots.plots_of(growth_of(runs)):
         labels = [label for _, label in plot.levels]
-        assert 2 <= len(set(labels)) == len(labels) <= 6
+        assert 2 <= len(set(labels)) == len(labels) <= 7
         for points in plot.series.values():
             assert len(points) == len(runs)
             assert all(0 <= point.x <= 100 and 0 <= point.y <= 100 for point in points)

@@ -13,7 +13,6 @@ function toast(text) {
   box.timer = setTimeout(() => (box.hidden = true), 3000 + 60 * text.length);
 }
 
-// The path and body are taken at the click: a refresh may give the button another job.
 async function act(button, path, body) {
   const again = () => act(button, path, body);
   if (!hasToken()) return askForToken(again);
@@ -25,6 +24,7 @@ async function act(button, path, body) {
     const result = await answer.json();
     if (!answer.ok) return toast(result.error);
     if (Array.isArray(result) && byId("summary")) location.assign(`${root}/runs/${result[0].id}`);
+    else if (Array.isArray(result)) toast(`Queued: ${result.map((run) => `run ${run.id}`).join(", ")}.`);
     else if (result.replayed === 0) toast("Nothing was sent: the notifier is no longer configured.");
     else if (result.state === "failed") toast(result.error);
     await refresh();
@@ -57,7 +57,7 @@ function chooseLog(event, link) {
 
 document.addEventListener("click", (event) => {
   const target = event.target.closest("button, a");
-  if (!target) return;
+  if (!target || target.ariaDisabled) return;
   if (target.dataset.post) act(target, target.dataset.post, target.dataset.body);
   else if ("copy" in target.dataset) copy(target);
   else if (target.dataset.log && byId("logs")) chooseLog(event, target);

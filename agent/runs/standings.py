@@ -1,0 +1,174 @@
+"""How each branch, pull request and unfinished release stands, whatever becomes of its runs."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from sqlite3 import Connection
+from typing import Self
+
+from agent.model import Artifact, Change, Event, Run, State, pull_request_of
+from agent.runs.journal import Journal
+from agent.schedule.policy import Lane
+from agent.store import notes, runs
+from agent.store.documents import adapter
+
+_KIND, _MAIN = "standing", "main-branch"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is remembered of a run that has ended. The fields are public JSON."""
+
+    run: int
+    state: State
+    commit: str
+    subject: str
+    finished_at: str | None
+    uncommitted: bool = False
+    cause: str | None = None  # the beginning of its error
+    artifact: Artifact | None = None
+    size_change: int | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(
+            *(run.id, run.state, run.commit, run.subject, run.finished_at, run.uncommitted),
+            cause=run.cause,
+            artifact=run.artifact,
+            size_change=run.change.size if run.change else None,
+        )
+
+    def as_run(self, lane: Lane) -> Run:
+        """In place of one that retention has removed."""
+        run = Run(self.run, *lane, self.commit, self.subject, self.state, error=self.cause)
+        run.artifact, run.uncommitted = self.artifact, self.uncommitted
+        run.finished_at, run.queued_at = self.finished_at, self.finished_at or run.queued_at
+        run.change = None if self.size_change is None else Change(self.size_change, {})
+        return run
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Of one variant on one ref."""
+
+    verdict: Outcome | None = None  # the newest success or failure
+    broken_by: Outcome | None = None  # the first of the failures since the last success
+    cancelled: Outcome | None = None  # a later run, of a commit that has no verdict
+    published: Outcome | None = None  # the newest with an artifact
+    dismissed: bool = False  # until its next run
+
+    @property
+    def latest(self) -> Outcome | None:
+        return self.verdict or self.cancelled
+
+    def after(self, run: Run) -> Self:
+        """An old run ends again when it is republished, and then changes nothing newer."""
+        outcome, verdict, new = Outcome.of(run), self.verdict, self
+        if run.artifact and not (self.published and self.published.run > run.id):
+            new = replace(new, published=outcome)
+        if run.state is State.SUPERSEDED or (verdict and verdict.run > run.id):
+            return new
+        if run.state is State.CANCELLED:
+            is_judged = verdict and verdict.commit == run.commit
+            return new if is_judged else replace(new, cancelled=outcome, dismissed=False)
+        later = self.cancelled if self.cancelled and self.cancelled.run > run.id else None
+        first = (self.broken_by or outcome) if run.state is State.FAILED else None
+        return replace(new, verdict=outcome, broken_by=first, cancelled=later, dismissed=False)
+
+
+@dataclass(frozen=True)
+class Watched:
+    """What the last look at a project's source found."""
+
+    branches: Mapping[str, Collection[str]]  # the variants of each one that is watched
+    alive: Collection[str]  # every ref
+
+
+class Standings:
+    """Each change is stored in the same transaction as the run that causes it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.lanes: dict[Lane, Standing] = {}
+        self.main: dict[str, str] = {}  # by project
+        self.watched: dict[str, Watched] = {}
+        self._journal = journal
+        journal.listeners.add(self._on_event)
+
+    def load(self, db: Connection) -> None:
+        if notes.is_first_time(db, _KIND):
+            _derive_from_runs(db)
+        self.main = notes.every(db, _MAIN)
+        for name, document in notes.every(db, _KIND).items():
+            project, variant, ref = name.split("/", 2)
+            self.lanes[project, variant, ref] = adapter(Standing).validate_python(document)
+
+    def headline(self, project: str, variant: str) -> Lane | None:
+        """The lane that speaks for a variant: the main branch's, or else the branch built last."""
+        if (main := (project, variant, self.main.get(project, ""))) in self.lanes:
+            return main
+        if (watched := self.watched.get(project)) and main[2] in watched.branches:
+            return None
+        newest = {
+            lane: standing.latest.run
+            for lane, standing in self.lanes.items()
+            if lane[:2] == main[:2] and standing.latest and not pull_request_of(lane[2])
+        }
+        return max(newest, key=newest.__getitem__, default=None)
+
+    def note_main(self, project: str, ref: str) -> None:
+        if self.main.get(project) != ref:
+            self.main[project] = ref
+            self._journal.note(_MAIN, project, ref)
+
+    def note_refs(self, project: str, watched: Watched) -> None:
+        self.watched[project] = watched
+        self.forget(lambda lane: lane[0] == project and lane[2] not in watched.alive)
+
+    def forget(self, is_gone: Callable[[Lane], bool]) -> None:
+        for lane in list(filter(is_gone, self.lanes)):
+            self._store(lane, None)
+
+    def dismiss(self, project: str, ref: str) -> None:
+        for lane, standing in list(self.lanes.items()):
+            if (lane[0], lane[2]) == (project, ref):
+                self._store(lane, replace(standing, dismissed=True))
+
+    def _on_event(self, event: Event) -> None:
+        if (run := event.run) and run.state.final and run.ref != run.commit:
+            lane = (run.project, run.variant, run.ref)
+            self._store(lane, _after(self.lanes.get(lane), run))
+            record = self._journal.live.get(run.id)
+            if record and record.checkpoint.main and run.project not in self.watched:
+                self.note_main(run.project, run.ref)
+
+    def _store(self, lane: Lane, standing: Standing | None) -> None:
+        if standing == self.lanes.get(lane):
+            return
+        if standing:
+            self.lanes[lane] = standing
+            self._journal.note(_KIND, "/".join(lane), asdict(standing))
+        else:
+            del self.lanes[lane]
+            self._journal.drop_note(_KIND, "/".join(lane))
+
+
+def _after(before: Standing | None, run: Run) -> Standing | None:
+    """A release that has succeeded needs no more attention, and is in the list of releases."""
+    standing = (before or Standing()).after(run)
+    is_released = run.is_tag and standing.verdict and not standing.broken_by
+    return None if is_released or standing == Standing() else standing
+
+
+def _derive_from_runs(db: Connection) -> None:
+    """For a state folder of a release that kept none."""
+    found: dict[str, Standing | None] = {}
+    for run in runs.ended(db):
+        if run.ref != run.commit:
+            name = f"{run.project}/{run.variant}/{run.ref}"
+            found[name] = _after(found.get(name), run)
+    standings = {name: standing for name, standing in found.items() if standing}
+    for name in sorted(standings, key=lambda name: getattr(standings[name].latest, "run", 0)):
+        notes.put(db, _KIND, name, asdict(standings[name]))
+        project, _, ref = name.split("/", 2)
+        latest = standings[name].latest
+        if latest and (notes.get(db, "progress", str(latest.run)) or {}).get("main"):
+            notes.put(db, _MAIN, project, ref)
