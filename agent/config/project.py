@@ -169,7 +169,9 @@ class Project(Model):
     @classmethod
     def _need_a_sandbox(cls, value: object, info: ValidationInfo) -> object:
         if value and not (info.data.get("sandbox", True) or info.data.get("pull_requests", True)):
-            raise ValueError("applies only to the sandbox; set `sandbox = true`, or remove it")
+            raise ValueError(
+                "applies only to the sandbox; set `sandbox` or `pull_requests`, or remove it"
+            )
         return value
 
     @field_validator("sandbox_paths")

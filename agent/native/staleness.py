@@ -6,7 +6,7 @@ that a step reads undeclared, and a new file that a compiler would now find firs
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +44,7 @@ class LastBuild:
     source: Path
     recipe: Recipe
     left: Collection[str]  # the files that it left, in the checkout too
+    is_visible: Callable[[Path], bool] = lambda _: True  # the graph is the build's own word
 
     def judge(self, changes: Sequence[Difference]) -> Verdict:
         if self.recipe.steps is Steps.CARGO:
@@ -123,7 +124,7 @@ class LastBuild:
         made = self.graph.compiled.difference(*(edge.outputs for edge in self.graph.edges))
         if any(path in self.left and "/CMakeFiles/" not in path for path in made):
             return True
-        added = _text(changed) if changed.endswith(_CMAKE) else ""
+        added = self._text(changed) if changed.endswith(_CMAKE) else ""
         return bool(_WRITES.search(self._cmake_text + added) or _RUNS_PROGRAMS.search(added))
 
     def _hides_a_header(self, path: str) -> bool:
@@ -169,7 +170,7 @@ class LastBuild:
 
     @cached_property
     def _cmake_text(self) -> str:
-        return "\n".join(map(_text, self._cmake_files))
+        return "\n".join(map(self._text, self._cmake_files))
 
     @cached_property
     def _headers(self) -> frozenset[str]:
@@ -183,15 +184,21 @@ class LastBuild:
     @cached_property
     def _embedded_names(self) -> set[str]:
         """The words on lines that have an assembler read a file."""
-        texts = map(_text, self._in_source(self.graph.compiled | self._inputs_of("_COMPILER")))
+        texts = map(self._text, self._in_source(self.graph.compiled | self._inputs_of("_COMPILER")))
         return _names_in(line for text in texts for line in _EMBEDS.findall(text))
 
     @cached_property
     def _probed_names(self) -> set[str]:
         """A macro may stand between `__has_include` and the name, so the whole file counts."""
-        texts = (_text(path) for path in self.graph.compiled if not path.endswith(".o"))
+        texts = (self._text(path) for path in self.graph.compiled if not path.endswith(".o"))
         probing = (text for text in texts if "__has_include" in text)
         return _names_in(re.sub(r"(?m)^\s*#\s*include\b.*", "", text) for text in probing)
+
+    def _text(self, path: str) -> str:
+        if os.path.isfile(path) and self.is_visible(Path(path)):
+            with suppress(OSError), open(path, "rb") as file:
+                return os.fsdecode(file.read(_LONGEST_TEXT))
+        return ""
 
     def _inputs_of(self, rule: str) -> set[str]:
         return {path for edge in self.graph.with_rule(rule) for path in edge.inputs}
@@ -222,9 +229,3 @@ def _name_of(path: str) -> str:
 
 def _names_in(texts: Iterable[str]) -> set[str]:
     return {name for text in texts for name in _NAME.findall(text)}
-
-
-def _text(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return os.fsdecode(file.read(_LONGEST_TEXT))
-    return ""

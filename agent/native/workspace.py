@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -53,7 +53,7 @@ async def prepared(
     try:
         if not (reason or request.in_place):
             await update(pristine=False)
-            reason = await _remove_stale(space, mirror, seal, built)
+            reason = await _remove_stale(space, mirror, seal, built, sandbox)
         if reason:
             if space.build_dir.exists():
                 output.note(f"aar-agent: emptying the build folder, because {reason}")
@@ -91,7 +91,11 @@ def _reason_to_wipe(
 
 
 async def _remove_stale(
-    space: Workspace, mirror: Mirror, seal: Seal, built: PinnedSource | None
+    space: Workspace,
+    mirror: Mirror,
+    seal: Seal,
+    built: PinnedSource | None,
+    sandbox: Sandbox | None,
 ) -> str | None:
     """Returns the reason, if all of the build folder has to go."""
     request = space.request
@@ -109,7 +113,8 @@ async def _remove_stale(
         is_no_input = matcher(request.no_inputs)
         inputs = [change for change in changes if not is_no_input(change.path)]
         for graph in graphs:
-            verdict = LastBuild(graph, space.source, request.recipe, seal.paths).judge(inputs)
+            last = LastBuild(graph, space.source, request.recipe, seal.paths)
+            verdict = (replace(last, is_visible=sandbox.shows) if sandbox else last).judge(inputs)
             if verdict.wipe_because:
                 return verdict.wipe_because
             for path in filter(space.may_remove, verdict.remove):

@@ -48,6 +48,8 @@ async def requests_for(
     )
     hashes = await asyncio.to_thread(hashes_of, tree.entries, no_inputs)
     inputs, version = hashes.content, ""
+    if variant.project.sandbox:  # a result from outside would not show that it builds in there
+        inputs = files.digest(inputs, "sandbox")
     if variant.recipe.sole_target:
         # Gradle also reads the version, the user's own settings and snapshots of dependencies.
         version = plan.publications[0].identity.coordinates.version

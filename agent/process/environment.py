@@ -50,6 +50,7 @@ class Reason(StrEnum):
     NAME = "its name looks secret, and `env` does not list it"
     VALUE = "it holds a secret of the configuration"
     UNTRUSTED = "it may hold a secret, and this is a pull request"
+    SANDBOX = "the sandbox gets only the tools' own variables, and those that `env` lists"
 
 
 _ADVICE = {
@@ -83,8 +84,8 @@ def for_build(keep: Collection[str], isolation: Isolation | None = None) -> Buil
     variables, withheld = {}, {}
     for name, value in sorted(os.environ.items()):
         if isolation and not (name in keep or _enters_sandbox(name, isolation)):
-            continue
-        if reason := _reason(name, value, keep):
+            withheld[name] = Reason.SANDBOX
+        elif reason := _reason(name, value, keep):
             withheld[name] = reason
         elif isolation and not isolation.trusted and _may_hold_secret(name, value):
             withheld[name] = Reason.UNTRUSTED
@@ -108,7 +109,7 @@ def _may_hold_secret(name: str, value: str) -> bool:
 
 def _is_missed(name: str, reason: Reason, keep: Collection[str]) -> bool:
     """Nobody is surprised that a variable which exists to carry a secret is withheld."""
-    if reason is Reason.UNTRUSTED:
+    if reason in (Reason.UNTRUSTED, Reason.SANDBOX):
         return False
     carries_secret = name in referenced_variables or _LOOKS_SECRET.search(name)
     return name in keep or name in _ALWAYS_NEEDED or (reason is Reason.VALUE and not carries_secret)

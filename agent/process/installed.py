@@ -43,7 +43,8 @@ def places(network: bool) -> list[Path]:
 def places_of(program: Path) -> list[Path]:
     """What a program that the configuration or a recipe names takes to run."""
     real = Path(os.path.realpath(program))
-    return [program, _installation(real.parent)] if real.parent.name == "bin" else [program]
+    venv = [top for top in program.parents[1:2] if (top / "pyvenv.cfg").is_file()]
+    return [program, *venv, *([_installation(real.parent)] if real.parent.name == "bin" else [])]
 
 
 def _installation(folder: Path) -> Path:

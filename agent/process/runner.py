@@ -18,7 +18,7 @@ from agent.process.failures import Signature, diagnose
 from agent.process.output import BuildLog
 from agent.process.sandbox import Sandbox
 from agent.process.supervise import supervise
-from agent.process.sweep import put_back, sweep
+from agent.process.sweep import missing_from, put_back, sweep
 from agent.process.tool import Argv
 from agent.tasks import uninterrupted
 from agent.units import format_duration
@@ -58,8 +58,7 @@ class Runner:
 
     def require_unswept(self, output: Path) -> None:
         """An output with a part taken out of it must not pass for whole. Blocks."""
-        top, swept = output.resolve(), self.sandbox.swept if self.sandbox else {}
-        if lost := [str(path.relative_to(top)) for path in swept if path.is_relative_to(top)]:
+        if self.sandbox and (lost := list(missing_from(output, self.sandbox))):
             raise BuildError(
                 f"{self.subject} left {', '.join(lost[:5])} in its output as a special file, or "
                 "as a link that leads out of the sandbox. Have it copy the file there."
@@ -72,7 +71,8 @@ class Runner:
         code, output = await self.attempt(argv, env=env, cwd=cwd)
         if code != 0:
             own = (*(self.sandbox.failures if self.sandbox else ()), *self.failures)
-            raise await asyncio.to_thread(diagnose, code, output, own, self.subject)
+            error = await asyncio.to_thread(diagnose, code, output, own, self.subject)
+            raise self.sandbox.with_advice(error) if self.sandbox else error
 
     async def attempt(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -106,8 +106,11 @@ class Runner:
 
     def _tell_withheld(self, env: Mapping[str, str]) -> None:
         """A recipe may have added some of them again, so only a command's own `env` can say."""
-        for name in sorted(self.untold.keys() - env.keys()):
-            self.log.note(f"aar-agent: {name} is withheld, because {self.untold.pop(name)}")
+        reasons = {name: self.untold.pop(name) for name in sorted(self.untold.keys() - env.keys())}
+        if names := ", ".join(name for name in reasons if reasons[name] is Reason.SANDBOX):
+            self.log.note(f"aar-agent: {Reason.SANDBOX}; it lacks {names}")
+        for name in (name for name in reasons if reasons[name] is not Reason.SANDBOX):
+            self.log.note(f"aar-agent: {name} is withheld, because {reasons[name]}")
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,13 @@ _NO_NETWORK = Signature(
     before=1,
     after=1,
 )
+_LACKS_SOMETHING = re.compile(
+    r"(?i)no such file|not found|could not find|no module named|read-only file|not set"
+)
+_ADVICE = (
+    "It ran in the sandbox, which writes only its own folders. If it needs a file or a variable "
+    "from outside, name that in `sandbox_paths` or `env`."
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Sandbox:
     place: Path  # for its home folder, and a file beside that
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()  # the daemon reads these afterwards
-    caches: tuple[Path, ...] = ()  # writable too, and never read by the daemon
+    caches: tuple[Path, ...] = ()  # writable too, by several at once, and never read by the daemon
     # What the last sweep took out, with each link's target. Wider copies of a sandbox share it.
     swept: dict[Path, str | None] = field(default_factory=dict)
 
@@ -80,8 +87,21 @@ class Sandbox:
         ]
 
     def shows(self, path: Path) -> bool:
-        """Whether a command could read this itself, so that reading it for one tells nothing."""
-        return _access_to(os.path.realpath(path), self._real) != "hidden"
+        """Whether a command could read this itself, so that reading it for one tells nothing.
+
+        Of the folders that no sweep checks, only the plain files in its home count.
+        """
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(self.home.resolve()):
+            return real.is_file()
+        is_in_a_cache = any(real.is_relative_to(cache.resolve()) for cache in self.caches)
+        return not is_in_a_cache and _access_to(str(real), self._real) != "hidden"
+
+    def with_advice(self, error: BuildError) -> BuildError:
+        """For a failure that the sandbox may have caused."""
+        if _LACKS_SOMETHING.search(str(error)):
+            error.args = (f"{error}\n{_ADVICE}",)
+        return error
 
     def failure_to_start(self, output: str) -> AgentError | None:
         if not (said := re.match(r"bwrap: (.*)", output)):

@@ -44,6 +44,24 @@ def put_back(sandbox: Sandbox) -> None:
                 path.symlink_to(target)
 
 
+def missing_from(output: Path, sandbox: Sandbox) -> Iterator[str]:
+    """What the last sweep took out of a folder, also by way of the links in it."""
+    if not sandbox.swept:
+        return
+    seen: set[Path] = set()
+    waiting = [output]
+    while waiting:
+        path = waiting.pop()
+        if (real := Path(os.path.realpath(path))) in seen:
+            continue
+        seen.add(real)
+        if not sandbox.swept.keys().isdisjoint((real, *real.parents)):
+            yield os.path.relpath(path, output) if path != output else path.name
+        elif real.is_dir():
+            waiting += path.iterdir()
+            waiting += (path / each.name for each in sandbox.swept if each.parent == real)
+
+
 def _odd_entries(root: Path) -> Iterator[Path]:
     folders = [str(root)]
     while folders:

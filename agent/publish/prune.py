@@ -21,13 +21,17 @@ class Build:
     version: str
     size: int
 
+    @property
+    def is_of_pull_request(self) -> bool:
+        return bool(re.fullmatch(r"pr-\d+-SNAPSHOT", self.version))
+
 
 def expired(
     builds: Sequence[Build], keep: int, max_age: float | None, max_bytes: int | None, now: float
 ) -> set[Build]:
     """A version's newest build stays, unless it is a branch's and older than `max_age`.
 
-    That of a pull request may also go for its size, since anybody can open more of them.
+    For their size, pull requests' builds go first, and all of them: anybody can open more.
     """
     doomed, spare = set(), []
     seen: dict[tuple[Path, str], int] = {}
@@ -35,12 +39,12 @@ def expired(
         key = build.artifact, build.version
         newer = seen[key] = seen.get(key, -1) + 1
         old = max_age is not None and now - build.stamp.time > max_age
-        is_pull_request = bool(re.fullmatch(r"pr-\d+-SNAPSHOT", build.version))
-        may_expire = is_pull_request or build.version.startswith("branch-")
+        may_expire = build.is_of_pull_request or build.version.startswith("branch-")
         if (old or newer >= keep) if newer else (old and may_expire):
             doomed.add(build)
-        elif newer or is_pull_request:
+        elif newer or build.is_of_pull_request:
             spare.append(build)
+    spare.sort(key=lambda build: build.is_of_pull_request)
     total = sum(build.size for build in builds if build not in doomed)
     while max_bytes is not None and total > max_bytes and spare:
         total -= spare[-1].size

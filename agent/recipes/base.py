@@ -146,6 +146,8 @@ class Recipe(KeyGroup):
     # The beginnings of paths that known steps read without telling the build tool.
     read_unseen: ClassVar[tuple[str, ...]] = ()
     download_list: ClassVar[str] = ""  # a file with URLs, which the agent fetches for the build
+    # Whether the folder that `check` is given can choose a program for it to run.
+    check_obeys_the_source: ClassVar[bool] = False
     default_group: ClassVar[str | None] = None
     failures: ClassVar[tuple[Signature, ...]] = ()
     # A change to any other option empties the build folder.

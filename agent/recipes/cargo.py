@@ -67,6 +67,7 @@ _VARIABLES = (
 class CargoRecipe(Recipe):
     name = "cargo"
     steps = Steps.CARGO
+    check_obeys_the_source = True  # through rust-toolchain.toml
     failures = _FAILURES
 
     cargo_dir: SourcePath = "."
@@ -167,6 +168,7 @@ def _collect(job: Job, report: Path) -> Outputs:
             'cargo built no cdylib. Put crate-type = ["cdylib"] under [lib] in Cargo.toml; '
             "in a workspace, name that package with -p in build_params."
         )
+    job.run.require_seen(libraries.values())
     if job.tools.ndk:
         libraries = ndk.with_runtimes(libraries, job.tools.ndk, job.request.abi)
     return Outputs(libraries)

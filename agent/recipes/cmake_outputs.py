@@ -48,6 +48,7 @@ def collect(job: Job, targets: Sequence[Target], wanted: Sequence[str]) -> Outpu
         )
     prebuilt = [path for target in built.values() for path in _prebuilt(job, target)]
     found = {path.name: path for path in (*prebuilt, *built) if path.is_file()}
+    job.run.require_seen(found.values())
     libraries = prefab.without_dependencies(found, job)
     if job.tools.ndk:
         libraries = ndk.with_runtimes(libraries, job.tools.ndk, job.request.abi)

@@ -161,6 +161,8 @@ def _collect(job: Job) -> Outputs:
     """ndk-build installs stripped copies, and nothing at all for a module named as a goal."""
     assert job.tools.ndk
     abi = job.request.abi
+    for output in (job.out, job.build_dir / "obj/local" / abi):
+        job.run.require_unswept(output)
     installed = files.files_under(job.out / abi)
     built = {path.name: path for path in job.build_dir.glob(f"obj/local/{abi}/*.so")}
     for name in (name for name in installed if not name.endswith(".so")):

@@ -11,12 +11,12 @@ from agent import files
 from agent.config.project import Project
 from agent.config.root import Config, Limits
 from agent.errors import SourceError
+from agent.model import Isolation
 from agent.package.export import Export
 from agent.package.parts.base import Assembly, Contents, Stage
 from agent.package.parts.generate import Generate
 from agent.pipeline.drafts import Draft
 from agent.plan.plan import Plan, PublicationPlan
-from agent.plan.policy import isolation_of
 from agent.plan.variants import Variant
 from agent.process.environment import for_build
 from agent.process.output import BuildLog
@@ -80,7 +80,8 @@ async def _compile(
         yield Status.WARNING, f"The classes were not compiled: {error}. Try a build."
         return
     log_for = partial(_log, scratch, limits)
-    isolation = isolation_of(project)
+    # Even if only pull requests get one, or they alone would fail.
+    isolation = Isolation(project.network, project.sandbox_paths) if project.uses_sandbox else None
     checkout = (tree, Sandbox(isolation, scratch, writable=(tree,)) if isolation else None)
     env = for_build(project.env, isolation).variables
     runners = Runners(log_for, lambda _: nullcontext(checkout), env, limits, isolation=isolation)

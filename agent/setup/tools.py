@@ -49,8 +49,9 @@ async def require_for_worker() -> list[str]:
 async def native(plans: list[Plan], tree: Path | None, *, elsewhere: bool) -> AsyncIterator[Note]:
     """The ABIs that fare alike share a line."""
     abis: dict[Note, dict[str, None]] = defaultdict(dict)
-    for build in (build for plan in plans for build in plan.native):
-        async for note in _toolchain(build, tree):
+    for policy, build in ((plan.policy, build) for plan in plans for build in plan.native):
+        is_unsafe = policy.isolation and build.recipe.check_obeys_the_source
+        async for note in _toolchain(build, None if is_unsafe else tree):
             abis[note][build.abi] = None
     for (status, message), names in abis.items():
         if not elsewhere or status is Status.OK:

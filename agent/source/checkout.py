@@ -118,6 +118,8 @@ async def _update_one(
     _copy_if_present(mirror.path / "shallow", git_dir / "shallow")
     for stale in git_dir.glob("*.lock"):
         stale.unlink()
+    if checkout.is_confined:  # git-lfs would obey one that a build has left
+        files.remove(folder / ".lfsconfig")
     exactly = as_committed(lfs=lfs)
     await git(git_dir, *exactly, "checkout", "-q", "--force", "--detach", commit, tree=folder)
     await git(git_dir, *exactly, "clean", "-qffd", tree=folder)

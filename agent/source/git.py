@@ -40,6 +40,9 @@ ALL_OF_LFS = _options("lfs.fetchInclude=", "lfs.fetchExclude=", "lfs.skipDownloa
 LFS_FILTER = _options("filter.lfs.process=git-lfs filter-process", "filter.lfs.required=true")
 # The mirror has the content by then, and a .lfsconfig among the files may be anyone's.
 _NO_LFS_SERVER = _options(f"lfs.url=file://{os.devnull}")
+_NO_LFS_FILTER = _options(
+    *("filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.clean=", "filter.lfs.required=false")
+)
 _AS_COMMITTED = _options(
     *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.sparseCheckout=false"),
     *(f"core.attributesFile={os.devnull}", f"core.excludesFile={os.devnull}"),
@@ -49,7 +52,8 @@ _AS_COMMITTED = _options(
 
 def as_committed(*, lfs: bool) -> tuple[str, ...]:
     """Options for writing files, so that the commit alone decides what is in them."""
-    return (*_AS_COMMITTED, *((*LFS_FILTER, *ALL_OF_LFS, *_NO_LFS_SERVER) if lfs else ()))
+    for_lfs = (*LFS_FILTER, *ALL_OF_LFS, *_NO_LFS_SERVER) if lfs else _NO_LFS_FILTER
+    return (*_AS_COMMITTED, *for_lfs)
 
 
 async def git(

@@ -1,6 +1,7 @@
 """Fetches the rest of a commit: its submodules and its LFS content, each once."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from agent.source import lfs
 from agent.source.git import common_dir_of, git, git_dir_of
 from agent.source.mirror import Mirror
 from agent.source.origin import Origin, bare
-from agent.source.tree import GITLINK, Entries, Tree, id_of, list_files
+from agent.source.tree import GITLINK, SYMLINK, Entries, Tree, id_of, list_files
 
 MainCommit = Callable[[], Awaitable[str]]
 
@@ -72,6 +73,8 @@ class _Gathering:
         self.named[address := url] = _Repository(git_dir, commit)
         entries = await list_files(self._mirror.path, commit, prefix)
         self.entries |= entries
+        if self._main and (entry := entries.get(path := f"{prefix}.lfsconfig")):
+            await self._require_self_contained(path, entry)
         attributes = {p: id_of(e) for p, e in entries.items() if p.endswith(".gitattributes")}
         self.attributes |= attributes
         modules = f"{prefix}.gitmodules" in entries
@@ -100,6 +103,15 @@ class _Gathering:
                 await self._fetch_module(path, address, copy)
                 await self.add(self.modules[path], f"{path}/", address, copy)
 
+    async def _require_self_contained(self, path: str, entry: str) -> None:
+        """git-lfs reads it during a checkout, outside the sandbox."""
+        text = await git(self._mirror.path, "cat-file", "blob", id_of(entry), check=False)
+        if entry.startswith(SYMLINK) or re.search(rb"(?i)\[\s*include", text.stdout):
+            raise UnusableSource(
+                f"The pull request's {path} is a link, or includes another file. "
+                "Make it a plain file that holds its settings itself."
+            )
+
     async def _permitted(self, url: str, path: str) -> _Repository:
         if not self._main:
             return self.named[url]
@@ -115,12 +127,14 @@ class _Gathering:
         return self._named_by_main[url]
 
     async def _declared(self, commit: str) -> dict[str, dict[str, str]]:
-        listing = await git(self._mirror.path, "config", "-zl", f"--blob={commit}:.gitmodules")
+        query = ("config", "--no-includes", "-zl", f"--blob={commit}:.gitmodules")
+        listing = await git(self._mirror.path, *query)
         declared: dict[str, dict[str, str]] = {}
         for record in os.fsdecode(listing.stdout).split("\0")[:-1]:
             key, _, value = record.partition("\n")
-            name, _, setting = key.removeprefix("submodule.").rpartition(".")
-            declared.setdefault(name, {})[setting] = value
+            if key.startswith("submodule."):
+                name, _, setting = key.removeprefix("submodule.").rpartition(".")
+                declared.setdefault(name, {})[setting] = value
         return declared
 
     def _local_copy(self, path: str, name: str, parent: Path | None) -> Path | None:

@@ -1,6 +1,7 @@
 """One project's source, as the rest of the agent sees it: revisions to build, and their trees."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,8 @@ from agent.source.worktree import commit_tree
 from agent.tasks import Shared
 
 T = TypeVar("T")
+# As a commit, such a ref would be built as a trusted one.
+_UNDER_PULL_REQUESTS = re.compile(r"(refs/)?(pull|merge-requests)/\d+/")
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,8 @@ class Source:
         for ref in (name, HEADS + name, TAGS + name, *pull_request_refs(name)):
             if ref in known:
                 return await self.fetch(known[ref], refs)
+        if self.project.pull_requests and _UNDER_PULL_REQUESTS.match(name):
+            raise UsageError(f"{name} is not built as it is. Name a pull request as pr-N.")
         if name.isprintable() and (commit := await self.origin.commit_named(name)):
             return await self.fetch(Revision(commit, commit), refs)
         if pull_request_refs(name) or pull_request_of(name):
@@ -148,6 +153,7 @@ class Source:
         raise UsageError(
             f"{redact.mask(self.origin.url)} has no branch or tag {name.removeprefix(HEADS)!r}. "
             + (f"Its branches: {branches}." if branches else lone)
+            + " Name a pull request as pr-N." * self.project.pull_requests
         )
 
     async def fetch(self, revision: Revision, refs: Refs) -> Commit:

@@ -140,11 +140,15 @@ class Cache:
 
 
 def _digest_of(path: Path, algorithm: str = "sha256") -> str:
-    """That of a folder covers its files' names and contents, and where its links lead."""
+    """That of a folder covers its entries' names, kinds and contents."""
     if not path.is_dir():
         return files.file_digest(path, algorithm)
-    contents = {
-        each.name: each.readlink() if each.is_symlink() else _digest_of(each)
-        for each in path.iterdir()
-    }
-    return files.digest(contents)
+    return files.digest({each.name: _described(each) for each in path.iterdir()})
+
+
+def _described(entry: Path) -> tuple[str, str]:
+    """Without the kind, a pull request could have its file taken for a branch's folder."""
+    if entry.is_symlink():
+        return "link", os.readlink(entry)
+    kind = "folder" if entry.is_dir() else "program" if entry.stat().st_mode & 0o100 else "file"
+    return kind, _digest_of(entry)

@@ -80,9 +80,8 @@ def _of_project(
     expected = watched.branches if watched else {}
     for ref in {*known, *expected}:
         kind, cells = _kind_of(ref, standings.main.get(project)), []
-        is_live = not watched or ref in (
-            watched.alive if kind in ("release", "pull-request") else expected
-        )
+        is_branch = kind in ("main", "branch")
+        is_live = not watched or ref in (expected if is_branch else watched.alive)
         variants = expected.get(ref, known[ref] if kind == "release" else names)
         for variant in sorted({*variants, *known[ref]}):
             run = active.get(lane := (project, variant, ref))

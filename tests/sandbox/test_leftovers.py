@@ -28,6 +28,8 @@ def secret(tmp_path):
         'ln -s /proc/self/environ "$AAR_OUT/libsecret.so"',
         'ln -s /etc/hosts "$AAR_OUT/libsecret.so"',
         'mkfifo "$AAR_OUT/libsecret.so"',
+        'cd "$AAR_BUILD_DIR"; ln -s {secret} x; ln -s ../build/x "$AAR_OUT/libsecret.so"',
+        'cd "$AAR_BUILD_DIR"; mkdir h; ln -s {secret} h; ln -s ../build/h "$AAR_OUT/headers"',
     ],
 )
 async def test_a_link_out_of_the_output_publishes_nothing(tmp_path, secret, leave):
@@ -77,6 +79,15 @@ async def test_a_committed_link_to_the_outside_is_there_only_for_the_build(tmp_p
     run = await project.run()
     assert run.state == "succeeded", run.error
     assert not os.path.lexists(project.state / "work/tiny/default/x86_64/source/key.h")
+
+
+def test_what_the_daemon_may_read_for_a_build(tmp_path):
+    own = ("own/a", "place/home/a", "place/home/folder/a", "ccache/a", "outside")
+    write(tmp_path, dict.fromkeys(own, ""))
+    places = {"writable": (tmp_path / "own",), "caches": (tmp_path / "ccache",)}
+    sandbox = Sandbox(Isolation(), tmp_path / "place", **places)
+    asked = (*own, "place/home/folder")
+    assert [name for name in asked if sandbox.shows(tmp_path / name)] == list(own[:3])
 
 
 _WORDS = st.sampled_from(["..", "a", "b", "in", "in/a", "own", "private", "key.h"])

@@ -1,11 +1,19 @@
 """Pull requests, as refs that a forge would keep. The real Gitea is in daemon/test_remotes.py."""
 
+import json
+from pathlib import Path
+
 import pytest
 
+from agent import files
+from agent.errors import UsageError
 from agent.plan.configuration import load_config
+from agent.publish.layout import Stamp
+from agent.publish.prune import Build, expired
 from agent.runs.engine import Engine
 from agent.runs.housekeeping import Housekeeper
 from tests.native.projects import libraries_of
+from tests.onnxruntime.checkout import entries
 from tests.sandbox.projects import open_pull_request, sandboxed, script
 from tests.source.test_content import LFS, POINTER
 from tests.support.machine import need, write
@@ -167,3 +175,54 @@ async def test_their_folders_and_in_time_their_files_are_pruned(project):
     folders, versions = await left_after_a_sweep("pull_requests = 1")
     assert (folders, len(versions)) == ({"default", "default@pr-1"}, 3)
     assert (await left_after_a_sweep('snapshots_size = "1kB"'))[1] == {"1.0.0-SNAPSHOT"}
+
+
+async def test_its_file_is_not_taken_for_a_folder_that_main_adds_later(project):
+    project.configure(f'{ON}\nassets = "assets"')
+    folder = write(project.root / "folder", {"pins.txt": "pins"})
+    for kind in (lambda digest: digest, lambda digest: ["file", digest]):
+        listing = json.dumps([{"pins.txt": kind(files.file_digest(folder / "pins.txt"))}])
+        open_pull_request(project, 1, {"assets/certs": listing})
+        assert (await project.run(ref="pr-1")).state == "succeeded"
+    project.commit({"assets/certs/pins.txt": "pins"})
+    assert entries((await project.run()).artifact.path)["assets/certs/pins.txt"] == b"pins"
+
+
+async def test_its_git_settings_include_no_outside_file(project):
+    outside = write(project.root, {"outside": '[submodule "lib"]\nurl = /not-for-strangers\n'})
+    include = f"[include]\npath = {outside}/outside\n"
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    (project.source / "lib").mkdir()
+    open_pull_request(project, 1, {".gitmodules": f'[submodule "lib"]\npath = lib\n{include}'})
+    assert "strangers" not in (await project.run(ref="pr-1")).error
+    open_pull_request(project, 2, {".lfsconfig": include})
+    assert "includes another file" in (await project.run(ref="pr-2")).error
+
+
+async def test_attributes_that_its_build_leaves_start_no_lfs_download(project, monkeypatch):
+    settings = write(
+        project.root, {"gitconfig": '[filter "lfs"]\nprocess = git-lfs filter-process'}
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings / "gitconfig"))
+    need("git-lfs")
+    with Receiver(secret=None) as server:
+        own = {"build.sh": script("echo '*.bin filter=lfs' > .gitattributes")}
+        own[".lfsconfig"] = f"[lfs]\nurl = {server.url}\n"
+        for more in ({}, {"model.bin": POINTER}):
+            open_pull_request(project, 1, own | more)
+            assert (await project.run(ref="pr-1")).state == "succeeded"
+    assert not server.requests
+
+
+@pytest.mark.parametrize("name", ["pull/1/head", "refs/pull/1/head~0"])
+async def test_no_other_spelling_of_its_ref_builds_it_as_a_trusted_commit(project, name):
+    open_pull_request(project, 1, CHANGE)
+    with pytest.raises(UsageError, match="Name a pull request as pr-N"):
+        await project.run(ref=name)
+
+
+def test_a_large_one_is_pruned_before_any_branchs_snapshot():
+    stamps = [Stamp(f"20260101.00000{number}", number) for number in range(1, 4)]
+    ours = [Build(stamp, Path("other"), "1.0-SNAPSHOT", 10) for stamp in stamps[:2]]
+    theirs = Build(stamps[2], Path("tiny"), "pr-1-SNAPSHOT", 1000)
+    assert expired([*ours, theirs], 10, None, 100, now=0) == {theirs}

@@ -1,10 +1,14 @@
 """Each recipe, with its real tools, inside the sandbox."""
 
+import json
+import os
+
 import pytest
 
 from agent.model import host_target
 from tests.android_gradle import sample
 from tests.android_gradle.sample import GradleProject
+from tests.android_gradle.test_recipe import report
 from tests.native.projects import android_mk, libraries_of, module, project_of
 from tests.native.test_cargo import LIBRARY, rust, workspace  # noqa: F401
 from tests.native.test_cmake import LISTS
@@ -12,6 +16,7 @@ from tests.onnxruntime.checkout import aar_of
 from tests.onnxruntime.server import serving
 from tests.onnxruntime.stand_in import StandIn
 from tests.sandbox.projects import log_of, logs_of, open_pull_request
+from tests.support.elf import library, make_aar
 from tests.support.machine import need, sh, write
 from tests.support.project import commit, git
 
@@ -115,3 +120,34 @@ def test_onnx_runtime_gets_its_archives_but_none_from_a_host_that_main_lacks(tmp
         (run,) = ort.built("--ref", "pr-1", env=theirs.env, code=1)
         assert "the sandbox has no network" in run["error"]
         assert theirs.requests == []
+
+
+async def test_the_daemon_opens_no_fifo_that_a_dependency_file_names(tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")  # opening it would never return
+    launcher = f"""#!/bin/sh
+        "$@" || exit
+        while [ "$1" != -MF ]; do shift; done
+        echo "$(cut -d: -f1 "$2" | head -1): {fifo}" > "$2"
+    """
+    more = "set_target_properties(tiny PROPERTIES C_COMPILER_LAUNCHER ${CMAKE_SOURCE_DIR}/launcher)"
+    project = cmake_project(tmp_path, ON, more)
+    for change in ({"launcher": launcher}, {"added.h": ""}):
+        project.commit(change)
+        assert libraries_of(await project.run())
+
+
+async def test_an_outside_file_that_gradle_calls_its_aar_is_not_published(tmp_path):
+    outside = make_aar(tmp_path / "earlier-release.aar", {"jni/x86_64/libx.so": library()})
+    said = json.dumps(report(aars=[str(outside)], build_dir="/usr"))
+    files = {"gradlew": '#!/bin/sh\ncp report.json "$AAR_OUT"\n', "store/build.gradle": ""}
+    run = await GradleProject(tmp_path, files | {"report.json": said}, ON).run()
+    assert f"names {outside} as its own, which lies outside its sandbox" in run.error
+
+
+def test_check_runs_no_toolchain_that_the_source_brings(tmp_path, monkeypatch):
+    rustc = '#!/bin/sh\n[ ! -e rust-toolchain.toml ] || touch "$0.obeyed"\necho /usr\n'
+    programs = write(tmp_path / "bin", {"rustc": rustc, "cargo": "#!/bin/sh\n"})
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    for keys, obeys in ((ON, False), ("", True)):
+        workspace(tmp_path / str(obeys), {"rust/rust-toolchain.toml": ""}, keys).cli("check")
+        assert (programs / "rustc.obeyed").exists() == obeys

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from agent.process.installed import places_of
 from tests.conftest import ROOT
 from tests.sandbox.projects import log_of, logs_of, sandboxed
 from tests.support.machine import AGENT, need, sh, write
@@ -158,3 +159,27 @@ async def test_no_process_outlives_its_command_even_as_a_cache_server(tmp_path):
     run = await project.run()
     assert run.state == "succeeded", log_of(project, run.id)
     assert subprocess.run(["pgrep", "-f", f"sleep {mark}"]).returncode == 1
+
+
+async def test_switching_it_on_builds_again_and_says_what_is_hidden(tmp_path, monkeypatch):
+    monkeypatch.setenv("VENDOR_SDK", "somewhere")
+    project = sandboxed(tmp_path, f"cat {tmp_path}/agent.toml", keys="")
+    assert (await project.run()).state == "succeeded"
+    project.configure("sandbox = true")
+    run = await project.run()
+    assert "name that in `sandbox_paths` or `env`" in run.error
+    assert re.search("it lacks .*VENDOR_SDK", log_of(project, run.id))
+
+
+def test_a_virtual_environment_comes_with_its_python(tmp_path):
+    sh(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    assert tmp_path / "venv" in places_of(tmp_path / "venv/bin/python")
+
+
+@pytest.mark.heavy
+def test_check_tries_generate_as_a_pull_request_would_run_it(tmp_path):
+    files = {"generate": f"#!/bin/sh\ncat {tmp_path}/agent.toml\n"}
+    project = sandboxed(
+        tmp_path, keys='pull_requests = true\ngenerate = ["./generate"]', files=files
+    )
+    assert "It ran in the sandbox" in project.cli("check").stdout

@@ -156,6 +156,7 @@ class OnnxRuntimeRecipe(Recipe):
             await hazards.run_safely(with_archives, params, argv, env)
         if ops_config and not await asyncio.to_thread(_holds, ops_config, request.ops_config):
             raise TransientBuildError(f"{ops_config} changed during the build.")
+        await asyncio.to_thread(job.run.require_unswept, folder / "android" / "headers")
         outputs = await asyncio.to_thread(
             products.android if request.is_android else products.desktop, folder
         )
