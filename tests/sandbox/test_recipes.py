@@ -139,7 +139,10 @@ async def test_the_daemon_opens_no_fifo_that_a_dependency_file_names(tmp_path):
 async def test_an_outside_file_that_gradle_calls_its_aar_is_not_published(tmp_path):
     outside = make_aar(tmp_path / "earlier-release.aar", {"jni/x86_64/libx.so": library()})
     said = json.dumps(report(aars=[str(outside)], build_dir="/usr"))
-    files = {"gradlew": '#!/bin/sh\ncp report.json "$AAR_OUT"\n', "store/build.gradle": ""}
+    files = {
+        "gradlew": '#!/bin/sh\ncp "${0%/*}/report.json" "$AAR_OUT"\n',
+        "store/build.gradle": "",
+    }
     run = await GradleProject(tmp_path, files | {"report.json": said}, ON).run()
     assert f"names {outside} as its own, which lies outside its sandbox" in run.error
 
