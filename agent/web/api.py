@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from aiohttp import web
 from pydantic import Field
@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError
 
 from agent.model import Run, State, pull_request_refs
 from agent.runs import republishing
-from agent.store import outbox, runs
+from agent.store import runs
 from agent.store.documents import adapter
 from agent.web.control import (
     CONTROL,
@@ -54,17 +54,6 @@ class Trigger(Arguments):
     """Build from nothing, and from no cache."""
 
 
-class DeliveryQuery(Arguments):
-    run: Id | None = None
-    state: Literal["pending", "delivered", "failed", "superseded"] | None = None
-    limit: Limit = 100
-
-
-class Replay(Arguments):
-    id: Id | None = None
-    """Default: all that have failed."""
-
-
 @dataclass(frozen=True)
 class Health:
     ok: bool
@@ -74,11 +63,6 @@ class Health:
 @dataclass(frozen=True)
 class Paused:
     paused: bool
-
-
-@dataclass(frozen=True)
-class Replayed:
-    replayed: int
 
 
 @routes.get("/healthz")
@@ -164,17 +148,3 @@ async def pause_or_resume(request: web.Request) -> web.Response:
     paused = request.path == "/api/pause"
     engine_of(request).dispatcher.set_paused(paused)
     return reply(Paused(paused))
-
-
-@routes.get("/api/deliveries")
-async def deliveries(request: web.Request) -> web.Response:
-    query, database = query_of(request, DeliveryQuery), engine_of(request).database
-    return reply(
-        await database.call(outbox.listing, run_id=query.run, state=query.state, limit=query.limit)
-    )
-
-
-@routes.post("/api/deliveries/replay")
-async def replay(request: web.Request) -> web.Response:
-    asked = await body_of(request, Replay)
-    return reply(Replayed(await engine_of(request).outbox.replay(asked.id)))

@@ -12,9 +12,10 @@ from pydantic import TypeAdapter
 from agent import __version__
 from agent.model import Run
 from agent.store.outbox import Delivery
-from agent.web.api import DeliveryQuery, Health, Paused, Replay, Replayed, RunQuery, Trigger
+from agent.web.api import Health, Paused, RunQuery, Trigger
 from agent.web.badge import BadgeQuery
 from agent.web.control import Arguments, Failure, reply
+from agent.web.deliveries import DeliveryQuery, Replay, Replayed
 from agent.web.events import EventQuery
 from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery
 from agent.web.status import Status

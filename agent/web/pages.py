@@ -14,7 +14,6 @@ from agent.publish.layout import CHECKSUMS
 from agent.store import outbox
 from agent.store.folder import StateFolder
 from agent.web import progress
-from agent.web.access import ACCESS
 from agent.web.api import RunQuery, page_of_runs
 from agent.web.control import (
     CONTROL,
@@ -23,7 +22,6 @@ from agent.web.control import (
     checked,
     engine_of,
     prefix_of,
-    reply,
     run_of,
     variant_of,
 )
@@ -128,18 +126,6 @@ async def trends(request: web.Request) -> web.Response:
 @routes.get("/static/{name:[a-z]+[.](?:css|js|svg)}")
 async def asset(request: web.Request) -> web.FileResponse:
     return web.FileResponse(_HERE / "static" / request.match_info["name"])
-
-
-@routes.post("/sign-in")
-async def sign_in(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_in(request, response := reply({"ok": True}))
-    return response
-
-
-@routes.post("/sign-out")
-async def sign_out(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_out(response := reply({"ok": True}))
-    return response
 
 
 def _variants(request: web.Request) -> list[tuple[str, str]]:

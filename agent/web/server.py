@@ -11,12 +11,38 @@ from aiohttp.typedefs import Handler
 
 from agent import redact
 from agent.errors import AgentError, UsageError
-from agent.web import api, badge, debuginfod, events, hooks, logs, maven, metrics, openapi, pages
+from agent.web import (
+    account,
+    api,
+    badge,
+    debuginfod,
+    deliveries,
+    events,
+    hooks,
+    logs,
+    maven,
+    metrics,
+    openapi,
+    pages,
+)
 from agent.web.access import ACCESS, Access
 from agent.web.control import CLOSING, CONTROL, Control, Failure, Refusal, reply
 from agent.web.render import page
 
-_PARTS = (api, logs, events, hooks, maven, debuginfod, badge, metrics, openapi, pages)
+_PARTS = (
+    api,
+    logs,
+    events,
+    hooks,
+    maven,
+    debuginfod,
+    badge,
+    metrics,
+    openapi,
+    pages,
+    deliveries,
+    account,
+)
 ROUTES = [route for part in _PARTS for route in part.routes]
 _STALL_MS = 120_000
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
