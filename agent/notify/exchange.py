@@ -55,6 +55,7 @@ class SendResult:
     verdict: Verdict
     detail: str  # the reply or the error, on one line and free of secrets
     pause: float = 0  # how long the service wants to be left alone
+    throttled: bool = False  # it says that it gets too many requests
 
 
 def encode(document: Any) -> bytes:

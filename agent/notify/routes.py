@@ -4,7 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -12,9 +12,9 @@ from agent import redact
 from agent.config.notify import STATUS_KINDS, Notifier
 from agent.model import Event
 from agent.notify import forge
-from agent.store import outbox
+from agent.store import notes, outbox
 from agent.store.documents import adapter
-from agent.store.outbox import OutboxEntry
+from agent.store.outbox import OutboxEntry, Selection
 
 _FREE_TEXT = ("subject", "error", "warnings", "detail")
 _VERDICTS = ("run.succeeded", "run.failed")
@@ -36,6 +36,28 @@ def routes(notifiers: Sequence[Notifier]) -> list[Route]:
         endpoint = hashlib.sha256(f"{notifier.kind} {notifier.address}".encode()).hexdigest()
         found.append(Route(notifier, label, endpoint[:32]))
     return found
+
+
+def settle_strays(db: sqlite3.Connection, current: Mapping[str, Sequence[Route]]) -> None:
+    """Deal with undelivered rows whose notifier was removed, or was given another URL.
+
+    The label alone does not tell these apart: when `webhook` is removed, `webhook 2` takes its
+    label. So only a URL that the project did not have before inherits rows.
+    """
+    endpoints = {project: [route.endpoint for route in its] for project, its in current.items()}
+    before = notes.get(db, "outbox", "endpoints") or {}
+    for backlog in outbox.backlogs(db, Selection()):
+        project, label = backlog.project, backlog.label
+        if backlog.endpoint in endpoints.get(project, ()):
+            continue
+        strays = Selection(project=project, label=label, endpoint=backlog.endpoint)
+        heir = next((r.endpoint for r in current.get(project, ()) if r.label == label), None)
+        if heir and heir not in before.get(project, ()):
+            outbox.readdress(db, strays, heir, "its notifier has another URL now")
+        else:
+            outbox.discard(db, strays, "its notifier was removed")
+    if endpoints != before:
+        notes.put(db, "outbox", "endpoints", endpoints)
 
 
 def post(db: sqlite3.Connection, route: Route, event: Event, event_id: str, document: str) -> None:

@@ -91,7 +91,8 @@ class Sender:
             said = "a redirect, which is never followed; set `url` to the final address"
         detail = f"HTTP {reply.status} {_printable(said, notifier)}".strip()
         pause = max(reply.retry_after or 0, service.gap)
-        return SendResult(service.judge(reply), detail, pause), reply
+        throttled = reply.status == 429 or (reply.status == 403 and notifier.kind in FORGE_KINDS)
+        return SendResult(service.judge(reply), detail, pause, throttled), reply
 
     async def _exchange(self, ca_file: Path | None, request: Request) -> Reply:
         if ca_file not in self._sessions:

@@ -1,12 +1,13 @@
 """The `deliveries` table: one row per event and notifier.
 
-A row is `pending`, then `delivered`, `failed` (until it is replayed) or `superseded` (a commit
-status that a newer one overtook). Times are Unix seconds in the table, ISO 8601 outside it.
+A row is `pending`, then `delivered`, `failed` or `discarded` (both until it is replayed), or
+`superseded` (a commit status that a newer one overtook). Times are Unix seconds in the table,
+ISO 8601 outside it.
 """
 
 import sqlite3
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 PATIENCE = 2 * 86400  # how long a delivery is retried
 
@@ -45,6 +46,37 @@ class OutboxEntry:
     expires: float = 0
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The rows that have all of the given values."""
+
+    id: int | None = None
+    run_id: int | None = None
+    project: str | None = None
+    label: str | None = None
+    endpoint: str | None = None
+    state: str | None = None
+
+    def sql(self) -> tuple[str, tuple[object, ...]]:
+        given = {column: value for column, value in asdict(self).items() if value is not None}
+        if self.run_id and self.state:
+            given["+state"] = given.pop("state")  # or SQLite prefers that index to the runs'
+        return " AND ".join(f"{column} = ?" for column in given) or "1", tuple(given.values())
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The rows of one notifier that are pending, or that have failed."""
+
+    project: str
+    label: str
+    endpoint: str
+    state: str
+    count: int
+    error: str | None  # of the newest
+
+
+_UNDELIVERED = "state IN ('pending', 'failed')"
 _ISO = "strftime('%Y-%m-%dT%H:%M:%fZ', {}, 'unixepoch')"
 _ADDED = ("event_id", "endpoint", "label", "project", "run_id", "type", "topic", "document")
 _ENTRIES = f"SELECT {', '.join(_ADDED)}, id, attempts, expires FROM deliveries"
@@ -54,20 +86,19 @@ def listing(
     db: sqlite3.Connection,
     *,
     run_id: int | None = None,
+    project: str | None = None,
+    label: str | None = None,
     state: str | None = None,
     limit: int = 100,
 ) -> list[Delivery]:
     """The newest first."""
-    # The plus keeps SQLite from preferring the index of states to that of runs.
-    filters = {"run_id": run_id, "state" if run_id is None else "+state": state}
-    given = {column: value for column, value in filters.items() if value is not None}
-    where = " AND ".join(f"{column} = ?" for column in given) or "1"
+    where, values = Selection(run_id=run_id, project=project, label=label, state=state).sql()
     rows = db.execute(
         "SELECT id, event_id, label, project, run_id, type, state, attempts, "
         f"{_ISO.format('created')}, CASE state WHEN 'pending' THEN {_ISO.format('due')} END, error "
         "FROM deliveries WHERE id IN "
         f"(SELECT id FROM deliveries WHERE {where} ORDER BY id DESC LIMIT ?) ORDER BY id DESC",
-        (*given.values(), limit),
+        (*values, limit),
     )
     return [Delivery(*row) for row in rows]
 
@@ -77,13 +108,24 @@ def counts(db: sqlite3.Connection) -> dict[str, int]:
     return {state: db.execute(query, (state,)).fetchone()[0] for state in ("pending", "failed")}
 
 
+def backlogs(db: sqlite3.Connection, chosen: Selection) -> list[Backlog]:
+    where, values = chosen.sql()
+    rows = db.execute(
+        "SELECT groups.*, error FROM (SELECT max(id) AS newest, project, label, endpoint, state, "
+        f"count(*) FROM deliveries WHERE {_UNDELIVERED} AND {where} "
+        "GROUP BY project, label, endpoint, state) AS groups JOIN deliveries ON id = newest",
+        values,
+    )
+    return [Backlog(*row[1:]) for row in rows]
+
+
 def prune(db: sqlite3.Connection, *, keep: int, max_age: float) -> int:
     """Forget finished rows past either bound, and return how many.
 
     Failed rows have a count of their own, so that a busy, healthy notifier cannot push them out.
     """
     removed = 0
-    for states in ("'delivered', 'superseded'", "'failed'"):
+    for states in ("'delivered', 'superseded', 'discarded'", "'failed'"):
         removed += db.execute(
             f"DELETE FROM deliveries WHERE state IN ({states}) AND (due < ? OR id <= "
             f"(SELECT id FROM deliveries WHERE state IN ({states}) "
@@ -97,7 +139,7 @@ def add(db: sqlite3.Connection, entry: OutboxEntry) -> None:
     if entry.topic is not None:
         db.execute(
             "UPDATE deliveries SET state = 'superseded' "
-            "WHERE topic = ? AND +state IN ('pending', 'failed')",
+            "WHERE topic = ? AND +state IN ('pending', 'failed', 'discarded')",
             (entry.topic,),
         )
     now = time.time()
@@ -129,7 +171,7 @@ def next_in_line(db: sqlite3.Connection) -> list[OutboxEntry]:
 def note_attempt(
     db: sqlite3.Connection, entry: OutboxEntry, state: str, error: str | None, delay: float = 0
 ) -> None:
-    """If the row was superseded while it was being sent, only a delivery changes its state."""
+    """If the row was superseded or discarded while being sent, only a delivery changes it."""
     db.execute(
         "UPDATE deliveries SET state = ?1, error = ?2, due = ?3, attempts = attempts + 1 "
         "WHERE id = ?4 AND (state = 'pending' OR ?1 = 'delivered')",
@@ -147,14 +189,38 @@ def give_up(db: sqlite3.Connection, entry: OutboxEntry, error: str) -> None:
     )
 
 
-def failed(db: sqlite3.Connection, delivery_id: int | None) -> list[OutboxEntry]:
-    query = f"{_ENTRIES} WHERE state = 'failed' AND (?1 IS NULL OR id = ?1)"
-    return [OutboxEntry(*row) for row in db.execute(query, (delivery_id,))]
+def replayable(db: sqlite3.Connection, chosen: Selection) -> list[OutboxEntry]:
+    """Those that failed. A discarded row comes back only when it is asked for by its id."""
+    where, values = chosen.sql()
+    states = "'failed', 'discarded'" if chosen.id else "'failed'"
+    rows = db.execute(f"{_ENTRIES} WHERE state IN ({states}) AND {where}", values)
+    return [OutboxEntry(*row) for row in rows]
 
 
-def requeue(db: sqlite3.Connection, entry: OutboxEntry, endpoint: str) -> None:
+def requeue(db: sqlite3.Connection, entry: OutboxEntry) -> None:
     db.execute(
-        "UPDATE deliveries SET state = 'pending', endpoint = ?1, attempts = 0, due = ?2, "
-        "expires = ?2 + ?3 WHERE id = ?4",
-        (endpoint, time.time(), PATIENCE, entry.id),
+        "UPDATE deliveries SET state = 'pending', attempts = 0, due = ?1, expires = ?1 + ?2 "
+        "WHERE id = ?3",
+        (time.time(), PATIENCE, entry.id),
+    )
+
+
+def discard(db: sqlite3.Connection, chosen: Selection, reason: str | None = None) -> int:
+    """Give up those that are pending or failed, and return how many."""
+    where, values = chosen.sql()
+    return db.execute(
+        "UPDATE deliveries SET state = 'discarded', due = ?, error = coalesce(?, error) "
+        f"WHERE {_UNDELIVERED} AND {where}",
+        (time.time(), reason, *values),
+    ).rowcount
+
+
+def readdress(db: sqlite3.Connection, chosen: Selection, endpoint: str, reason: str) -> None:
+    """Fail those that are pending, and have a replay send all to another endpoint."""
+    where, values = chosen.sql()
+    db.execute(
+        "UPDATE deliveries SET state = 'failed', endpoint = ?, "
+        "error = CASE state WHEN 'pending' THEN ? ELSE error END "
+        f"WHERE {_UNDELIVERED} AND {where}",
+        (endpoint, reason, *values),
     )

@@ -84,9 +84,11 @@ async def sender():
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(dispatcher, "BACKOFF", Backoff(0.01, 0.01))
+    monkeypatch.setattr(dispatcher, "THROTTLED_BACKOFF", Backoff(0.01, 0.01))
     monkeypatch.setattr(dispatcher, "FEWEST_ATTEMPTS", 3)
 
 
 @pytest.fixture
 def slow_retries(monkeypatch):
     monkeypatch.setattr(dispatcher, "BACKOFF", Backoff(3000, 3000))
+    monkeypatch.setattr(dispatcher, "THROTTLED_BACKOFF", Backoff(3000, 3000))

@@ -16,6 +16,7 @@ from agent.model import Event
 from agent.notify import outbox as dispatcher
 from agent.notify.webhook import sign
 from agent.store import outbox as table
+from agent.store.outbox import Selection
 from tests.notify.samples import event, webhook
 from tests.support.machine import free_port, sh, until
 from tests.support.receiver import DROP, HANG, SECRET, Answer, Receiver
@@ -124,8 +125,8 @@ async def test_a_refused_event_is_kept_and_holds_up_nothing(office, receiver):
     assert await office.settled() == ["failed", "delivered", "failed"]
     first, second, _ = await office.rows()
     assert first.error == "HTTP 422 unknown field"
-    assert await office.outbox.replay(second.id) == 0
-    assert await office.outbox.replay(first.id) == 1
+    assert await office.outbox.replay(Selection(second.id)) == 0
+    assert await office.outbox.replay(Selection(first.id)) == 1
     assert await office.settled() == ["delivered", "delivered", "failed"]
     assert receiver.accepted[-1].id == first.event_id
 
@@ -141,10 +142,10 @@ async def test_an_endpoint_that_is_gone_is_left_alone_until_a_replay(office, rec
     assert receiver.types == LIFE
 
 
-def test_retries_start_soon_slow_to_ten_minutes_and_last_two_days():
+def test_retries_start_soon_slow_to_half_a_minute_and_last_two_days():
     assert 0.5 <= dispatcher.BACKOFF.pause(1) <= 0.6
-    assert 600 <= dispatcher.BACKOFF.pause(10) <= 720
-    assert 600 <= dispatcher.BACKOFF.pause(300) <= 720
+    assert 25 <= dispatcher.BACKOFF.pause(6000) <= 30
+    assert 600 <= dispatcher.THROTTLED_BACKOFF.pause(300) <= 720
     assert table.PATIENCE == 2 * 86400
 
 
