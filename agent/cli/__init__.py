@@ -30,7 +30,7 @@ _MODULES = {
     "pause": "control",
     "resume": "control",
     "republish": "resend",
-    "deliveries": "resend",
+    "deliveries": "deliveries",
     "notify-test": "notify",
     "worker": "worker",
     "completion": "completion",

@@ -15,7 +15,7 @@ from agent.store.outbox import Delivery
 from agent.web.api import Health, Paused, RunQuery, Trigger
 from agent.web.badge import BadgeQuery
 from agent.web.control import Arguments, Failure, reply
-from agent.web.deliveries import DeliveryQuery, Replay, Replayed
+from agent.web.deliveries import DeliveryQuery, Discard, Discarded, Replay, Replayed, Tried
 from agent.web.events import EventQuery
 from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery
 from agent.web.status import Status
@@ -74,6 +74,8 @@ _OPERATIONS = {
     "POST /api/pause": _Operation("Start no more runs", Paused),
     "POST /api/resume": _Operation("Start runs again", Paused),
     "POST /api/deliveries/replay": _Operation("Send failed notifications again", Replayed, Replay),
+    "POST /api/deliveries/send-now": _Operation("Retry waiting notifications now", Tried, Replay),
+    "POST /api/deliveries/discard": _Operation("Give up undelivered ones", Discarded, Discard),
     "POST /hooks/{project}": _Operation(
         "A forge's push hook, signed with `hook_secret`", dict, statuses={202: "It will be fetched"}
     ),

@@ -11,7 +11,6 @@ from aiohttp import web
 
 from agent.model import Run, State
 from agent.publish.layout import CHECKSUMS
-from agent.store import outbox
 from agent.store.folder import StateFolder
 from agent.web import progress
 from agent.web.api import RunQuery, page_of_runs
@@ -25,6 +24,7 @@ from agent.web.control import (
     run_of,
     variant_of,
 )
+from agent.web.deliveries import deliveries_of
 from agent.web.logs import Log, logs_of
 from agent.web.plots import plots_of
 from agent.web.render import page
@@ -91,7 +91,7 @@ async def one_run(request: web.Request) -> web.Response:
         logs=logs,
         shown=_log_to_show(run, logs, request.query.get("log")),
         downloads=await asyncio.to_thread(lambda: list(_downloads(engine.state, run))),
-        deliveries=await engine.database.call(outbox.listing, run_id=run.id),
+        deliveries=await deliveries_of(engine, run),
     )
 
 

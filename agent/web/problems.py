@@ -1,10 +1,13 @@
 """What is unhealthy about the daemon, each with its cause and the next step."""
 
-from dataclasses import dataclass
-from sqlite3 import Connection
+import shlex
+from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime
 
 from agent import redact
+from agent.runs.engine import Engine
 from agent.store import outbox
+from agent.store.outbox import Backlog, Selection
 from agent.units import format_size
 from agent.web.control import Control
 
@@ -15,6 +18,11 @@ class Problem:
     message: str
     project: str | None = None
     variant: str | None = None
+    _: KW_ONLY  # the rest is for notifications that wait (`outbox`) or have failed (`deliveries`)
+    notifier: str | None = None
+    count: int | None = None
+    cause: str | None = None
+    next_try: str | None = None
 
 
 async def problems_of(control: Control) -> list[Problem]:
@@ -30,19 +38,48 @@ async def problems_of(control: Control) -> list[Problem]:
             f"{format_size(needed)}. Free some space, or lower the limits in [retention]."
         )
         found.append(Problem("disk", message))
-    return found + await engine.database.call(_undelivered)
+    failed = await engine.database.call(outbox.backlogs, Selection(state="failed"))
+    return [*found, *map(_failed, failed), *await waiting_deliveries(engine)]
 
 
-def _undelivered(db: Connection) -> list[Problem]:
-    found, counts = [], outbox.counts(db)
-    for last in outbox.listing(db, state="failed", limit=1):
+async def waiting_deliveries(engine: Engine) -> list[Problem]:
+    """One problem for each notifier whose last attempt failed."""
+    found = []
+    for backlog, outage in await engine.outbox.held_up():
+        due = datetime.fromtimestamp(outage.next_try, UTC)
         message = (
-            f"{counts['failed']} could not be delivered, the last to {last.label}: {last.error}\n"
-            "Once that is fixed, `aar-agent deliveries --replay` sends them again."
+            f"{_events(backlog)} waiting for {backlog.label}: {outage.cause}\n"
+            f"The next try is at {due:%Y-%m-%d %H:%M:%S} UTC.\n"
+            f"Send now: {_command('--send-now', backlog)}\n"
+            f"Discard: {_command('--discard --waiting', backlog)}"
         )
-        found.append(Problem("deliveries", message))
-    for entry in outbox.next_in_line(db):
-        if entry.attempts:
-            message = f"{entry.label} is not taking its events. They wait, and are retried."
-            found.append(Problem("outbox", message, entry.project))
+        next_try = due.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        found.append(_problem("outbox", message, backlog, outage.cause, next_try))
     return found
+
+
+def _failed(backlog: Backlog) -> Problem:
+    message = (
+        f"{_events(backlog)} not delivered to {backlog.label}: {backlog.error}\n"
+        f"Send again, once that is fixed: {_command('--replay', backlog)}\n"
+        f"Discard: {_command('--discard --failed', backlog)}"
+    )
+    return _problem("deliveries", message, backlog, backlog.error, None)
+
+
+def _problem(
+    kind: str, message: str, backlog: Backlog, cause: str | None, next_try: str | None
+) -> Problem:
+    project, notifier, count = backlog.project, backlog.label, backlog.count
+    return Problem(
+        kind, message, project, notifier=notifier, count=count, cause=cause, next_try=next_try
+    )
+
+
+def _events(backlog: Backlog) -> str:
+    return "1 event" if backlog.count == 1 else f"{backlog.count} events"
+
+
+def _command(flags: str, backlog: Backlog) -> str:
+    narrowed = shlex.join(("--project", backlog.project, "--notifier", backlog.label))
+    return f"`aar-agent deliveries {flags} {narrowed}`"
