@@ -3,12 +3,15 @@
 `read_token` can only read, and so can the cookie of a browser that has signed in. Browsers send
 cookies to every port of a host, and with other sites' requests, so a change always needs the main
 token itself, in a header.
+
+A page cannot delete that cookie, which scripts may not touch. So to sign out while the daemon is
+away it sets a second one, the sign-out mark, and the first request with both ends the session.
 """
 
 import base64
 import hmac
 import ipaddress
-import time
+import secrets
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -17,8 +20,7 @@ from aiohttp import web
 from agent.config.root import Server
 from agent.runs.engine import Engine
 from agent.web.control import Refusal
-
-_SESSION_SECONDS = 30 * 86400
+from agent.web.sessions import LIFETIME, Sessions
 
 
 def same(given: str, secret: str) -> bool:
@@ -39,6 +41,7 @@ class Access:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._generated: str | None = None
+        self.sessions = Sessions(engine)
 
     @property
     def token(self) -> str:
@@ -54,6 +57,8 @@ class Access:
         return [self.token, *([limited.get_secret_value().strip()] if limited else [])]
 
     def check(self, request: web.Request) -> None:
+        if self.sign_out_mark in request.cookies:
+            self._end_session(request)
         # As the router sees it: `path` would also decode an escaped slash.
         path, server = request.rel_url.raw_path, self._engine.config.server
         if path == "/healthz" or path.startswith("/hooks/"):
@@ -75,19 +80,36 @@ class Access:
         elif _is_cross_site(request, server):
             raise Refusal(403, "Another site's page may not post to this daemon.")
 
-    def sign_in(self, request: web.Request, response: web.Response) -> None:
-        expires = str(int(time.time()) + _SESSION_SECONDS)
+    async def sign_in(self, request: web.Request, response: web.Response) -> None:
+        self._end_session(request)  # or a copy of the replaced cookie would outlive a sign-out
+        value = secrets.token_urlsafe(32)
+        await self.sessions.begin(_session_key(self._bearer(request), value))
         response.set_cookie(
             self._cookie,
-            f"{expires}.{_signature(self._bearer(request), expires)}",
-            max_age=_SESSION_SECONDS,
+            value,
+            max_age=LIFETIME,
             httponly=True,
             samesite="Lax",  # so that a link from chat opens signed in
             secure=request.headers.get("Origin", "").startswith("https:"),
         )
+        if self.sign_out_mark in request.cookies:
+            response.del_cookie(self.sign_out_mark)
 
-    def sign_out(self, response: web.Response) -> None:
+    async def sign_out(self, request: web.Request, response: web.Response) -> None:
+        self._end_session(request)
+        await self._engine.journal.flush()
         response.del_cookie(self._cookie)
+        response.del_cookie(self.sign_out_mark)
+
+    def session_of(self, request: web.Request) -> str | None:
+        """The key of the request's session, if it has one that still holds."""
+        value = request.cookies.get(self._cookie)
+        keys = (_session_key(token, value) for token in self._readers if value)
+        return next((key for key in keys if key in self.sessions), None)
+
+    def _end_session(self, request: web.Request) -> None:
+        if key := self.session_of(request):
+            self.sessions.end(key)
 
     def _bearer(self, request: web.Request) -> str:
         """Which of our tokens the request bears. Empty for none."""
@@ -97,13 +119,12 @@ class Access:
         return (
             reading_is_open(self._engine.config.server)
             or any(same(_basic_password(request), token) for token in self._readers)
-            or self._has_session(request)
+            or self.session_of(request) is not None
         )
 
-    def _has_session(self, request: web.Request) -> bool:
-        expires, _, signature = request.cookies.get(self._cookie, "").partition(".")
-        is_signed = any(same(signature, _signature(token, expires)) for token in self._readers)
-        return is_signed and int(expires) > time.time()
+    @property
+    def sign_out_mark(self) -> str:
+        return f"{self._cookie}-signed-out"
 
     @property
     def _cookie(self) -> str:
@@ -114,9 +135,12 @@ class Access:
 ACCESS = web.AppKey("access", Access)
 
 
-def _signature(token: str, expires: str) -> str:
-    """Made with the token that signed in, so that changing that token ends its sessions."""
-    return hmac.digest(_bytes(token), _bytes(f"session {expires}"), "sha256").hex()
+def _session_key(token: str, cookie: str) -> str:
+    """Made with the token that signed in, so that changing that token ends its sessions.
+
+    Only the key is stored, so the database holds no cookie.
+    """
+    return hmac.digest(_bytes(token), _bytes(f"session {cookie}"), "sha256").hex()
 
 
 def _bytes(text: str) -> bytes:

@@ -10,11 +10,11 @@ routes = web.RouteTableDef()
 
 @routes.post("/sign-in")
 async def sign_in(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_in(request, response := reply({"ok": True}))
+    await request.app[ACCESS].sign_in(request, response := reply({"ok": True}))
     return response
 
 
 @routes.post("/sign-out")
 async def sign_out(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_out(response := reply({"ok": True}))
+    await request.app[ACCESS].sign_out(request, response := reply({"ok": True}))
     return response

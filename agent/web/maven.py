@@ -9,6 +9,7 @@ from aiohttp import web
 
 from agent.publish.layout import CHECKSUMS
 from agent.web.control import Refusal, engine_of, prefix_of
+from agent.web.render import page, wants_page
 
 routes = web.RouteTableDef()
 _TYPES = {"xml": "text/xml", "pom": "text/xml"} | dict.fromkeys((*CHECKSUMS, "asc"), "text/plain")
@@ -30,7 +31,10 @@ async def file(request: web.Request) -> web.StreamResponse:
         return web.FileResponse(found, headers={"Content-Type": kind})
     if not request.path.endswith("/"):
         raise web.HTTPFound(f"{prefix_of(request)}{request.rel_url.raw_path}/")
-    # Bare links: Gradle and Ivy read such a listing to find versions.
+    if wants_page(request):
+        folders = ["maven", *filter(None, name.split("/"))]
+        return await page(request, "repository", folders=folders, entries=found)
+    # Bare links: Gradle and Ivy read these to find versions, and would take the page's for some.
     links = "".join(f'<a href="{quote(entry)}">{escape(entry)}</a>\n' for entry in found)
     title = f"<title>/maven/{escape(name)}</title>"
     return web.Response(text=f"<!doctype html>{title}<pre>{links}</pre>", content_type="text/html")

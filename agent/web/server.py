@@ -5,6 +5,7 @@ import socket
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -25,25 +26,12 @@ from agent.web import (
     openapi,
     pages,
 )
-from agent.web.access import ACCESS, Access
-from agent.web.control import CLOSING, CONTROL, Control, Failure, Refusal, reply
-from agent.web.render import page
+from agent.web.access import ACCESS, Access, reading_is_open
+from agent.web.control import CLOSING, CONTROL, Control, Failure, Refusal, prefix_of, reply
+from agent.web.render import is_browser, page, wants_page
 
-_PARTS = (
-    api,
-    logs,
-    events,
-    hooks,
-    maven,
-    debuginfod,
-    badge,
-    metrics,
-    openapi,
-    pages,
-    deliveries,
-    account,
-)
-ROUTES = [route for part in _PARTS for route in part.routes]
+_API = (api, deliveries, logs, events, hooks, maven, debuginfod, badge, metrics, openapi)
+ROUTES = [route for part in (*_API, account, pages) for route in part.routes]
 _STALL_MS = 120_000
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _HEADERS = {
@@ -64,6 +52,7 @@ async def serving(control: Control, workers: web.Application | None = None) -> A
     """
     server, listeners = control.engine.config.server, control.engine.journal.listeners
     app = _application(control)
+    await app[ACCESS].sessions.load()
     if workers is not None:
         app.add_subapp("/worker/", workers)
     ours = {app[events.BROADCAST].on_event, app[metrics.METRICS].on_event}
@@ -103,8 +92,12 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if len(request.match_info.apps) > 1:  # the workers' application
         return await handler(request)
     try:
-        request.app[ACCESS].check(request)
-        return await handler(request)
+        _redirect_from_prefix(request)
+        access = request.app[ACCESS]
+        access.check(request)
+        reader = access.session_of(request) if request.method == "GET" else None
+        with access.sessions.replying(reader, request.transport):
+            return await handler(request)
     except Refusal as refusal:
         return await _refuse(request, refusal.status, str(refusal))
     except web.HTTPNotFound:
@@ -115,15 +108,30 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await _refuse(request, 400 if isinstance(error, UsageError) else 503, str(error))
 
 
+def _redirect_from_prefix(request: web.Request) -> None:
+    """Make the page's links, which have the path of `public_url`, work without the proxy too.
+
+    Links cannot just leave that path out at the daemon's own address: by default, nginx forwards
+    requests with no sign that they came through it.
+    """
+    prefix = prefix_of(request)
+    if prefix and isinstance(request.match_info.http_exception, web.HTTPNotFound):
+        segments, depth = request.rel_url.raw_path.split("/"), prefix.count("/") + 1
+        if unquote("/".join(segments[:depth])) == unquote(prefix):
+            rest = "/".join(segments[depth:]).lstrip("/\\")  # `//name` would be another host
+            query = request.rel_url.raw_query_string
+            raise web.HTTPTemporaryRedirect(f"/{rest}?{query}" if query else f"/{rest}")
+
+
 async def _refuse(request: web.Request, status: int, message: str) -> web.Response:
-    browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
-    if browser and status != 403 and "text/html" in request.headers.get("Accept", ""):
+    if status != 403 and wants_page(request):
         response = await page(request, "refusal", status, code=status, message=redact.mask(message))
     else:
         response = reply(Failure(redact.mask(message)), status)
     if status == 401:
         # Gradle and Maven wait to be asked for Basic; a browser would put a dialog over the page.
-        basic = request.method != "POST" and (request.path.startswith("/maven") or not browser)
+        is_tool = request.path.startswith("/maven") or not is_browser(request)
+        basic = is_tool and request.method != "POST" and not wants_page(request)
         response.headers["WWW-Authenticate"] = f'{"Basic" if basic else "Bearer"} realm="aar-agent"'
     return response
 
@@ -136,6 +144,10 @@ def _limit_stalls(request: web.Request) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALL_MS)
 
 
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    is_open = reading_is_open(request.config_dict[CONTROL].engine.config.server)
+    if not (is_open or request.path.startswith("/static/")):
+        # With `no-cache`, the Back button would still show the page after a sign-out.
+        response.headers.setdefault("Cache-Control", "no-store")
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)

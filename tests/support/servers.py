@@ -98,6 +98,25 @@ def nginx(*, certificate=None, max_body="0"):
             yield server
 
 
+@contextmanager
+def reverse_proxy(port, path, upstream):
+    """nginx, showing the port `upstream` under `path`. It answers 502 while that is closed."""
+    with _home() as home:
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        (home / "nginx.conf").write_text(f"""
+            daemon off; pid nginx.pid; events {{}}
+            http {{
+                access_log off; {" ".join(f"{kind}_temp_path {kind};" for kind in kinds)}
+                server {{
+                    listen 127.0.0.1:{port};
+                    location {path}/ {{ proxy_pass http://127.0.0.1:{upstream}/; }}
+                }}
+            }}""")
+        argv = [need("nginx"), "-p", home, "-e", "stderr", "-c", home / "nginx.conf"]
+        with _running(argv, home, lambda: _listens(port)):
+            yield f"http://127.0.0.1:{port}"
+
+
 def _listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
