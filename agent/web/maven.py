@@ -33,11 +33,23 @@ async def file(request: web.Request) -> web.StreamResponse:
         raise web.HTTPFound(f"{prefix_of(request)}{request.rel_url.raw_path}/")
     if wants_page(request):
         folders = ["maven", *filter(None, name.split("/"))]
-        return await page(request, "repository", folders=folders, entries=found)
+        return await page(request, "repository", folders=folders, entries=_with_checksums(found))
     # Bare links: Gradle and Ivy read these to find versions, and would take the page's for some.
     links = "".join(f'<a href="{quote(entry)}">{escape(entry)}</a>\n' for entry in found)
     title = f"<title>/maven/{escape(name)}</title>"
     return web.Response(text=f"<!doctype html>{title}<pre>{links}</pre>", content_type="text/html")
+
+
+def _with_checksums(entries: list[str]) -> dict[str, list[str]]:
+    """Each entry with its kinds of checksum, which would otherwise take four rows in five."""
+    grouped: dict[str, list[str]] = {}
+    for entry in entries:  # sorted, so a file comes before its checksums
+        file, _, kind = entry.rpartition(".")
+        if kind in CHECKSUMS and file in grouped:
+            grouped[file].append(kind)
+        else:
+            grouped[entry] = []
+    return grouped
 
 
 def _look_up(root: Path, name: str) -> Path | list[str] | None:

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.support.browser import chromium, tab
 from tests.support.machine import free_port, wait_for
@@ -26,7 +26,7 @@ def browser():
 
 def enter_token(page, token):
     page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
+    page.locator("#sign-in").get_by_role("button", name="Sign in").click()
 
 
 def cookies_of(page):
@@ -52,6 +52,7 @@ def test_a_dead_webhook_from_its_notice_to_its_removal(browser, tmp_path):
             enter_token(page, daemon.token)
             expect(page.get_by_role("alert")).to_contain_text("Not delivered: tiny, deploy: HTTP")
             receiver.respond = None
+            expect(notice.locator("[aria-busy]")).to_have_count(0)  # a busy button ignores clicks
             notice.get_by_role("button", name="Send now").click()
             expect(notice).to_have_count(0)
             wait_for(lambda: receiver.events("run.succeeded"))
@@ -107,9 +108,8 @@ def test_signing_out_while_the_daemon_is_away(browser, tmp_path, closes_the_tabs
         assert page.evaluate("localStorage.length") == 0
         if closes_the_tabs:
             other.close()
-            page.evaluate("history.back()")
-            page.wait_for_url(lambda url: not url.endswith("/runs/1"), wait_until="commit")
-            assert SUBJECT not in page.content()
+            with pytest.raises(Error, match="ERR_CONNECTION_REFUSED"):
+                page.go_back()  # the browser has kept no copy to show
             page.close()
         with project.daemon() as daemon:
             if closes_the_tabs:
@@ -137,7 +137,7 @@ def test_behind_a_proxy_with_a_path_and_at_the_daemons_own_address(browser, tmp_
         enter_token(page, token)
         expect(alert).to_contain_text("A proxy answered HTTP 502 in place of the daemon")
         with project.daemon() as daemon:
-            page.keyboard.press("Enter")
+            enter_token(page, token)
             expect(page.get_by_role("link", name=SUBJECT)).to_be_visible()
             with tab(browser, daemon.url) as direct:
                 direct.goto("/")
@@ -166,6 +166,7 @@ def test_the_repository_on_a_phone(browser, tmp_path):
         aar = page.get_by_role("link", name=re.compile(r"\.aar$"))
         expect(aar).to_have_css("font-size", "14px")
         assert width_of(page) == 360
+        expect(page.locator("li", has=aar).get_by_role("link", name="sha256")).to_be_visible()
         with page.expect_download():
             aar.tap()
         page.get_by_role("link", name="example", exact=True).tap()

@@ -103,6 +103,7 @@ function emptyPage() {
 }
 
 form?.addEventListener("submit", signIn);
+form?.querySelector("button").removeAttribute("disabled");
 byId("dismiss")?.addEventListener("click", () => byId("ask").close());
 byId("account").addEventListener("click", () => (isSignedIn() ? signOut() : askForToken(null)));
 showAccount();
