@@ -31,7 +31,7 @@ _MODULES = {
     "pause": "control",
     "resume": "control",
     "republish": "resend",
-    "deliveries": "resend",
+    "deliveries": "deliveries",
     "notify-test": "notify",
     "worker": "worker",
     "completion": "completion",

@@ -13,18 +13,10 @@ from agent import __version__
 from agent.model import Run
 from agent.runs.releases import Release
 from agent.store.outbox import Delivery
-from agent.web.api import (
-    DeliveryQuery,
-    Dismissal,
-    Health,
-    Paused,
-    Replay,
-    Replayed,
-    RunQuery,
-    Trigger,
-)
+from agent.web.api import Dismissal, Health, Paused, RunQuery, Trigger
 from agent.web.badge import BadgeQuery
 from agent.web.control import Arguments, Failure, reply
+from agent.web.deliveries import DeliveryQuery, Discard, Discarded, Replay, Replayed, Tried
 from agent.web.events import EventQuery
 from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery
 from agent.web.releases import ReleaseQuery
@@ -88,6 +80,8 @@ _OPERATIONS = {
     "POST /api/pause": _Operation("Start no more runs", Paused),
     "POST /api/resume": _Operation("Start runs again", Paused),
     "POST /api/deliveries/replay": _Operation("Send failed notifications again", Replayed, Replay),
+    "POST /api/deliveries/send-now": _Operation("Retry waiting notifications now", Tried, Replay),
+    "POST /api/deliveries/discard": _Operation("Give up undelivered ones", Discarded, Discard),
     "POST /hooks/{project}": _Operation(
         "A forge's push hook, signed with `hook_secret`", dict, statuses={202: "It will be fetched"}
     ),

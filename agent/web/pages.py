@@ -7,9 +7,7 @@ from aiohttp import web
 
 from agent.model import Run, State
 from agent.runs.waiting import why_it_waits
-from agent.store import outbox
 from agent.web import progress
-from agent.web.access import ACCESS
 from agent.web.api import RunQuery, page_of_runs
 from agent.web.control import (
     RUN_ID,
@@ -17,10 +15,10 @@ from agent.web.control import (
     checked,
     engine_of,
     prefix_of,
-    reply,
     run_of,
     variant_of,
 )
+from agent.web.deliveries import deliveries_of
 from agent.web.downloads import downloads_of
 from agent.web.growth import growth_of
 from agent.web.logs import Log, logs_of
@@ -71,7 +69,7 @@ async def one_run(request: web.Request) -> web.Response:
         logs=logs,
         shown=_log_to_show(run, logs, request.query.get("log")),
         downloads=await asyncio.to_thread(downloads_of, engine.state, run),
-        deliveries=await engine.database.call(outbox.listing, run_id=run.id),
+        deliveries=await deliveries_of(engine, run),
     )
 
 
@@ -107,18 +105,6 @@ async def trends(request: web.Request) -> web.Response:
 @routes.get("/static/{name:[a-z]+[.](?:css|js|svg)}")
 async def asset(request: web.Request) -> web.FileResponse:
     return web.FileResponse(_HERE / "static" / request.match_info["name"])
-
-
-@routes.post("/sign-in")
-async def sign_in(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_in(request, response := reply({"ok": True}))
-    return response
-
-
-@routes.post("/sign-out")
-async def sign_out(request: web.Request) -> web.Response:
-    request.app[ACCESS].sign_out(response := reply({"ok": True}))
-    return response
 
 
 def _variants(request: web.Request) -> list[tuple[str, str]]:
