@@ -32,8 +32,9 @@ async def page(
 ) -> web.Response:
     engine, access = engine_of(request), request.app[ACCESS]
     public_url = redact.without_credentials(engine.config.server.public_url or "")
-    template = await asyncio.to_thread(lambda: _environment().get_template(f"{name}.html"))
-    text = template.render(
+    text = await asyncio.to_thread(
+        _render,
+        name,
         root=prefix_of(request),
         origin=(public_url or f"http://{request.host}").rstrip("/"),
         open=reading_is_open(engine.config.server),
@@ -45,6 +46,11 @@ async def page(
     return web.Response(
         body=text.encode(errors="replace"), status=code, content_type="text/html", charset="utf-8"
     )
+
+
+def _render(name: str, /, **values: object) -> str:
+    """Blocks: an overview of hundreds of branches takes a tenth of a second."""
+    return _environment().get_template(f"{name}.html").render(**values)
 
 
 def _duration(seconds: float) -> str:
@@ -81,6 +87,4 @@ def _environment() -> "Environment":
     environment.filters |= {"size": format_size, "duration": _duration, "ago": _ago}
     environment.filters["until"] = _until
     environment.globals |= {"version": __version__, "progress_of": progress.of_abi}
-    for name in environment.list_templates():  # compiled here, and not by a render on the loop
-        environment.get_template(name)
     return environment

@@ -5,6 +5,7 @@ import json
 import shlex
 
 import pytest
+from structlog.testing import capture_logs
 
 from agent.backoff import Backoff
 from agent.model import Event, now
@@ -52,7 +53,8 @@ async def problems(site):
 
 
 async def command(site, *args, code=0):
-    return await asyncio.to_thread(say, site.project, *args, code=code)
+    with capture_logs():  # or the engine's lines would pass for the command's
+        return await asyncio.to_thread(say, site.project, *args, code=code)
 
 
 async def test_a_notice_has_the_project_the_cause_and_the_next_try(site):
