@@ -15,12 +15,13 @@ from agent.package.parts.desktop_jar import DesktopJar, DesktopJava, DesktopPlat
 from agent.package.parts.generate import Generate
 from agent.package.parts.jars import Jars
 from agent.package.parts.java import Javadoc
+from agent.package.parts.libraries import DebugSymbols
 
 PARTS: list[type[Part]] = [resolve_name(f"agent.package.parts.{name}") for name in AAR_PARTS]
 PARTS_WITH_KEYS: list[type[Part]] = [*PARTS, DesktopJar]
 _DESKTOP: list[type[Part]] = [
     *(Dependencies, DesktopPlatform, Jars, BuildConfig, Generate),
-    *(DesktopJava, Javadoc, Assets, DesktopJar),
+    *(DesktopJava, Javadoc, Assets, DebugSymbols, DesktopJar),
 ]
 
 

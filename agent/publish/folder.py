@@ -12,7 +12,7 @@ from agent.files import file_digest
 from agent.model import Coordinates
 from agent.publish import checksums, sameness
 from agent.publish.artifact_directory import ArtifactDirectory
-from agent.publish.layout import File, Publication, Stamp, conflict, version_folder
+from agent.publish.layout import File, Publication, Stamp, version_folder
 from agent.publish.prune import prune
 from agent.publish.sameness import Standing
 from agent.publish.versions import in_order
@@ -74,6 +74,7 @@ class FolderRepository:
             file: Standing.ABSENT if replacing else self._standing(publication, file)
             for file in sameness.to_compare(publication)
         }
+        standings |= dict.fromkeys(sameness.to_replace(standings), Standing.ABSENT)
         for file in sameness.to_write(publication, standings):
             path = Path(version, publication.name(file))
             if standings[file] is Standing.ABSENT:
@@ -105,7 +106,9 @@ class FolderRepository:
         # What stays may be signed and sent on, so it must be what was once published.
         if stored == checksums.beside(theirs) and sameness.are_equivalent(file, theirs):
             return Standing.EQUIVALENT
-        raise conflict(publication, file, self.root, sameness.other_commit(file, theirs))
+        pom = self._path(publication, publication.pom)
+        their_pom = pom.read_bytes() if pom.exists() else None
+        raise sameness.conflict(publication, file, self.root, their_pom)
 
     def _placed(self, publication: Publication, file: File, standing: Standing) -> File:
         path = self._path(publication, file)

@@ -25,6 +25,7 @@ class PublishResult(Enum):
     """How a successful publication went. Of several results, the one listed first is reported."""
 
     PUBLISHED = "published"
+    EQUIVALENT = "already there, with the bytes that another version of aar-agent gave it"
     PRESENT = "already there"
     OUTDATED = "skipped: a newer snapshot is there"
 
@@ -70,6 +71,10 @@ class File:
         return self.extension == "pom" and not self.classifier
 
     @property
+    def is_main(self) -> bool:
+        return self.extension in ("aar", "jar") and not self.classifier
+
+    @property
     def is_symbols(self) -> bool:
         return (self.classifier, self.extension) == (SYMBOLS, "zip")
 
@@ -104,6 +109,10 @@ class Publication:
     @property
     def folder(self) -> str:
         return version_folder(self.coordinates)
+
+    @property
+    def pom(self) -> File:
+        return next(file for file in self.files if file.is_pom)
 
     def name(self, file: File) -> str:
         name = file_name(self.coordinates.artifact, self.file_version, file)
@@ -149,18 +158,3 @@ def recognise(coordinates: Coordinates, paths: Iterable[Path]) -> dict[Stamp | N
                 stamp = Stamp(match["timestamp"], int(match["build"]))
             builds.setdefault(stamp, []).append(File(path, match["extension"], match["classifier"]))
     return builds
-
-
-def conflict(
-    publication: Publication, file: File, where: object, commit: str | None = None
-) -> PublishError:
-    """`commit` is the one that the POM there names, if that is not ours."""
-    if publication.stamp:
-        advice = "A snapshot's files are never overwritten; build again for a new timestamp."
-    else:
-        advice = "A release is never overwritten; tag a new version."
-    return PublishError(
-        f"{publication.coordinates} is already in {where} with different content "
-        f"({publication.name(file)}{f' names the commit {commit[:10]}' if commit else ''}). "
-        f"{advice}"
-    )

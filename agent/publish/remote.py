@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from agent.errors import PublishError
+from agent.logs import log
 from agent.publish import checksums, layout, metadata, sameness
 from agent.publish.checksums import Checksums
 from agent.publish.client import Reply, TransientError
@@ -40,12 +41,20 @@ class _Item:
         return f"{self.publication.folder}/{self.publication.name(self.file)}"
 
 
+@dataclass(frozen=True)
+class _Survey:
+    publication: Publication
+    items: dict[File, _Item]
+    standings: dict[File, Standing]
+
+
 class RemoteRepository:
     def __init__(self, store: HttpStore, scratch: Path) -> None:
         self._download = scratch / "download"
         self._store = store
         self._retry = store.client.retry
         self._label = store.target.label
+        self.warnings: list[str] = []
 
     async def publish(self, publications: Sequence[Publication]) -> PublishResult:
         wanted = [each for each in publications if not await self._is_outdated(each)]
@@ -53,25 +62,65 @@ class RemoteRepository:
             return PublishResult.OUTDATED
         # A conflict in any file stops the publication before its first write.
         surveys = [await self._survey(publication) for publication in wanted]
-        writes = [write for _, own in surveys for write in own]
-        for item, is_there in writes:
-            if not is_there:
-                await self._retry(partial(self._upload, item))
-            if not item.file.is_signature:
-                await self._write_checksums(item.path, item.sums, look_first=is_there)
-        changed = [await self._update_metadata(held) for held, _ in surveys]
-        was_there = all(is_there for _, is_there in writes) and not any(changed)
-        return PublishResult.PRESENT if was_there else PublishResult.PUBLISHED
+        results = [await self._write(survey) for survey in surveys]
+        for survey in surveys:
+            if await self._update_metadata(sameness.as_held(survey.publication, survey.standings)):
+                results.append(PublishResult.PUBLISHED)
+        return next(result for result in PublishResult if result in results)
 
-    async def _survey(
-        self, publication: Publication
-    ) -> tuple[Publication, list[tuple[_Item, bool]]]:
-        """What the server will hold, and our files for it, each with whether it is there."""
+    async def _survey(self, publication: Publication) -> _Survey:
         items = await asyncio.to_thread(_items, publication)
         standings = {f: await self._retry(partial(self._standing, items[f])) for f in items}
-        files = sameness.to_write(publication, standings)
-        writes = [(items[file], standings[file] is Standing.IDENTICAL) for file in files]
-        return sameness.as_held(publication, standings), writes
+        return _Survey(publication, items, standings)
+
+    async def _write(self, survey: _Survey) -> PublishResult:
+        items, standings = survey.items, survey.standings
+        if not sameness.is_whole(standings):
+            await self._take_over(survey)
+        files = sameness.to_write(survey.publication, standings)
+        for file in files:
+            item, is_there = items[file], standings[file] is Standing.IDENTICAL
+            if not is_there:
+                await self._retry(partial(self._upload, item))
+            if not file.is_signature:
+                await self._write_checksums(item.path, item.sums, look_first=is_there)
+        if any(standings[file] is Standing.ABSENT for file in files):
+            return PublishResult.PUBLISHED
+        differs = any(file.is_main and file not in files for file in standings)
+        return PublishResult.EQUIVALENT if differs else PublishResult.PRESENT
+
+    async def _take_over(self, survey: _Survey) -> None:
+        """Replace what a cut-off upload left with other bytes, or else complete its checksums."""
+        items, standings = survey.items, survey.standings
+        for file in sameness.to_replace(standings):
+            # Our signature is of no use beside a file that could not be replaced.
+            fits = not file.is_signature or file in sameness.to_write(survey.publication, standings)
+            if fits and await self._retry(partial(self._overwrite, items[file])):
+                standings[file] = Standing.IDENTICAL
+        absent = {items[file].path for file in items if standings[file] is Standing.ABSENT}
+        for item in (items[file] for file in items if standings[file] is Standing.EQUIVALENT):
+            await self._retry(partial(self._fetch, item))
+            sums = await asyncio.to_thread(checksums.of_file, self._download)
+            await self._write_checksums(item.path, sums, look_first=True)
+            name = survey.publication.name(item.file)
+            warning = f"{name} stays as an earlier, cut-off upload left it"
+            if f"{item.path}.asc" in absent:
+                warning += ", without a signature"
+            log.warning(warning, target=self._label)
+            self.warnings.append(warning)
+
+    async def _overwrite(self, item: _Item) -> bool:
+        """Whether the server allows that."""
+        headers = self._store.safeguards(item.sums, await self._fetch(item))
+        reply = await self._store.put(item.path, item.file.path, headers)
+        if not reply.ok and reply.status not in _MAY_MEAN_EXISTS:
+            raise self._store.write_refusal(item.path, reply)
+        return reply.ok
+
+    async def _fetch(self, item: _Item) -> Reply | None:
+        """Into `_download`. An equivalent file may be a little longer than ours."""
+        copy = None if item.file.is_signature else self._download
+        return await self._store.get(item.path, item.size * 2, copy)
 
     async def _is_outdated(self, publication: Publication) -> bool:
         if not publication.stamp:
@@ -84,10 +133,7 @@ class RemoteRepository:
     async def _standing(self, item: _Item) -> Standing:
         """Different content under the file's name is an error."""
         file, theirs = item.file, self._download
-        copy = theirs if sameness.may_differ(file) else None
-        # An equivalent file may be a little longer than ours.
-        reply = await self._store.get(item.path, item.size * (2 if copy else 1), copy)
-        if reply is None:
+        if (reply := await self._fetch(item)) is None:
             return Standing.ABSENT
         if file.is_signature:
             is_whole = b"-----END PGP SIGNATURE-----" in reply.body
@@ -98,8 +144,10 @@ class RemoteRepository:
             return Standing.ABSENT
         if await asyncio.to_thread(sameness.are_equivalent, file, theirs):
             return Standing.EQUIVALENT
-        commit = await asyncio.to_thread(sameness.other_commit, file, theirs)
-        raise layout.conflict(item.publication, file, self._label, commit)
+        publication = item.publication
+        pom = await self._store.get(f"{publication.folder}/{publication.name(publication.pom)}")
+        their_pom = pom.body if pom else None
+        raise await asyncio.to_thread(sameness.conflict, publication, file, self._label, their_pom)
 
     async def _is_there(self, item: _Item) -> bool:
         """Asked after the survey, so an equivalent file is a rival's, and our checksums not its."""

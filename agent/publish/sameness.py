@@ -1,8 +1,8 @@
 """When a repository already has a publication, although some of its bytes are not ours.
 
 Two things differ between builds of one release. Its provenance names the versions of the tools.
-And aar-agent 0.1 wrote a POM without the commit, and called each debug file `libx.so.debug`.
-In both cases the repository keeps what it has.
+And aar-agent 0.1 wrote a POM without the commit, called each debug file `libx.so.debug`, and made
+slightly other archives. In both cases a repository that has the whole release keeps what it has.
 """
 
 import json
@@ -13,8 +13,10 @@ from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 
+from agent.errors import PublishError
 from agent.files import BAD_ZIP, entry_digest
 from agent.publish.cyclonedx import read_bom
+from agent.publish.earlier_archives import is_earlier_form
 from agent.publish.layout import PROVENANCE, File, Publication
 from agent.publish.pom import commit_in, without_commit
 
@@ -25,10 +27,6 @@ class Standing(Enum):
     ABSENT = auto()
     IDENTICAL = auto()
     EQUIVALENT = auto()  # other bytes, which stay; our checksums and signature would not fit them
-
-
-def may_differ(file: File) -> bool:
-    return file.is_pom or file.is_symbols or file.is_description
 
 
 def to_compare(publication: Publication) -> list[File]:
@@ -44,6 +42,8 @@ def are_equivalent(ours: File, theirs: Path) -> bool:
     with suppress(*BAD_ZIP):
         if ours.is_symbols:
             return _debug_files(ours.path) == _debug_files(theirs)
+        if ours.extension in ("aar", "jar"):
+            return is_earlier_form(theirs, ours.path) or is_earlier_form(ours.path, theirs)
     with suppress(ValueError, LookupError, TypeError, RecursionError):
         if ours.is_description and ours.extension == "json":
             return _described(ours, ours.path) == _described(ours, theirs)
@@ -63,21 +63,56 @@ def _debug_files(path: Path) -> dict[str, str]:
         return {n.removesuffix(".debug"): entry_digest(archive, n) for n in archive.namelist()}
 
 
-def other_commit(ours: File, theirs: Path) -> str | None:
-    """The commit that their POM names, unless ours names it too. Blocks."""
-    commit = commit_in(theirs.read_bytes()) if ours.is_pom else None
-    return commit if commit and commit != commit_in(ours.path.read_bytes()) else None
+def conflict(
+    publication: Publication, file: File, where: object, pom: bytes | None
+) -> PublishError:
+    """`pom` is the one that the repository has. Blocks."""
+    ours, theirs = commit_in(publication.pom.path.read_bytes()), commit_in(pom or b"")
+    what = publication.name(file)
+    if file.is_pom and theirs and theirs != ours:
+        what += f" names the commit {theirs[:10]}"
+    if publication.stamp:
+        advice = "A snapshot's files are never overwritten; build again for a new timestamp."
+    else:
+        advice = "A release is never overwritten; tag a new version."
+    if pom and ours and not theirs:
+        advice += (
+            " Its POM names no commit, so aar-agent 0.1 may have published it. Not every release "
+            "of 0.1 is recognised when its commit is built again; see docs/tracing.md."
+        )
+    return PublishError(
+        f"{publication.coordinates} is already in {where} with different content ({what}). {advice}"
+    )
+
+
+def is_whole(standings: Mapping[File, Standing]) -> bool:
+    """The POM is written last, so without it an upload was cut off."""
+    return any(file.is_pom and standings[file] is not Standing.ABSENT for file in standings)
+
+
+def to_replace(standings: Mapping[File, Standing]) -> list[File]:
+    """The JSON files that a cut-off upload left with other bytes, and then their signatures.
+
+    A signature does not show which bytes it is of, so each one of a JSON file is among them.
+    """
+    stale = ("json", Standing.EQUIVALENT), ("json.asc", Standing.IDENTICAL)
+    found = [
+        file for kind in stale for file in standings if (file.extension, standings[file]) == kind
+    ]
+    return [] if is_whole(standings) else found
 
 
 def to_write(publication: Publication, standings: Mapping[File, Standing]) -> list[File]:
     """The files that the repository is to have with exactly our bytes, the POM last.
 
-    A publication in its earlier form gains no provenance, whose hashes would not be its own.
+    A publication in its earlier form gains no provenance, whose hashes would not be its own. Nor
+    does a whole one gain the debug symbols that 0.1 did not publish for a desktop JAR.
     """
     kept = {file for file, standing in standings.items() if standing is Standing.EQUIVALENT}
     if not all(file.is_description for file in kept):
         absent = (file for file in standings if standings[file] is Standing.ABSENT)
-        kept.update(file for file in absent if file.is_description)
+        whole = is_whole(standings)
+        kept.update(file for file in absent if file.is_description or (whole and file.is_symbols))
     names = {publication.name(file) + ending for file in kept for ending in ("", ".asc")}
     return [file for file in publication.in_order() if publication.name(file) not in names]
 

@@ -40,7 +40,8 @@ async def publish_to(target: Target, publications: Sequence[Publication]) -> str
             return await _to_folder(target.folder, target.keep_snapshots, publications)
         async with _connect(target) as client:
             store = await asyncio.to_thread(_store, client)
-            return (await RemoteRepository(store, scratch).publish(publications)).value
+            remote = RemoteRepository(store, scratch)
+            return "; ".join([(await remote.publish(publications)).value, *remote.warnings])
 
 
 async def _to_folder(root: Path, keep: int | None, publications: Sequence[Publication]) -> str:
@@ -51,7 +52,10 @@ async def _to_folder(root: Path, keep: int | None, publications: Sequence[Public
         if stamp and any(other and other > stamp for other in stamps):
             outcomes.add(PublishResult.OUTDATED)
             continue
-        await repository.publish(publication)
+        placed = await repository.publish(publication)
+        ours, theirs = ({f.sha256 for f in p.files if f.is_main} for p in (publication, placed))
+        if ours != theirs:
+            outcomes.add(PublishResult.EQUIVALENT)
         outcomes.add(PublishResult.PRESENT if stamp in stamps else PublishResult.PUBLISHED)
         if stamp and keep:
             await repository.trim(coordinates, keep)

@@ -48,13 +48,17 @@ async def resolve(
             resolution.locations |= {f: a for f, a in zip(its_frames, answers, strict=True) if a}
             resolution.sources.append(debug.match)
         else:
-            owner, name = same[0].published.coordinates, its_frames[0].library
-            resolution.problems.append(
-                f"{owner} has no debug symbols for {name}. "
-                "Build with -g, and leave stripping to aar-agent."
-            )
+            lack = await asyncio.to_thread(_lack, same[0].published, its_frames[0].library)
+            resolution.problems.append(lack)
     resolution.problems = list(dict.fromkeys(resolution.problems))
     return resolution
+
+
+def _lack(published: Published, name: str) -> str:
+    advice = "Build with -g, and leave stripping to aar-agent."
+    if published.archive.suffix == ".jar" and not published.summary().commit:
+        advice = "aar-agent 0.1 published none for a desktop JAR; a new version will have them."
+    return f"{published.coordinates} has no debug symbols for {name}. {advice}"
 
 
 def _matches(

@@ -74,7 +74,16 @@ class Crash:
         return TOMBSTONE.format(*self.pcs, id=f" (BuildId: {self.build_id})" if build_id else "")
 
 
-def library_of(run, folder):
+def with_desktop(project):
+    """Its script builds the desktop's library as Android's, but with a build id of its own."""
+    project.hook('[ $AAR_ABI != linux-x64 ] || set -- "$@" -Wl,--build-id=md5')
+    return project
+
+
+def library_of(run, folder, *, desktop=False):
+    if desktop:
+        with zipfile.ZipFile(run.desktop.path) as jar:
+            return Path(jar.extract("org/example/tiny/native/linux-x64/libtiny.so", folder))
     with zipfile.ZipFile(run.artifact.path) as aar:
         return Path(aar.extract("jni/x86_64/libtiny.so", folder))
 
@@ -83,11 +92,11 @@ def build_id_of(library):
     return re.search(r"Build ID: (\w+)", sh(need("llvm-readelf"), "-n", library))[1]
 
 
-def crash(run, folder):
+def crash(run, folder, *, desktop=False):
     """Load the run's stripped library, which needs no libc, and have it read address 0."""
     if platform.machine() != "x86_64":
         pytest.skip("the library is built for x86_64")
-    library = library_of(run, folder)
+    library = library_of(run, folder, desktop=desktop)
     sh(need("clang"), "host.c", "-o", "host", "-ldl", cwd=write(folder, {"host.c": _HOST}))
     pcs = [int(pc, 16) for pc in sh(folder / "host", library).split()]
     return Crash(library, build_id_of(library), pcs)

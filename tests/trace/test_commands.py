@@ -18,7 +18,16 @@ from agent.publish.folder import FolderRepository
 from tests.publish.samples import stamp
 from tests.support.machine import need, sh, write
 from tests.support.project import Project
-from tests.trace.crashing import PARAMS, RESOLVED, SOURCE, Crash, added_lines, crash, library_of
+from tests.trace.crashing import (
+    PARAMS,
+    RESOLVED,
+    SOURCE,
+    Crash,
+    added_lines,
+    crash,
+    library_of,
+    with_desktop,
+)
 
 
 @dataclass
@@ -83,6 +92,16 @@ def test_a_real_crash_resolves_to_its_lines(history):
         f"commit {history.release.commit}",
     ]
     assert done.stderr == ""
+
+
+@pytest.mark.heavy
+async def test_so_does_one_in_the_desktop_jar(tmp_path):
+    project = Project(tmp_path, files={"tiny.c": SOURCE}, project='desktop = ["linux-x64"]')
+    with_desktop(project).settings(build_params=PARAMS)
+    crashed = crash(await project.run(), tmp_path / "desktop", desktop=True)
+    output = project.cli("symbolize", input=crashed.tombstone()).stdout
+    assert added_lines(output) == RESOLVED
+    assert "is from org.example:tiny-desktop:" in output
 
 
 def test_logcat_as_powershell_saves_it(history, tmp_path):
