@@ -1,7 +1,6 @@
 """`aar-agent build`: runs without a daemon."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +10,9 @@ import click
 
 from agent.cli.choice import choose
 from agent.cli.foreground import HEARTBEAT, Foreground
-from agent.cli.options import config_option, json_option
+from agent.cli.options import config_option, json_option, real_folder, state_dir_option
 from agent.cli.report import print_failed_log, print_runs
+from agent.config.load import load_places
 from agent.config.root import Config
 from agent.errors import AgentError, ConfigError, SourceError, UsageError
 from agent.model import Run, State
@@ -26,12 +26,6 @@ from agent.source.project import Commit
 from agent.store.folder import StateFolder
 
 
-def _folder(_context: click.Context, _option: click.Parameter, value: str | None) -> Path | None:
-    if value == "":  # an unset variable must not turn into the current folder
-        raise click.BadParameter("it is empty. Name a folder.")
-    return None if value is None else Path(os.path.realpath(value))
-
-
 @click.command()
 @config_option
 @json_option
@@ -40,9 +34,9 @@ def _folder(_context: click.Context, _option: click.Parameter, value: str | None
 )
 @click.option("--clean", is_flag=True, help="Build from nothing, and from no cache.")
 @click.option(
-    "--out", metavar="DIR", callback=_folder, help="Leave the files there, and publish nowhere."
+    "--out", metavar="DIR", callback=real_folder, help="Leave the files there, and publish nowhere."
 )
-@click.option("--state-dir", metavar="DIR", callback=_folder, help="In place of `state_dir`.")
+@state_dir_option
 @click.argument("variants", nargs=-1, metavar="[[PROJECT/]VARIANT]...")
 def build(
     config_path: Path,
@@ -55,10 +49,11 @@ def build(
 ) -> None:
     """Build, verify and publish each variant once, with no daemon."""
     given = {"state_dir": str(state_dir).replace("$", "$$")} if state_dir else {}
+    targets = load_places(config_path)
     if out:
         config = unpublished.load(config_path, given)
         folder = OutFolder(out, embedded=StateFolder(config.state_dir).maven)
-        runs = asyncio.run(_build_into(folder, config, variants, ref, clean))
+        runs = asyncio.run(_build_into(folder, targets, config, variants, ref, clean))
         for run in () if as_json else runs:
             print_failed_log(unpublished.ScratchState(config.state_dir), run)
         print_runs(runs, as_json=as_json, files=folder.files)
@@ -79,10 +74,15 @@ async def build_once(
 
 
 async def _build_into(
-    folder: OutFolder, config: Config, names: Sequence[str], ref: str | None, clean: bool
+    folder: OutFolder,
+    targets: Sequence[Path],
+    config: Config,
+    names: Sequence[str],
+    ref: str | None,
+    clean: bool,
 ) -> list[Run]:
     foreground = Foreground(HEARTBEAT)
-    async with unpublished.engine_for(config, folder) as engine:
+    async with unpublished.engine_for(config, folder, targets) as engine:
         await foreground.see_through(engine, runs := await _submit(engine, names, ref, clean))
         return runs
 

@@ -10,14 +10,14 @@ from typing import BinaryIO
 import click
 
 from agent import files
-from agent.cli.options import config_option
+from agent.cli.options import config_option, state_dir_option
 from agent.cli.report import plain
 from agent.cli.trace import commit_of
 from agent.config.load import load_state_dir
 from agent.errors import AgentError, ConfigError, ToolError, UsageError
 from agent.recipes.toolchain import find_llvm, find_ndk
 from agent.store.folder import StateFolder
-from agent.trace.backtrace import frames_in
+from agent.trace.backtrace import frames_in, lines_of
 from agent.trace.catalogue import Catalogue
 from agent.trace.origins import origin_of
 from agent.trace.symbolizer import Location, resolve
@@ -28,20 +28,24 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as `logcat -v color` writes it
 
 @click.command()
 @config_option
+@state_dir_option
 @click.option(
     "--version",
     metavar="[ARTIFACT:]VERSION",
     help="The version that crashed, for frames without a build id.",
 )
 @click.argument("file", type=click.File("rb"), default="-")
-def symbolize(config_path: Path, version: str | None, file: BinaryIO) -> None:
+def symbolize(
+    config_path: Path, state_dir: Path | None, version: str | None, file: BinaryIO
+) -> None:
     """Add functions, files and lines to a tombstone or a logcat backtrace in FILE, or on stdin."""
-    state = StateFolder(load_state_dir(config_path))
+    state = StateFolder(state_dir or load_state_dir(config_path))
     catalogue = Catalogue(state.maven)
     assumed = catalogue.with_version(version) if version else []
     if version and not assumed:
+        catalogue.require_whole()
         raise UsageError(f"{state.maven} has no version {version!r}. Correct --version.")
-    lines = _COLOUR.sub("", files.decode(file.read(), "replace")).removesuffix("\n").split("\n")
+    lines = lines_of(_COLOUR.sub("", files.decode(file.read(), "replace")))
     if not any(frames := list(frames_in(lines))):
         raise UsageError(
             "The input has no native frame, such as `#00 pc 0004a1c8  libx.so (BuildId: ...)`. "
@@ -55,6 +59,8 @@ def symbolize(config_path: Path, version: str | None, file: BinaryIO) -> None:
     for origin in dict.fromkeys(origin_of(state, match) for match in found.sources):
         click.echo("\n" + plain(f"{origin.library} is from {origin.coordinates}"))
         click.echo(plain(f"commit {commit_of(origin)}"))
+    if not found.locations:
+        catalogue.require_whole()
     for problem in found.problems:
         click.echo(plain(problem), err=True)
     if not found.locations:

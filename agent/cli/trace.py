@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from agent.cli.options import config_option, json_option
+from agent.cli.options import config_option, json_option, state_dir_option
 from agent.cli.report import plain
 from agent.config.load import load_state_dir
 from agent.errors import AgentError
@@ -20,11 +20,14 @@ _OTHERS_SHOWN = 5
 @click.command()
 @config_option
 @json_option
+@state_dir_option
 @click.argument("what")
-def trace(config_path: Path, as_json: bool, what: str) -> None:
+def trace(config_path: Path, as_json: bool, state_dir: Path | None, what: str) -> None:
     """Name the commit, version and toolchain behind an AAR, a library, a SHA-256 or a build id."""
-    state = StateFolder(load_state_dir(config_path))
-    if not (matches := look_up(Catalogue(state.maven), what)):
+    state = StateFolder(state_dir or load_state_dir(config_path))
+    catalogue = Catalogue(state.maven)
+    if not (matches := look_up(catalogue, what)):
+        catalogue.require_whole()
         raise AgentError(
             f"Nothing in {state.maven} matches {plain(what)}. It was built elsewhere or changed "
             "since, or its snapshot has been pruned."

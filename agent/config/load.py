@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agent.config.problems import explain, key_name, read_text, syntax_advice
+from agent.config.publish import Target
 from agent.config.root import Config
 from agent.config.settings import load_settings, settings_files
 from agent.errors import ConfigError
@@ -62,6 +63,32 @@ def load_state_dir(path: Path) -> Path:
     if unresolved:
         raise ConfigError(f"{path}: state_dir: {why}" for _, why in unresolved)
     return folder / os.path.expanduser(str(found))
+
+
+def load_places(path: Path) -> list[Path]:
+    """The folders that the file publishes to, for a command that leaves parts of the file out.
+
+    They become private, as do its state folder and its keys. The rest may be broken, or name
+    secrets that only the daemon's environment has.
+    """
+    folder = path.absolute().parent
+    document = _interpolate(_read(path), folder, (), [])
+    targets = [t for project in _tables(document, "project") for t in _tables(project, "publish")]
+    named = [document.get("state_dir", "state"), *(target.get("gpg_home") for target in targets)]
+    named += (cluster.get("key_file") for cluster in _tables(document, "cluster"))
+    private_paths.update(folder / os.path.expanduser(n) for n in named if n and isinstance(n, str))
+    folders = []
+    for target in targets:
+        with suppress(ValidationError):
+            bare = Target.model_validate({"url": target.get("url")}, context={"folder": folder})
+            folders += [bare.folder] if bare.folder else []
+    private_paths.update(folders)
+    return folders
+
+
+def _tables(table: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found = value if isinstance(value := table.get(key), list) else [value]
+    return [each for each in found if isinstance(each, dict)]
 
 
 def _read(path: Path) -> dict[str, Any]:

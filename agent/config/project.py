@@ -117,6 +117,9 @@ class Project(Model):
     """POM dependencies, as `group:artifact:version[@type]` or as tables."""
     pom: Pom | None = None
     """What else the POM says."""
+    license_files: Some[SourcePath] | None = None
+    """The files to publish beside the AAR as its licences and notices; `[]` for none. Default:
+    those with well-known names, such as `LICENSE` and `NOTICE.md`."""
 
     allow: Some[Annotated[Allow, BeforeValidator(_bare_rule, Allow | str)]] = ()
     """Gate rules that do not block publication, as ids or as tables."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from agent import files
 from agent.config.pom import Dependency
-from agent.model import AbiResult
+from agent.model import GRADLE, AbiResult
 from agent.package.kotlinc import STDLIB
 from agent.package.maven.library import Library
 from agent.pipeline.drafts import Draft
@@ -18,6 +18,8 @@ from agent.publish.cyclonedx import render_bom
 from agent.publish.facts import Facts, SourceFacts, Tool, UsedDependency, public_url, purl
 from agent.publish.layout import BOM, PROVENANCE, File, file_name
 from agent.publish.provenance import render_provenance
+from agent.recipes.gradle.part import REPORT
+from agent.recipes.gradle.report import Report
 from agent.source.tree import Tree
 from agent.store.cache import Cache
 from agent.threads import in_thread
@@ -26,13 +28,14 @@ from agent.verify.shipped import libraries_in
 
 # Only the name and the number: the rest of such a line may be a path on the compiler's machine.
 _COMPILER = re.compile(r"\b(clang|rustc|LLD|GCC|zig)(?: version|: \(.*\))? (\d[\w.+-]{0,40})")
+_PROGRAMS = ("cargo", "zig")  # other toolchains without an NDK have only a description for a name
 
 
 async def describe(
     recorder: Recorder, variant: Variant, tree: Tree, cache: Cache, drafts: Sequence[Draft]
 ) -> list[Draft]:
     run, scm = recorder.run, variant.project.pom and variant.project.pom.scm
-    licences = await read_licences(tree, variant.project.module, cache, fresh=run.clean)
+    licences = await read_licences(tree, variant.project, cache, fresh=run.clean)
     recorder.warn(licences.warnings)
     source = SourceFacts(
         url=public_url((scm and scm.url) or variant.project.source),
@@ -116,7 +119,12 @@ def _used(named: Dependency, library: Library | None, is_direct: bool) -> UsedDe
 def _tools(draft: Draft) -> Iterator[Tool]:
     for result in draft.assembly.libraries:
         toolchain = result.toolchain
-        yield Tool("NDK", toolchain.ndk) if toolchain.ndk else Tool(toolchain.name)
+        if toolchain.ndk:
+            yield Tool("NDK", toolchain.ndk)
+        elif toolchain.name in _PROGRAMS:
+            yield Tool(toolchain.name)
+        if result.abi == GRADLE:
+            yield from _gradle_tools(result, draft.assembly.cache)
         yield from _compilers(result, draft.assembly.cache)
     if not (java := draft.contents.java):
         return
@@ -127,6 +135,13 @@ def _tools(draft: Draft) -> Iterator[Tool]:
     for each in draft.contents.dependencies if java.kotlin_classes else ():
         if (each.group, each.artifact) == STDLIB:  # the compiler adds its own
             yield Tool("kotlinc", each.version or "")
+
+
+def _gradle_tools(result: AbiResult, cache: Cache) -> Iterator[Tool]:
+    report = Report.model_validate_json(cache.blob_path(result.products[REPORT]).read_bytes())
+    yield Tool("Gradle", report.gradle)
+    if report.java:
+        yield Tool("JDK", report.java)
 
 
 def _compilers(result: AbiResult, cache: Cache) -> Iterator[Tool]:

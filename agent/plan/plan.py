@@ -107,6 +107,7 @@ def plan(variant: Variant, revision: Revision, files: Listing, version_text: byt
     publications = tuple(map(publication, variant.formats))
     paths = [
         *named("module", "folder", project.module),
+        *named("license_files", "file", *project.license_files or ()),
         *variant.recipe.paths(),
         *named("check_command", "program", *filter(is_in_source, project.check_command[:1])),
         *(path for each in publications for part in each.parts for path in part.paths()),

@@ -25,6 +25,7 @@ class FolderRepository:
         """A `scratch` repository is build output: a release in it may be replaced."""
         self.root = root.absolute()
         self._scratch = scratch
+        self.revision = object()  # another one after each publication or pruning
 
     async def next_stamp(self, coordinates: Coordinates) -> Stamp | None:
         """A stamp that is later than every other, and is given to nobody else."""
@@ -60,7 +61,7 @@ class FolderRepository:
 
     async def prune(self, keep: int, max_age: float | None, max_bytes: int | None) -> None:
         """Remove old snapshots and what a crash left. `max_bytes` counts snapshots only."""
-        await self._off_loop(prune, self.root, keep, max_age, max_bytes)
+        await self._change(prune, self.root, keep, max_age, max_bytes)
 
     async def trim(self, coordinates: Coordinates, keep: int) -> None:
         """Keep the newest builds of one snapshot, and leave the rest of the repository alone."""
@@ -128,7 +129,16 @@ class FolderRepository:
             with self._directory(coordinates).locked() as directory:
                 return work(directory, *args)
 
-        return await self._off_loop(locked)
+        return await self._change(locked)
+
+    async def _change(self, work: Callable[..., T], *args: Any) -> T:
+        def change() -> T:
+            try:
+                return work(*args)
+            finally:  # in the thread, which goes on when the caller is cancelled
+                self.revision = object()
+
+        return await self._off_loop(change)
 
     async def _off_loop(self, work: Callable[..., T], *args: Any) -> T:
         try:

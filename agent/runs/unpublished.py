@@ -6,7 +6,8 @@ them for a publication, and no daemon can resume one that was killed.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import sqlite3
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,7 @@ from agent.errors import ConfigError, UsageError
 from agent.plan.configuration import load_config
 from agent.publish.out_folder import OutFolder
 from agent.runs.engine import Engine, Wiring
-from agent.store import notes
-from agent.store.database import Database
+from agent.store import database, notes
 from agent.store.folder import StateFolder
 
 _UNUSED = ("server", "cluster", "publish", "notify", "hook_secret")
@@ -60,28 +60,30 @@ def load(path: Path, given: dict[str, str]) -> Config:
 
 
 @asynccontextmanager
-async def engine_for(config: Config, out: OutFolder) -> AsyncIterator[Engine]:
-    """`config` comes from `load`."""
+async def engine_for(
+    config: Config, out: OutFolder, targets: Sequence[Path] = ()
+) -> AsyncIterator[Engine]:
+    """`config` comes from `load`. `targets` are the folders that others publish to."""
     if out.folder.is_relative_to(config.state_dir):
         raise UsageError(
             f"{out.folder} is inside the state folder, where files are served and pruned. "
             "Give --out a folder outside it."
         )
     await asyncio.to_thread(out.prepare)
-    wiring = Wiring(repository=out, outputs=[out.folder], state=ScratchState)
+    wiring = Wiring(repository=out, outputs=[out.folder, *targets], state=ScratchState)
     async with Engine.open(config, "build", wiring) as engine:
-        for name, inventory in (await _baselines(StateFolder(config.state_dir))).items():
+        baselines = await asyncio.to_thread(_baselines, StateFolder(config.state_dir))
+        for name, inventory in baselines.items():
             engine.journal.note("inventory", name, inventory)
         await engine.journal.flush()
         yield engine
 
 
-async def _baselines(state: StateFolder) -> dict[str, Any]:
-    """What was really published, for the runs to compare themselves with."""
-    if not state.database.exists():
-        return {}
-    database = await Database.open(state.database)
-    try:
-        return await database.call(notes.every, "inventory")
-    finally:
-        await database.close()
+def _baselines(state: StateFolder) -> dict[str, Any]:
+    """What was really published, for the runs to compare themselves with. Blocks.
+
+    The database may be another release's, which must still be able to open it.
+    """
+    with suppress(sqlite3.Error, ValueError), database.read_only(state.database) as db:
+        return notes.every(db, "inventory")
+    return {}

@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent.config.project import Project
 from agent.errors import SourceError
+from agent.pipeline.licences import licence_files
 from agent.plan.module_check import compare_files
 from agent.plan.plan import Plan, plan
 from agent.plan.policy import without_prefix
@@ -70,6 +71,8 @@ async def check(project: Project, variants: list[Variant]) -> AsyncIterator[Note
                 yield Status.FAILED, problem
             for warning in (*made.warnings, *module.warnings):
                 yield Status.WARNING, warning
+        if licences := ", ".join(await asyncio.to_thread(licence_files, files, project)):
+            yield Status.OK, f"licence files to publish (`license_files`): {licences}"
         if stored := await _unreadable_lfs_file(files):
             yield (
                 Status.FAILED,

@@ -7,22 +7,27 @@ its bill of materials beside it; where that is absent or damaged, the archive it
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from agent import files
+from agent.errors import AgentError
 from agent.model import Coordinates
 from agent.publish import checksums
 from agent.publish.cyclonedx import Summary, read_bom
 from agent.publish.facts import NativeLibrary
-from agent.publish.layout import BOM, SYMBOLS, recognise
+from agent.publish.layout import BOM, PROVENANCE, SYMBOLS, recognise
 from agent.publish.pom import commit_in
 from agent.verify.shipped import libraries_in
 
 BUILD_ID = re.compile(r"(?:[0-9a-f]{2}){4,64}")
+_ENDINGS = (
+    *(".aar", ".jar", ".pom", "-sources.jar", "-javadoc.jar"),
+    *(f"-{SYMBOLS}.zip", f"-{PROVENANCE}.json", f"-{BOM}.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,18 @@ class Catalogue:
     """The repository at one moment. Every answer lists the best first."""
 
     def __init__(self, root: Path) -> None:
-        self.publications = [each for _, each in sorted(_ranked(root), key=lambda pair: pair[0])]
+        self._errors: list[OSError] = []
+        ranked = sorted(_ranked(root, self._errors.append), key=lambda pair: pair[0])
+        self.publications = [each for _, each in ranked]
+
+    def require_whole(self) -> None:
+        """For when something was not found, since it may be in a folder that could not be read."""
+        for error in self._errors:
+            if not isinstance(error, FileNotFoundError):  # pruned, or nothing is published yet
+                raise AgentError(
+                    f"Cannot read {error.filename}: {error.strerror}. "
+                    "Run this as a user who may read the state folder, such as the daemon's."
+                )
 
     def with_build_id(self, build_id: str) -> list[Match]:
         return self._by_build_id.get(build_id, [])
@@ -98,10 +114,10 @@ class Catalogue:
         return {library.name for each in self.publications for library in each.summary().libraries}
 
     def with_sha256(self, sha256: str) -> list[Match]:
-        """Those whose AAR, JAR, debug symbols or library has that hash."""
+        """Those with a file or a library that has that hash. A licence says nothing of one."""
         found = []
         for published in self.publications:
-            if sha256 in map(checksums.beside, (published.archive, published.symbols)):
+            if sha256 in map(checksums.beside, map(published.beside, _ENDINGS)):
                 found.append(Match(published))
         return found or [
             Match(published, library)
@@ -122,9 +138,11 @@ class Catalogue:
         ]
 
 
-def _ranked(root: Path) -> Iterator[tuple[tuple[object, ...], Published]]:
+def _ranked(
+    root: Path, on_error: Callable[[OSError], None]
+) -> Iterator[tuple[tuple[object, ...], Published]]:
     """Releases, the main branch, other branches, pull requests; within each, the oldest first."""
-    for parent, folders, names in os.walk(root):
+    for parent, folders, names in os.walk(root, onerror=on_error):
         folders[:] = [name for name in folders if not name.startswith(".")]
         poms = [Path(parent, name) for name in names if name.endswith(".pom")]
         if not poms or len(parts := Path(parent).relative_to(root).parts) < 3:

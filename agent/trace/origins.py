@@ -72,7 +72,8 @@ def _from_run(state: StateFolder, published: Published, summary: Summary) -> Sum
     name = f"/{published.archive.relative_to(state.maven)}"
     with suppress(sqlite3.Error), database.read_only(state.database) as db:
         if run := runs.publisher_of(db, name):
-            tools = tuple(sorted({abi.toolchain for abi in run.abis.values() if abi.toolchain}))
+            names = {abi.toolchain or "" for abi in run.abis.values()}
+            tools = tuple(sorted(name for name in names if name.startswith("NDK ")))
             return replace(
                 summary,
                 commit=run.commit,

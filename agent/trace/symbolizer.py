@@ -13,6 +13,7 @@ from agent.process import tool
 from agent.trace.backtrace import Frame
 from agent.trace.catalogue import Catalogue, Match, Published
 from agent.trace.debug_files import DebugFile, open_debug_file
+from agent.verify.elf_notes import code_ranges
 
 # With these set, it would ask other hosts about the library, or print another format.
 _ENVIRONMENT = {"DEBUGINFOD_URLS": "", "LLVM_SYMBOLIZER_OPTS": ""}
@@ -45,7 +46,14 @@ async def resolve(
     for same, its_frames in by_library.items():
         if debug := await asyncio.to_thread(open_debug_file, same):
             answers = await _symbolize(program, debug, [frame.pc for frame in its_frames])
-            resolution.locations |= {f: a for f, a in zip(its_frames, answers, strict=True) if a}
+            for frame, answer in zip(its_frames, answers, strict=True):
+                if answer is None:
+                    resolution.problems.append(
+                        f"The address {frame.pc:#x} is outside the code of {debug.name}. "
+                        "The stack may be damaged, or the address not relative to the library."
+                    )
+                elif answer:
+                    resolution.locations[frame] = answer
             resolution.sources.append(debug.match)
         else:
             lack = await asyncio.to_thread(_lack, same[0].published, its_frames[0].library)
@@ -90,9 +98,12 @@ def _matches(
     return named, None if named else f"That version has no {name} for {frame.abi or 'any ABI'}."
 
 
-async def _symbolize(program: Path, debug: DebugFile, pcs: Sequence[int]) -> list[list[Location]]:
+async def _symbolize(
+    program: Path, debug: DebugFile, pcs: Sequence[int]
+) -> list[list[Location] | None]:
+    """None for an address that is no code, which llvm-symbolizer names after the data before it."""
     with TemporaryDirectory(prefix="aar-agent-symbols-") as folder:
-        await asyncio.to_thread(_extract, debug, path := Path(folder, "library.so"))
+        code = await asyncio.to_thread(_extract, debug, path := Path(folder, "library.so"))
         argv: tool.Argv = [program, f"--obj={path}", "--inlines", "--demangle"]
         addresses = "".join(f"{pc:#x}\n" for pc in pcs).encode()
         done = await tool.run(argv, cwd=path.parent, env=_ENVIRONMENT, stdin=addresses)
@@ -102,13 +113,16 @@ async def _symbolize(program: Path, debug: DebugFile, pcs: Sequence[int]) -> lis
             f"{program} gave {len(answers)} answers for {len(pcs)} addresses in {debug.name}. "
             "Check that it is LLVM's own."
         )
-    return answers
+    is_code = (any(pc in each for each in code) for pc in pcs)
+    return [answer if ok else None for answer, ok in zip(answers, is_code, strict=True)]
 
 
-def _extract(debug: DebugFile, path: Path) -> None:
+def _extract(debug: DebugFile, path: Path) -> list[range]:
+    """Returns where its code is."""
     try:
-        with debug.stream, path.open("wb") as out:
+        with debug.stream, path.open("w+b") as out:
             shutil.copyfileobj(debug.stream, out)
+            return code_ranges(out)
     except BAD_ZIP as error:
         raise AgentError(
             f"{debug.match.published.symbols} is damaged: {error}. Restore it from a backup."

@@ -1,7 +1,7 @@
-"""What an ELF file says of itself: its build id, and the compilers that made it.
+"""What an ELF file says of itself: its build id, where its code is, and what compiled it.
 
 These read a few places of a stream, so that the build id of a library in a zip file costs only
-its first bytes. Whatever is no readable ELF file has neither. They block.
+its first bytes. Whatever is no readable ELF file has none. They block.
 """
 
 import struct
@@ -13,6 +13,7 @@ from agent.verify.elf import ElfError, check_magic
 from agent.verify.elf_format import PT_NOTE
 
 _NT_GNU_BUILD_ID = 3
+_SHF_EXECINSTR = 4
 _MOST_READ = 1 << 20  # of one table, note segment or section
 _MALFORMED = (ElfError, struct.error, IndexError, OverflowError, ValueError)
 
@@ -43,6 +44,16 @@ def comments(file: IO[bytes]) -> list[str]:
             if names.startswith(b".comment\0", name):
                 lines = _read(file, offset, size).split(b"\0")
                 return [line.decode(errors="replace") for line in lines if line]
+    return []
+
+
+def code_ranges(file: IO[bytes]) -> list[range]:
+    """The addresses of the executable sections, which a debug file lists too."""
+    with suppress(*_MALFORMED):
+        head = _head(file)
+        table, count = _fields(head, "40xQ12xH", "32xI12xH")
+        sections = _records(file, table, count, "<8xQQ8xQ24x" if _is_wide(head) else "<8xII4xI16x")
+        return [range(at, at + size) for flags, at, size in sections if flags & _SHF_EXECINSTR]
     return []
 
 

@@ -1,6 +1,7 @@
 """The debug files of published libraries, by build id, as debuginfod clients ask for them."""
 
 import asyncio
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,7 +9,9 @@ from aiohttp import web
 
 from agent.files import BAD_ZIP
 from agent.logs import log
-from agent.trace.catalogue import BUILD_ID, Catalogue
+from agent.publish.folder import FolderRepository
+from agent.tasks import lock_for
+from agent.trace.catalogue import BUILD_ID, Catalogue, Match
 from agent.trace.debug_files import DebugFile, open_debug_file
 from agent.web.control import Refusal, engine_of
 
@@ -20,7 +23,10 @@ _CHUNK = 1 << 20
 async def debuginfo(request: web.Request) -> web.StreamResponse:
     if not BUILD_ID.fullmatch(build_id := request.match_info["build_id"].lower()):
         raise Refusal(400, "That is no build id. Give it in hex, as `readelf -n` prints it.")
-    debug = await asyncio.to_thread(_open, engine_of(request).state.maven, build_id)
+    repository = engine_of(request).repository
+    async with lock_for("catalogue", repository.root):  # a debugger asks for many at once
+        matches = await asyncio.to_thread(_matches, repository, build_id)
+    debug = await asyncio.to_thread(open_debug_file, matches)
     if debug is None:
         raise Refusal(404, "No published library with debug symbols has this build id.")
     with debug.stream:
@@ -33,8 +39,13 @@ async def debuginfo(request: web.Request) -> web.StreamResponse:
     return response
 
 
-def _open(root: Path, build_id: str) -> DebugFile | None:
-    return open_debug_file(Catalogue(root).with_build_id(build_id))
+def _matches(repository: FolderRepository, build_id: str) -> list[Match]:
+    return _catalogue(repository.root, repository.revision).with_build_id(build_id)
+
+
+@lru_cache(maxsize=1)
+def _catalogue(root: Path, _revision: object) -> Catalogue:
+    return Catalogue(root)
 
 
 async def _send(debug: DebugFile, response: web.StreamResponse) -> bool:

@@ -46,6 +46,12 @@ jobs:
       - name: Install ccache
         run: sudo apt-get update -q && sudo apt-get install -qy ccache
 
+      # Only for `sandbox = true`. Ubuntu's AppArmor forbids the namespaces that it needs.
+      - name: Install bubblewrap
+        run: |
+          sudo apt-get install -qy bubblewrap
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+
       # A saved cache never changes, so each job saves under a new key and restores the newest.
       - name: Cache the state folder
         uses: actions/cache@v4

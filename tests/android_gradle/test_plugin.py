@@ -96,6 +96,11 @@ def test_the_pom_has_the_modules_dependencies_but_no_provided_one(by_gradle):
     ]
 
 
+def test_the_provenance_names_gradle_and_its_jdk(by_gradle):
+    provenance = beside(by_gradle, "-provenance.json").read_text()
+    assert '"Gradle ' in provenance and '"JDK ' in provenance
+
+
 def test_sources_and_symbols_are_published(by_gradle):
     sources = [f"org/example/store/{name}.java" for name in ("BuildConfig", "IStore", "Store")]
     assert names_in(beside(by_gradle, "-sources.jar")) == sources

@@ -15,6 +15,7 @@ from agent.model import Coordinates, State
 from agent.plan.catalog import Catalog
 from agent.plan.configuration import load_config
 from agent.process.failures import diagnose
+from agent.publish.cyclonedx import read_bom
 from agent.recipes.gradle.dependencies import for_pom
 from agent.recipes.gradle.failures import FAILURES
 from agent.recipes.gradle.outputs import sources_jar, unstripped_libraries
@@ -94,6 +95,12 @@ async def test_a_second_run_asks_gradle_again_and_takes_no_earlier_aar(project):
     await project.run()
     project.hook("exit 0")
     assert "the task :aarAgent did not run" in (await project.run()).error
+
+
+async def test_the_toolchain_is_gradle_and_its_jdk(project):
+    project.makes({X: library()}, java="17.0.2")
+    (path,) = Path((await project.run()).artifact.path).parent.glob("*-cyclonedx.json")
+    assert read_bom(path.read_bytes()).toolchain == ("Gradle 9", "JDK 17.0.2")
 
 
 async def test_a_vanished_daemon_is_retried(project):

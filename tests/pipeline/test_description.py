@@ -12,8 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent import redact
-from agent.pipeline.licences import classifiers
+from agent.config import project as keys
+from agent.pipeline.licences import classifiers, licence_files
 from agent.publish.facts import public_url, purl
+from agent.setup.check import check_all
+from agent.source.tree import EXECUTABLE, Listing
 from tests.publish.samples import contents
 from tests.support.machine import sh, write
 from tests.support.project import Project, git, repository
@@ -117,6 +120,7 @@ async def test_a_release_is_described_and_gives_nothing_private_away(tmp_path, m
     assert dependency["purl"] == "pkg:maven/org.example/other@2.0?type=aar"
     clang = {"type": "application", "name": "clang", "version": sh("clang", "-dumpversion")}
     assert clang in bom["formulation"][0]["components"]
+    assert [tool["name"] for tool in bom["formulation"][0]["components"]] == ["LLD", "clang"]
 
 
 @pytest.mark.heavy
@@ -147,19 +151,46 @@ def test_which_files_are_licences():
         "license.txt": "license-2",
         "LICENSE-APACHE-2.0.md": "LICENSE-APACHE-2-0",
         "COPYING.LESSER": "COPYING-LESSER",
+        "LICENSE-THIRD-PARTY": "LICENSE-THIRD-PARTY",
+        "LICENSES/GPL-3.0-or-later.txt": "LICENSES-GPL-3-0-or-later",
         "MIT-LICENSE": "MIT-LICENSE",
         "ThirdPartyNotices.txt": "ThirdPartyNotices",
         "LICENSES/CC0-1.0.txt": "LICENSES-CC0-1-0",
         "lib/NOTICE": "lib-NOTICE",
     }
     others = ["license.py", "licenses.gradle", "check-license", "vendor/LICENSE", "README"]
-    assert classifiers([*others, *wanted], "lib") == wanted
+    others += ["license_key.txt", "LICENSE.KEY", "VUFORIA_LICENSE.txt", "licence-server-password"]
+    others += ["license-check", "LICENSE-12345678", "LICENSES/vuforia.txt"]
+    entries = dict.fromkeys([*others, *wanted], "100644") | {"NOTICE": EXECUTABLE}
+    found = licence_files(Listing(entries), keys.Project.model_construct(module="lib"))
+    assert classifiers(found) == wanted
+
+
+@pytest.mark.heavy
+async def test_license_files_replaces_the_default_and_check_names_them(tmp_path):
+    project = Project(tmp_path, files={"LICENSE": "MIT", "legal/terms.txt": "Ours"})
+    (project.source / "NOTICE").symlink_to("build.sh")
+    project.commit({})
+
+    async def texts_and_notes(setting):
+        project.configure(setting)
+        run = await project.run()
+        aar, notes = Path(run.artifact.path), await check_all(project.config)
+        texts = [path.read_text() for path in aar.parent.glob(f"{aar.stem}-*.txt")]
+        return texts, [n.message.split(": ")[1] for n in notes if "licence files" in n.message]
+
+    assert await texts_and_notes("") == (["MIT"], ["LICENSE, NOTICE"])
+    listed = await texts_and_notes('license_files = ["legal/terms.txt"]')
+    assert listed == (["Ours"], ["legal/terms.txt"])
+    assert await texts_and_notes("license_files = []") == ([], [])
+    project.configure('license_files = ["absent"]')
+    assert "correct `license_files`" in (await project.run()).error
 
 
 @given(st.sets(st.text("aA.-é /", max_size=4)))
 def test_any_licence_gets_a_classifier_of_its_own(names):
-    named = classifiers([f"LICENSES/{name}" for name in names], None)
-    assert len({each.lower() for each in named.values()}) == sum("/" not in n for n in names)
+    named = classifiers(names)
+    assert len({each.lower() for each in named.values()}) == len(names)
     assert all(re.fullmatch(r"\w[\w-]*", each, re.ASCII) for each in named.values())
 
 

@@ -1,17 +1,21 @@
 """`build --out`: what it leaves, and that nothing takes it for a publication."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from agent import files
+from agent.config import load
 from agent.errors import ConfigError, StateError, UsageError
 from agent.model import State
 from agent.publish.out_folder import OutFolder
 from agent.runs import unpublished
 from agent.store.folder import StateFolder
+from agent.store.schema import MIGRATIONS
 from tests.support.elf import calling
 from tests.support.machine import AGENT, wait_for, write
 from tests.support.receiver import Receiver
@@ -111,6 +115,41 @@ async def test_its_folder_is_no_part_of_saved_files(project):
     (run,) = await build_into(project, write(project.source / "dist", {"earlier.aar": ""}))
     assert run.state is State.SUCCEEDED
     assert not run.uncommitted
+
+
+@pytest.mark.heavy
+def test_nor_is_a_folder_that_the_daemon_publishes_to(project):
+    write(project.source, {"repository/earlier.aar": ""})
+    target = '[[project.publish]]\nurl = "source/repository"'
+    project.configure(f'trigger = "save"\n{target}', server='token = "${NOT_SET}"')
+    (run,) = project.build("--out", project.root / "dist")
+    assert not run["uncommitted"]
+
+
+def test_what_it_ignores_stays_hidden_from_a_sandbox(project, monkeypatch):
+    monkeypatch.setattr(load, "private_paths", hidden := set())
+    targets = """[[project.publish]]
+        url = "shared"
+        [[project.publish]]
+        url = "https://127.0.0.1/maven"
+        password = "${NOT_SET}"
+        gpg_home = "keys"
+        """
+    project.configure(targets, top='state_dir = "own"')
+    assert load.load_places(project.config) == [project.root / "shared"]
+    assert hidden == {project.root / name for name in ("shared", "keys", "own")}
+
+
+@pytest.mark.parametrize("format_number", [1, 999, None], ids=["earlier", "later", "damaged"])
+async def test_it_leaves_the_database_as_it_is(project, format_number):
+    path = write(project.state, {"agent.db": "" if format_number else "damaged"}) / "agent.db"
+    if format_number:
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(f"{MIGRATIONS[0]}; PRAGMA user_version = {format_number}")
+    before = path.read_bytes()
+    (run,) = await build_into(project, project.root / "dist")
+    assert run.state is State.SUCCEEDED
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

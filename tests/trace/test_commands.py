@@ -1,6 +1,7 @@
 """`trace` and `symbolize`, on one history whose runs, mirror and cache are gone."""
 
 import asyncio
+import errno
 import json
 import os
 import shutil
@@ -111,6 +112,45 @@ def test_logcat_as_powershell_saves_it(history, tmp_path):
     output = command("symbolize", history.project.config, tmp_path / "log").stdout
     assert added_lines(output) == RESOLVED
     assert "[31m" not in output
+
+
+def test_a_tombstone_inside_json(history):
+    report = json.dumps({"trace": history.crash.tombstone()})
+    output = command("symbolize", history.project.config, input=report).stdout
+    assert added_lines(output) == RESOLVED
+
+
+def test_an_address_outside_the_code_is_no_function(history):
+    text = replace(history.crash, pcs=[0xFFFFFF, 0xFFFFFF]).tombstone()
+    done = command("symbolize", history.project.config, input=text, code=1)
+    assert "0xffffff is outside the code of x86_64/libtiny.so" in done.stderr
+    assert "_DYNAMIC" not in done.stdout
+
+
+def test_another_state_folder_needs_no_configuration(history, tmp_path):
+    given = tmp_path / "absent.toml", "--state-dir", history.project.state
+    assert history.release.commit in command("trace", *given, history.crash.build_id).stdout
+    output = command("symbolize", *given, input=history.crash.tombstone()).stdout
+    assert added_lines(output) == RESOLVED
+
+
+def test_a_state_folder_that_cannot_be_read_is_named(history, monkeypatch):
+    def refuse(path):  # rights would not stop root
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    config, text = history.project.config, history.crash.tombstone()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        traced = command("trace", config, history.crash.build_id, code=1)
+        symbolized = command("symbolize", config, input=text, code=1)
+    for done in (traced, symbolized):
+        assert f"Cannot read {history.project.state}/maven: Permission denied" in done.stderr
+
+
+@pytest.mark.parametrize("ending", [".pom", "-sources.jar", "-provenance.json"])
+def test_the_other_files_of_a_publication_lead_to_it_too(history, ending):
+    path = history.release.artifact.path.removesuffix(".aar") + ending
+    assert traced(history.project.config, path)["commit"] == history.release.commit
 
 
 def test_frames_without_a_build_id_are_never_guessed(history):

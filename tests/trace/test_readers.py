@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.trace.backtrace import Frame, frames_in
-from agent.verify.elf_notes import build_id, comments
+from agent.trace.backtrace import Frame, frames_in, lines_of
+from agent.verify.elf_notes import build_id, code_ranges, comments
 from tests.support.elf import PLAIN, library, patched
 from tests.support.machine import sh
 
@@ -45,6 +45,24 @@ def test_the_forms_of_a_frame(line, frame):
     assert list(frames_in([line])) == [frame]
 
 
+def frames_of(text):
+    return [(f.pc, f.library, f.build_id) for f in frames_in(lines_of(text)) if f]
+
+
+@pytest.mark.parametrize("gap", [r"\n", r"\r\n  ", " "])
+def test_each_frame_of_one_line_has_its_own_build_id(gap):
+    frames = ["#00 pc 0a /liba.so (BuildId: aa)", "#01 pc 0b /libb.so", "#02 pc 0c /libc.so"]
+    text = f'{{"{"x" * 30_000}": "{gap.join(frames)} (BuildId: cc)"}}'
+    assert frames_of(text) == [(10, "liba.so", "aa"), (11, "libb.so", None), (12, "libc.so", "cc")]
+
+
+def test_a_wrapped_build_id_counts_and_another_files_does_not():
+    head, tail = "#00 pc 0a /liba.so ", f"(f(int)+8) (BuildId: {ID})"
+    for cut in range(len(tail)):
+        assert frames_of(f"{head}{tail[:cut]}\n  {tail[cut:]}") == [(10, "liba.so", ID)]
+    assert frames_of(f"{head}\n7b5e-7b5f r-x /libb.so (BuildId: {ID})") == [(10, "liba.so", None)]
+
+
 WORDS = st.text("ab ():+<>*,01", max_size=20)
 
 
@@ -77,6 +95,14 @@ def test_the_build_id_and_the_compiler_of_a_library(abi):
     assert build_id(io.BytesIO(sample(abi))) == ID
     compiler = sh("clang", "--version").splitlines()[0]
     assert compiler in comments(io.BytesIO(sample(abi)))
+
+
+@pytest.mark.parametrize("abi", ["armeabi-v7a", "x86_64"])
+def test_where_the_code_of_a_library_is(abi, tmp_path):
+    (path := tmp_path / "libx.so").write_bytes(sample(abi))
+    words = sh("llvm-readelf", "-S", path).partition(" .text ")[2].split()
+    start, size = int(words[1], 16), int(words[3], 16)
+    assert code_ranges(io.BytesIO(sample(abi))) == [range(start, start + size)]
 
 
 def test_a_library_need_not_have_a_build_id():

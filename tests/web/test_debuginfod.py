@@ -5,10 +5,12 @@ import os
 import random
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
 
+from agent.web import debuginfod
 from tests.support.machine import need, sh
 from tests.trace.crashing import PARAMS, SOURCE, build_id_of, crash, library_of
 from tests.web.conftest import BEARER, TOKEN
@@ -43,6 +45,22 @@ async def test_a_debug_file_is_served_whole_or_not_at_all(site):
     symbols.write_bytes(symbols.read_bytes().replace(b"end!", b"END!"))
     with pytest.raises(aiohttp.ClientPayloadError):
         await site.ask("GET", path, headers=BEARER)
+
+
+async def test_the_repository_is_read_again_only_after_a_change(site, monkeypatch):
+    async def status(build_id):
+        return await site.status("GET", f"/buildid/{build_id}/debuginfo", headers=BEARER)
+
+    monkeypatch.setattr(debuginfod, "Catalogue", reading := Mock(wraps=debuginfod.Catalogue))
+    assert [await status(site.build_id), await status("ab" * 20)] == [200, 404]
+    assert reading.call_count == 1
+    site.project.commit()
+    run = (await site.engine.journal.record(await site.trigger())).run
+    await site.engine.dispatcher.wait(run.id)
+    assert await status(build_id_of(library_of(run, site.project.root))) == 200
+    await site.engine.repository.prune(1, None, None)
+    assert await status(site.build_id) == 404
+    assert reading.call_count == 3
 
 
 @pytest.mark.heavy

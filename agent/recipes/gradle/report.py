@@ -23,6 +23,7 @@ class Declared(BaseModel):
 
 class Report(BaseModel):
     gradle: str  # its version
+    java: str | None = None  # that of the JDK that ran it
     variants: list[str]
     libraries: list[Path] = []  # the library modules' folders, if the wanted one is none
     variant: str | None = None  # the one that was built
