@@ -20,6 +20,7 @@ from agent.publish.out_folder import OutFolder
 from agent.runs.engine import Engine, Wiring
 from agent.store import database, notes
 from agent.store.folder import StateFolder
+from agent.store.schema import MIGRATIONS
 
 _UNUSED = ("server", "cluster", "publish", "notify", "hook_secret")
 
@@ -32,6 +33,10 @@ class ScratchState(StateFolder):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._scratch = root / "unpublished"
+        if _is_of_another_format(self.database):  # its release would misread what this one leaves
+            self.cache = self._scratch / "cache"
+            self.mirrors = self._scratch / "mirrors"
+            self.work = self._scratch / "work"
         self.database = self._scratch / "agent.db"
         self.runs = self._scratch / "runs"
 
@@ -43,6 +48,12 @@ class ScratchState(StateFolder):
         with super().held(command):
             files.empty_folder(self._scratch)
             yield
+
+
+def _is_of_another_format(path: Path) -> bool:
+    with suppress(sqlite3.Error), database.read_only(path) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0] not in (0, len(MIGRATIONS))
+    return False
 
 
 def load(path: Path, given: dict[str, str]) -> Config:

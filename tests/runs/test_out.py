@@ -16,8 +16,9 @@ from agent.publish.out_folder import OutFolder
 from agent.runs import unpublished
 from agent.store.folder import StateFolder
 from agent.store.schema import MIGRATIONS
+from tests.daemon.test_upgrade import RELEASES, program_of
 from tests.support.elf import calling
-from tests.support.machine import AGENT, wait_for, write
+from tests.support.machine import AGENT, sh, wait_for, write
 from tests.support.receiver import Receiver
 
 SNAPSHOT = "tiny-1.0.0-SNAPSHOT"
@@ -150,6 +151,18 @@ async def test_it_leaves_the_database_as_it_is(project, format_number):
     (run,) = await build_into(project, project.root / "dist")
     assert run.state is State.SUCCEEDED
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.heavy
+def test_an_earlier_release_goes_on_using_its_state_folder(project, release, tmp_path_factory):
+    build = [*program_of(release, tmp_path_factory.mktemp("release")), "build", "--json"]
+    sh(*build, "-c", project.config)
+    project.commit({"tiny.c": "int other(void) { return 0; }\n"})
+    (ours,) = project.build("--out", project.root / "dist")
+    assert ours["change"]["removed_symbols"] == ["answer"]
+    (theirs,) = json.loads(sh(*build, "-c", project.config))
+    assert theirs["state"] == "succeeded"
 
 
 @pytest.mark.parametrize(
