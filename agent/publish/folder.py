@@ -12,7 +12,7 @@ from agent.files import file_digest
 from agent.model import Coordinates
 from agent.publish import checksums, sameness
 from agent.publish.artifact_directory import ArtifactDirectory
-from agent.publish.layout import File, Publication, Stamp, conflict, version_folder
+from agent.publish.layout import File, Publication, Stamp, version_folder
 from agent.publish.prune import prune
 from agent.publish.sameness import Standing
 from agent.publish.versions import in_order
@@ -25,6 +25,7 @@ class FolderRepository:
         """A `scratch` repository is build output: a release in it may be replaced."""
         self.root = root.absolute()
         self._scratch = scratch
+        self.revision = object()  # another one after each publication or pruning
 
     async def next_stamp(self, coordinates: Coordinates) -> Stamp | None:
         """A stamp that is later than every other, and is given to nobody else."""
@@ -60,7 +61,7 @@ class FolderRepository:
 
     async def prune(self, keep: int, max_age: float | None, max_bytes: int | None) -> None:
         """Remove old snapshots and what a crash left. `max_bytes` counts snapshots only."""
-        await self._off_loop(prune, self.root, keep, max_age, max_bytes)
+        await self._change(prune, self.root, keep, max_age, max_bytes)
 
     async def trim(self, coordinates: Coordinates, keep: int) -> None:
         """Keep the newest builds of one snapshot, and leave the rest of the repository alone."""
@@ -74,6 +75,7 @@ class FolderRepository:
             file: Standing.ABSENT if replacing else self._standing(publication, file)
             for file in sameness.to_compare(publication)
         }
+        standings |= dict.fromkeys(sameness.to_replace(standings), Standing.ABSENT)
         for file in sameness.to_write(publication, standings):
             path = Path(version, publication.name(file))
             if standings[file] is Standing.ABSENT:
@@ -105,7 +107,9 @@ class FolderRepository:
         # What stays may be signed and sent on, so it must be what was once published.
         if stored == checksums.beside(theirs) and sameness.are_equivalent(file, theirs):
             return Standing.EQUIVALENT
-        raise conflict(publication, file, self.root, sameness.other_commit(file, theirs))
+        pom = self._path(publication, publication.pom)
+        their_pom = pom.read_bytes() if pom.exists() else None
+        raise sameness.conflict(publication, file, self.root, their_pom)
 
     def _placed(self, publication: Publication, file: File, standing: Standing) -> File:
         path = self._path(publication, file)
@@ -125,7 +129,16 @@ class FolderRepository:
             with self._directory(coordinates).locked() as directory:
                 return work(directory, *args)
 
-        return await self._off_loop(locked)
+        return await self._change(locked)
+
+    async def _change(self, work: Callable[..., T], *args: Any) -> T:
+        def change() -> T:
+            try:
+                return work(*args)
+            finally:  # in the thread, which goes on when the caller is cancelled
+                self.revision = object()
+
+        return await self._off_loop(change)
 
     async def _off_loop(self, work: Callable[..., T], *args: Any) -> T:
         try:

@@ -6,7 +6,8 @@ them for a publication, and no daemon can resume one that was killed.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+import sqlite3
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,9 @@ from agent.errors import ConfigError, UsageError
 from agent.plan.configuration import load_config
 from agent.publish.out_folder import OutFolder
 from agent.runs.engine import Engine, Wiring
-from agent.store import notes
-from agent.store.database import Database
+from agent.store import database, notes
 from agent.store.folder import StateFolder
+from agent.store.schema import MIGRATIONS
 
 _UNUSED = ("server", "cluster", "publish", "notify", "hook_secret")
 
@@ -32,6 +33,10 @@ class ScratchState(StateFolder):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._scratch = root / "unpublished"
+        if _is_of_another_format(self.database):  # its release would misread what this one leaves
+            self.cache = self._scratch / "cache"
+            self.mirrors = self._scratch / "mirrors"
+            self.work = self._scratch / "work"
         self.database = self._scratch / "agent.db"
         self.runs = self._scratch / "runs"
 
@@ -43,6 +48,12 @@ class ScratchState(StateFolder):
         with super().held(command):
             files.empty_folder(self._scratch)
             yield
+
+
+def _is_of_another_format(path: Path) -> bool:
+    with suppress(sqlite3.Error), database.read_only(path) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0] not in (0, len(MIGRATIONS))
+    return False
 
 
 def load(path: Path, given: dict[str, str]) -> Config:
@@ -60,28 +71,30 @@ def load(path: Path, given: dict[str, str]) -> Config:
 
 
 @asynccontextmanager
-async def engine_for(config: Config, out: OutFolder) -> AsyncIterator[Engine]:
-    """`config` comes from `load`."""
+async def engine_for(
+    config: Config, out: OutFolder, targets: Sequence[Path] = ()
+) -> AsyncIterator[Engine]:
+    """`config` comes from `load`. `targets` are the folders that others publish to."""
     if out.folder.is_relative_to(config.state_dir):
         raise UsageError(
             f"{out.folder} is inside the state folder, where files are served and pruned. "
             "Give --out a folder outside it."
         )
     await asyncio.to_thread(out.prepare)
-    wiring = Wiring(repository=out, outputs=[out.folder], state=ScratchState)
+    wiring = Wiring(repository=out, outputs=[out.folder, *targets], state=ScratchState)
     async with Engine.open(config, "build", wiring) as engine:
-        for name, inventory in (await _baselines(StateFolder(config.state_dir))).items():
+        baselines = await asyncio.to_thread(_baselines, StateFolder(config.state_dir))
+        for name, inventory in baselines.items():
             engine.journal.note("inventory", name, inventory)
         await engine.journal.flush()
         yield engine
 
 
-async def _baselines(state: StateFolder) -> dict[str, Any]:
-    """What was really published, for the runs to compare themselves with."""
-    if not state.database.exists():
-        return {}
-    database = await Database.open(state.database)
-    try:
-        return await database.call(notes.every, "inventory")
-    finally:
-        await database.close()
+def _baselines(state: StateFolder) -> dict[str, Any]:
+    """What was really published, for the runs to compare themselves with. Blocks.
+
+    The database may be another release's, which must still be able to open it.
+    """
+    with suppress(sqlite3.Error, ValueError), database.read_only(state.database) as db:
+        return notes.every(db, "inventory")
+    return {}

@@ -1,6 +1,7 @@
 """`trace` and `symbolize`, on one history whose runs, mirror and cache are gone."""
 
 import asyncio
+import errno
 import json
 import os
 import shutil
@@ -18,7 +19,16 @@ from agent.publish.folder import FolderRepository
 from tests.publish.samples import stamp
 from tests.support.machine import need, sh, write
 from tests.support.project import Project
-from tests.trace.crashing import PARAMS, RESOLVED, SOURCE, Crash, added_lines, crash, library_of
+from tests.trace.crashing import (
+    PARAMS,
+    RESOLVED,
+    SOURCE,
+    Crash,
+    added_lines,
+    crash,
+    library_of,
+    with_desktop,
+)
 
 
 @dataclass
@@ -85,6 +95,16 @@ def test_a_real_crash_resolves_to_its_lines(history):
     assert done.stderr == ""
 
 
+@pytest.mark.heavy
+async def test_so_does_one_in_the_desktop_jar(tmp_path):
+    project = Project(tmp_path, files={"tiny.c": SOURCE}, project='desktop = ["linux-x64"]')
+    with_desktop(project).settings(build_params=PARAMS)
+    crashed = crash(await project.run(), tmp_path / "desktop", desktop=True)
+    output = project.cli("symbolize", input=crashed.tombstone()).stdout
+    assert added_lines(output) == RESOLVED
+    assert "is from org.example:tiny-desktop:" in output
+
+
 def test_logcat_as_powershell_saves_it(history, tmp_path):
     lines = history.crash.tombstone().splitlines()
     logcat = "".join(f"\x1b[31m01-31 09:30:00.1  71  71 F DEBUG   : {n}\x1b[0m\r\n" for n in lines)
@@ -92,6 +112,45 @@ def test_logcat_as_powershell_saves_it(history, tmp_path):
     output = command("symbolize", history.project.config, tmp_path / "log").stdout
     assert added_lines(output) == RESOLVED
     assert "[31m" not in output
+
+
+def test_a_tombstone_inside_json(history):
+    report = json.dumps({"trace": history.crash.tombstone()})
+    output = command("symbolize", history.project.config, input=report).stdout
+    assert added_lines(output) == RESOLVED
+
+
+def test_an_address_outside_the_code_is_no_function(history):
+    text = replace(history.crash, pcs=[0xFFFFFF, 0xFFFFFF]).tombstone()
+    done = command("symbolize", history.project.config, input=text, code=1)
+    assert "0xffffff is outside the code of x86_64/libtiny.so" in done.stderr
+    assert "_DYNAMIC" not in done.stdout
+
+
+def test_another_state_folder_needs_no_configuration(history, tmp_path):
+    given = tmp_path / "absent.toml", "--state-dir", history.project.state
+    assert history.release.commit in command("trace", *given, history.crash.build_id).stdout
+    output = command("symbolize", *given, input=history.crash.tombstone()).stdout
+    assert added_lines(output) == RESOLVED
+
+
+def test_a_state_folder_that_cannot_be_read_is_named(history, monkeypatch):
+    def refuse(path):  # rights would not stop root
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    config, text = history.project.config, history.crash.tombstone()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", refuse)
+        traced = command("trace", config, history.crash.build_id, code=1)
+        symbolized = command("symbolize", config, input=text, code=1)
+    for done in (traced, symbolized):
+        assert f"Cannot read {history.project.state}/maven: Permission denied" in done.stderr
+
+
+@pytest.mark.parametrize("ending", [".pom", "-sources.jar", "-provenance.json"])
+def test_the_other_files_of_a_publication_lead_to_it_too(history, ending):
+    path = history.release.artifact.path.removesuffix(".aar") + ending
+    assert traced(history.project.config, path)["commit"] == history.release.commit
 
 
 def test_frames_without_a_build_id_are_never_guessed(history):
