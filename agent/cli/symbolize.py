@@ -44,7 +44,9 @@ def symbolize(
     assumed = catalogue.with_version(version) if version else []
     if version and not assumed:
         catalogue.require_whole()
-        raise UsageError(f"{state.maven} has no version {version!r}. Correct --version.")
+        versions = dict.fromkeys(each.coordinates.version for each in catalogue.publications)
+        known = ", ".join(list(versions)[-20:])
+        raise UsageError(f"{state.maven} has no version {version!r}. It has: {known or 'none'}.")
     lines = lines_of(_COLOUR.sub("", files.decode(file.read(), "replace")))
     if not any(frames := list(frames_in(lines))):
         raise UsageError(
@@ -64,9 +66,10 @@ def symbolize(
     for problem in found.problems:
         click.echo(plain(problem), err=True)
     if not found.locations:
+        advice = " Check that this configuration published the library that crashed."
         raise AgentError(
-            f"No frame lies in a function of a library with debug symbols in {state.maven}. "
-            "Check that this configuration published the library that crashed."
+            f"No frame lies in a function of a library with debug symbols in {state.maven}."
+            + ("" if found.problems else advice)
         )
 
 

@@ -30,7 +30,8 @@ def trace(config_path: Path, as_json: bool, state_dir: Path | None, what: str) -
         catalogue.require_whole()
         raise AgentError(
             f"Nothing in {state.maven} matches {plain(what)}. It was built elsewhere or changed "
-            "since, or its snapshot has been pruned."
+            "since, or its snapshot has been pruned. A hash has to be whole, and for an APK, "
+            "name a library out of it."
         )
     best, *others = (origin_of(state, match) for match in matches)
     if as_json:

@@ -82,7 +82,10 @@ def _matches(
         lack = f"No published {name} has the build id {frame.build_id}."
         return [], f"{lack} It was built elsewhere, or its snapshot has been pruned."
     if not assumed:
-        return [], f"The frames of {name} have no build id. Name the app's version with --version."
+        return (
+            [],
+            f"The frames of {name} have no build id. Give its version with --version.",
+        )
     named = [
         Match(published, library)
         for published in assumed
@@ -135,8 +138,13 @@ def _locations(block: str) -> list[Location]:
     found = (
         Location(
             None if function == "??" else function,
-            None if place.startswith("??") else place.removesuffix(":0").removesuffix(":0"),
+            None if place.startswith("??") else _in_the_source(place),
         )
         for function, place in zip(lines[::2], lines[1::2], strict=False)
     )
     return [each for each in found if each.function or each.place]
+
+
+def _in_the_source(place: str) -> str:
+    """Our recipes call the build folder `build` and the source `.`, and LLVM joins the two."""
+    return place.removeprefix("build/./").removesuffix(":0").removesuffix(":0")

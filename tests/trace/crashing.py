@@ -21,7 +21,7 @@ int answer(volatile int *at) {
   return fetch(at) * 2;
 }
 """
-PARAMS = ["-g", "-O1", "-funwind-tables", "-fdebug-compilation-dir=.", "-Wl,--build-id=sha1"]
+PARAMS = ["-g", "-O1", "-funwind-tables", "-fdebug-compilation-dir=build/.", "-Wl,--build-id=sha1"]
 PARAMS += ["-Wl,-z,norelro"]  # glibc cannot protect a 16 kB page that ends in no segment
 # A caller's address is moved back into the call, as Android's unwinder does.
 _HOST = """
@@ -58,9 +58,9 @@ backtrace:
 (BuildId: fa337969c798946280caa45e2d71a2e7)
 """
 RESOLVED = [
-    "peek at ./tiny.c:2:10",
-    "inlined into fetch at ./tiny.c:5:10",
-    "answer at ./tiny.c:8:10",
+    "peek at tiny.c:2:10",
+    "inlined into fetch at tiny.c:5:10",
+    "answer at tiny.c:8:10",
 ]
 
 
