@@ -10,6 +10,8 @@ class AgentError(Exception):
     """A build, check or publication failed."""
 
     exit_code = 1
+    line = ""  # the line of a tool's output that tells the cause, where the message quotes one
+    is_logged = False  # whether one of the run's logs ends with it
 
 
 class UsageError(AgentError):
@@ -79,11 +81,11 @@ class PublishError(AgentError):
 
 
 def explain(error: BaseException) -> str:
-    """One paragraph for a run's `error`."""
+    """A run's `error`. Its first line tells the cause, and quoted output keeps its lines."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         text = f"The disk is full ({error}). Free some space, or lower the limits in [retention]."
     elif isinstance(error, AgentError | OSError):
         text = str(error)
     else:
         text = f"aar-agent has a bug: {error!r}. Its log has the details; please report it."
-    return redact.mask(" ".join(text.split()))
+    return redact.mask("\n".join(line.rstrip() for line in text.strip().splitlines()))

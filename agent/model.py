@@ -183,6 +183,7 @@ class Finding:
     allowed: bool = False
     paths: tuple[str, ...] = ()  # every file that it holds for, `path` first
     symbols: tuple[str, ...] = ()
+    more_symbols: int = 0  # those that a run's record leaves out; its `/findings` has them all
 
 
 @dataclass(frozen=True)
@@ -274,6 +275,16 @@ class Run:
     steps: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     pull_request: int | None = None  # its number
+    unchecked: list[str] = field(default_factory=list)  # what the gate could not check
+
+    @property
+    def abi_errors(self) -> list[str]:
+        """Each different error of the failed ABIs, after the names of those that have it."""
+        abis: dict[str, list[str]] = {}
+        for abi, status in self.abis.items():
+            if status.state is State.FAILED and status.error:
+                abis.setdefault(status.error, []).append(abi)
+        return [e if names == [GRADLE] else f"{', '.join(names)}: {e}" for e, names in abis.items()]
 
     @property
     def artifacts(self) -> list[Artifact]:

@@ -25,13 +25,13 @@ _TERMINAL_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-ln-z]|\x1b(?!\[[0-9;]*m)|\
 @config_option
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
 @click.option("--attempt", type=click.IntRange(1), help="Default: the newest.")
-@click.argument("names", nargs=-1, metavar="[RUN] [ABI]")
+@click.argument("names", nargs=-1, metavar="[RUN] [ABI|STEP]")
 def logs(config_path: Path, follow: bool, attempt: int | None, names: tuple[str, ...]) -> None:
-    """Print build logs; by default, all of the newest run."""
+    """Print the logs of ABIs and other steps; by default, all of the newest run."""
     ids = [name for name in names if name.isdecimal()]
     abis = [name for name in names if not name.isdecimal()]
     if len(ids) > 1 or len(abis) > 1:
-        raise click.UsageError("Name at most one run and one ABI, such as `logs 7 x86`.")
+        raise click.UsageError("Name at most one run and one ABI or step, such as `logs 7 x86`.")
     client = Client(config_path)
     run = client.run(int(ids[0])) if ids else _newest(client)
     for abi in abis:  # the daemon says what is wrong with a name or an attempt
@@ -73,9 +73,9 @@ class _Printer:
         self._path = f"/api/runs/{run.id}/logs"
         self._abi = abi
         self._attempt = attempt
-        self._width = max(map(len, run.abis), default=0) if not abi and len(run.abis) > 1 else 0
         # Of attempts that are already over, only the newest is shown.
         self._first = {log["name"]: log["attempt"] for log in client.get(self._path)}
+        self._width = 0 if abi else max(map(len, [*run.abis, *self._first]), default=0)
 
     def catch_up(self, *, last: bool) -> None:
         for log in filter(self._is_wanted, self._client.get(self._path)):

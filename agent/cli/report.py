@@ -7,11 +7,13 @@ from pathlib import Path
 import click
 
 from agent.model import AbiStatus, Artifact, Change, Removal, Run, State
+from agent.process.diagnostics import clean
+from agent.process.marks import errors_of, failure_of
 from agent.store.folder import StateFolder
 from agent.units import format_duration, format_size
 
 _COLOURS = {State.SUCCEEDED: "green", State.FAILED: "red"}
-_TAIL_LINES, _TAIL_BYTES = 30, 16384
+_SHOWN_LINES, _SHOWN_BYTES = 30, 16384
 
 
 def plain(text: str) -> str:
@@ -82,6 +84,8 @@ def print_runs(
         for each in run.findings:
             if each.severity == "warning" and not each.allowed:
                 click.secho(plain(f"  {each.rule} in {each.path}: {each.message}"), fg="yellow")
+        for sentence in run.unchecked:
+            click.echo(plain(f"  Not checked: {sentence}"))
         for target in (target for target in run.targets if target.state is State.SUCCEEDED):
             click.echo(plain(f"  {target.target}: {target.detail or target.state}"))
         if run.error:
@@ -92,11 +96,22 @@ def print_runs(
 def print_failed_log(state: StateFolder, run: Run) -> None:
     """A CI job's disk is gone by the time that someone reads its output."""
     failed = [(abi, s.attempts) for abi, s in run.abis.items() if s.state is State.FAILED]
-    failed += [(step.name, 1) for step in run.steps if step.state is State.FAILED]
-    path = next(filter(Path.is_file, (state.log(run.id, *each) for each in failed)), None)
-    if path is None:
-        return
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-        lines = file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
-    click.echo("\n".join([f"The end of {path}:", *(f"  {plain(line)[:500]}" for line in lines)]))
+    steps = sorted(state.run(run.id).glob("*.1.log")) if run.state is State.FAILED else []
+    paths = [state.log(run.id, *each) for each in failed[:1]]
+    paths += [p for p in steps if p.name.removesuffix(".1.log") not in run.abis and failure_of(p)]
+    for path in filter(Path.is_file, paths):
+        with path.open("rb") as file:
+            start = file.seek(max(0, path.stat().st_size - _SHOWN_BYTES))
+            earlier, *ending = file.read().rsplit(b"\n", _SHOWN_LINES + 1)
+            first = errors_of(path).first
+            if len(ending) <= _SHOWN_LINES:
+                earlier, ending = b"", [earlier, *ending]
+            if first is not None and first < start + len(earlier):
+                file.seek(first)
+                _print_lines(f"The first error in {path}:", file.read(_SHOWN_BYTES).splitlines())
+        _print_lines(f"The end of {path}:", ending)
+
+
+def _print_lines(title: str, lines: list[bytes]) -> None:
+    texts = (plain(clean(line.decode(errors="replace")))[:500] for line in lines[:_SHOWN_LINES])
+    click.echo("\n".join([title, *(f"  {text}" for text in texts if text)]))

@@ -91,12 +91,13 @@ class JobRunner:
         except LinkError:
             raise
         except TransientBuildError as error:
+            is_oom = isinstance(error, OutOfMemory)
             return Report(
-                error=explain(error), transient=True, out_of_memory=isinstance(error, OutOfMemory)
+                error=explain(error), line=error.line, transient=True, out_of_memory=is_oom
             )
         except (AgentError, OSError) as error:
             if isinstance(error, BuildError) and relay.has_started:
-                return Report(error=explain(error))
+                return Report(error=explain(error), line=error.line)
             # A full disk, a missing compiler or a damaged mirror: another worker may do better.
             text = f"On the worker {self.name}: {explain(error)}"
             return Report(error=text, transient=True, worker_at_fault=True)

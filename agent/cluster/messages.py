@@ -77,6 +77,7 @@ class Report(Model):
     result: AbiResult | None = None
     fingerprint: Annotated[str, Field(pattern=f"^{SHA256}$")] | None = None  # if reusable
     error: str = ""
+    line: str = ""  # of the log, which the error quotes as the cause
     transient: bool = False
     out_of_memory: bool = False
     worker_at_fault: bool = False
@@ -96,6 +97,7 @@ class Report(Model):
     def outcome(self) -> AbiResult:
         if self.result:
             return self.result
-        if self.transient:
-            raise (OutOfMemory if self.out_of_memory else TransientBuildError)(self.error)
-        raise BuildError(self.error)
+        transient = OutOfMemory if self.out_of_memory else TransientBuildError
+        error = (transient if self.transient else BuildError)(self.error)
+        error.line = self.line
+        raise error

@@ -142,7 +142,7 @@ class LocalExecutor:
         try:
             outputs = await request.recipe.build(job)
         except SomethingMissing as error:  # a makeshift toolchain may be why
-            error.args = (" ".join([str(error), *tools.warnings]),)
+            error.args = ("\n".join([str(error), *tools.warnings]),)
             raise
         await asyncio.to_thread(run.require_seen, outputs.paths())
         if request.keep_unstripped:

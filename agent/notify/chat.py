@@ -14,6 +14,7 @@ from agent.notify.text import clip, without_domains
 _ICONS = {"success": "✅", "failure": "❌", "warning": "⚠️", "info": "🔹"}
 _DISCORD_COLOURS = {"success": 0x2DA44E, "failure": 0xCF222E, "warning": 0xD4A72C, "info": 0x6E7781}
 _TEAMS_COLOURS = {"success": "Good", "failure": "Attention", "warning": "Warning"}
+_TEAMS_LINES = 60  # each costs some 130 bytes of the 28 kB that a card may have
 _OPEN = "Open in aar-agent"
 
 
@@ -74,18 +75,24 @@ def teams(notice: Notice) -> Request:
     # A TextRun is literal, where a TextBlock or a FactSet would read Markdown.
     rows = [[_run(message.title, weight="Bolder", size="Medium", color=colour)]]
     rows += [[_run(f"{k}: ", weight="Bolder"), _run(v)] for k, v in message.facts.items()]
-    if message.excerpt:
-        rows.append([_run(message.excerpt, fontType="Monospace")])
+    body = [{"type": "RichTextBlock", "inlines": row, "spacing": "Small"} for row in rows]
+    # A card keeps neither the line breaks nor the runs of spaces within a text.
+    lines = message.excerpt.split("\n", _TEAMS_LINES - 1) if message.excerpt else []
+    for number, line in enumerate(lines):
+        kept = re.sub(r"^ +| {2,}|^$", lambda gap: "\xa0" * max(1, len(gap[0])), line)
+        inlines, spacing = [_run(kept, fontType="Monospace")], "None" if number else "Small"
+        body.append({"type": "RichTextBlock", "inlines": inlines, "spacing": spacing})
     card: dict[str, Any] = {
         "type": "AdaptiveCard",
         "version": "1.4",
-        "body": [{"type": "RichTextBlock", "inlines": row, "spacing": "Small"} for row in rows],
+        "body": body,
     }
     if message.link:
         card["actions"] = [{"type": "Action.OpenUrl", "title": _OPEN, "url": message.link}]
     attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
-    body = {"type": "message", "attachments": [attachment]}
-    return Request(notice.notifier.address, encode(body))
+    return Request(
+        notice.notifier.address, encode({"type": "message", "attachments": [attachment]})
+    )
 
 
 def _run(text: str, **style: str) -> dict[str, str]:

@@ -6,13 +6,14 @@ from typing import Literal
 
 from agent.model import GRADLE, Change, Event, Run, State
 from agent.notify.exchange import Notice
-from agent.notify.text import clip, inert, one_line, without_domains
+from agent.notify.text import clip, clip_lines, inert, one_line, without_domains
 from agent.units import format_duration, format_size
 
 TEST_EVENT = "notify.test"
 
 # In bytes. A message has ten facts at most, so these fit the tightest limit: Discord's 6,000.
 _TITLE, _FACT, _EXCERPT = 250, 400, 1800
+_ERRORS = 12
 
 Tone = Literal["success", "failure", "warning", "info"]
 _HEADLINES: dict[str, tuple[str, Tone]] = {
@@ -105,10 +106,14 @@ def _changes(change: Change) -> Iterator[tuple[str, str]]:
 
 
 def _excerpt(event: Event) -> str:
-    errors = [error for error in _errors(event) if error.strip()]
-    # Equal shares, so that one talkative compiler does not crowd out the other ABIs.
-    share = _EXCERPT // max(len(errors), 1) - 2
-    return "\n\n".join(clip(inert(error.strip()), share) for error in errors)
+    errors = [inert(error.strip()) for error in _errors(event) if error.strip()]
+    # Equal shares, so that one talkative compiler does not crowd out the others. What a short
+    # error leaves of its share goes to the longer ones.
+    room, clipped = _EXCERPT, {}
+    for done, error in enumerate(sorted(errors, key=len)):
+        clipped[error] = clip_lines(error, room // (len(errors) - done) - 2)
+        room -= len(clipped[error].encode()) + 2
+    return "\n\n".join(clipped[error] for error in errors)
 
 
 def _errors(event: Event) -> list[str]:
@@ -116,9 +121,5 @@ def _errors(event: Event) -> list[str]:
         return [str(error)]
     if (run := event.run) is None:
         return []
-    abis_by_error: dict[str, list[str]] = {}
-    for abi in failed_abis(run):
-        if error := run.abis[abi].error:
-            abis_by_error.setdefault(error, []).append(abi)
-    errors = [f"{', '.join(abis)}: {error}" for error, abis in abis_by_error.items()]
-    return errors or [run.error or ""]
+    # An empty line stands between the errors of a run that has several.
+    return run.error.split("\n\n", _ERRORS - 1) if run.error else run.abi_errors

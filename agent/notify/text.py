@@ -31,3 +31,10 @@ def clip(text: str, limit: int) -> str:
     if len(data) <= limit:
         return text
     return data[: limit - 3].decode(errors="ignore") + "…"
+
+
+def clip_lines(text: str, limit: int) -> str:
+    """As `clip`, but leaving no half of a line unless that is the first."""
+    if (clipped := clip(text, limit)) == text or "\n" not in clipped:
+        return clipped
+    return clipped.rpartition("\n")[0] + "\n…"

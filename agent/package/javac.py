@@ -12,6 +12,7 @@ from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
 from agent.package.archive import Content, write_zip
 from agent.package.parts.base import Assembly
 from agent.package.sources import Sources
+from agent.process.diagnostics import compiler_message
 from agent.process.runner import Runner
 from agent.store.cache import Cache
 from agent.tasks import lock_for
@@ -26,7 +27,6 @@ _JAVADOC_FLAGS = (
     *("-docencoding", "UTF-8", "-charset", "UTF-8"),
 )
 _NO_JAVADOC = b"There is no generated documentation for this version. See the sources jar.\n"
-_QUOTED_ERRORS = 5
 
 
 async def compile_java(sources: Sources, assembly: Assembly) -> Path:
@@ -35,14 +35,20 @@ async def compile_java(sources: Sources, assembly: Assembly) -> Path:
     # Variants usually share their Java, so the second one waits for the first one's javac.
     async with lock_for(cache.root, key):
         if not assembly.fresh and (folder := await in_thread(cache.get, "javac", key)):
+            if sources.has(".java"):
+                await note_reuse(f"java{assembly.suffix}", assembly)
             return folder
         async with cache.async_scratch() as scratch:
             for name in ("classes", "made/headers"):
                 (scratch / name).mkdir(parents=True)
             flags = [*_JAVAC_FLAGS, "-d", f"{scratch}/classes", "-h", f"{scratch}/made/headers"]
-            if failure := await _run("javac", flags, sources, scratch, assembly):
-                raise PackageError(_explain(failure, sources, scratch, assembly))
+            await _run("javac", flags, sources, scratch, assembly)
             return await in_thread(_store_classes, sources, scratch, cache, key)
+
+
+async def note_reuse(name: str, assembly: Assembly) -> None:
+    async with assembly.runners.logging(name) as output:
+        output.note("aar-agent: these sources were compiled before; reusing that result")
 
 
 async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
@@ -57,7 +63,7 @@ async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
         except BuildError as error:
             failure = str(error)
         if failure:
-            log.warning("javadoc failed, so its jar holds no pages", reason=_quote_errors(failure))
+            log.warning("javadoc failed, so its jar holds no pages", reason=failure)
         pages = {} if failure else await in_thread(files.files_under, scratch / "pages")
         # JDK 11 writes each index as a script, and again as a zip file that holds the time.
         pages = {name: page for name, page in pages.items() if not name.endswith("-index.zip")}
@@ -68,7 +74,7 @@ async def javadoc_jar(sources: Sources, assembly: Assembly) -> Path:
 async def _run(
     program: str, flags: list[str], sources: Sources, scratch: Path, assembly: Assembly
 ) -> str | None:
-    """Returns what the program printed, if it failed."""
+    """A failure of javac is raised. One of javadoc, which ends no run, is returned."""
     if sources.jdk is None or not sources.has(".java"):
         return None
     arguments = [
@@ -88,7 +94,13 @@ async def _run(
         arguments = [*_level(program, sources, base), *arguments]
         compiler = run.granting(reads=filter(None, [base]), writes=[scratch])
         code, output = await sources.jdk.run(compiler, program, arguments, scratch)
-    return (output.strip() or f"exit {code}, with no output") if code else None
+        if not code:
+            return None
+        output = output.replace(f"{scratch}/", "").strip() or f"exit {code}, with no output"
+        if program == "javadoc":
+            return await in_thread(compiler_message, program, output)
+        advice = _advice(output, sources, assembly)
+        raise PackageError(await in_thread(compiler_message, program, output, advice))
 
 
 def _level(program: str, sources: Sources, java_base_jar: Path | None) -> list[str]:
@@ -115,10 +127,11 @@ async def _java_base(sources: Sources, android_jar: Path, cache: Cache, run: Run
                 there = replace(run, cwd=scratch).granting(writes=[scratch])
                 code, output = await sources.jdk.run(there, "javac", arguments, scratch)
                 if code:
-                    raise PackageError(
-                        f"javac cannot take `java.*` from {android_jar}:\n{_quote_errors(output)}\n"
+                    advice = (
+                        f"javac cannot take `java.*` from {android_jar}. "
                         'Name another `android_jar`, or set java_api = "jdk".'
                     )
+                    raise PackageError(compiler_message("javac", output, advice))
                 classes = await in_thread(files.files_under, scratch / "classes")
                 await in_thread(write_zip, scratch / "made/java.base.jar", classes)
                 folder = await in_thread(cache.put, "java-base", key, scratch / "made")
@@ -135,33 +148,31 @@ def _store_classes(sources: Sources, scratch: Path, cache: Cache, key: str) -> P
     return cache.put("javac", key, made)
 
 
-def _explain(output: str, sources: Sources, scratch: Path, assembly: Assembly) -> str:
-    quoted = _quote_errors(output).replace(f"{scratch}/", "")
-    lines = [f"javac failed:\n{quoted}"]
+def _advice(output: str, sources: Sources, assembly: Assembly) -> str:
     too_new = r"release version \d+ not supported|invalid (flag: --release|\w+ release)"
     if re.search(too_new, output):
-        lines.append(
+        return (
             f"This JDK cannot compile for Java {sources.release}. "
             "Change `java_release`, or point JAVA_HOME at another JDK."
         )
-    elif re.search(f"package {ANDROID_PACKAGES}|NativeHandles", quoted) and not sources.platform:
-        lines.append(f"These sources need android.jar. {GET_ANDROID_JAR}")
-    elif re.search(r"not supported in -source|use -source \d+ or higher", output):
-        lines.append(f"`java_release` is {sources.release}; raise it to use newer Java.")
-    elif sources.platform and re.search(rf"package (java\.|{ANDROID_PACKAGES})", quoted):
-        lines.append(
+    if re.search(f"package {ANDROID_PACKAGES}|NativeHandles", output) and not sources.platform:
+        return f"These sources need android.jar. {GET_ANDROID_JAR}"
+    if re.search(r"not supported in -source|use -source \d+ or higher", output):
+        return f"`java_release` is {sources.release}; raise it to use newer Java."
+    if sources.platform and re.search(rf"package (java\.|{ANDROID_PACKAGES})", output):
+        return (
             f"{sources.platform.jar} lacks that. Install a newer platform and name it in "
             '`compile_sdk`, or set java_api = "jdk" to take `java.*` from the JDK.'
         )
-    elif re.search(r"(variable|class) BuildConfig\b", quoted):
-        lines.append("Set `build_config = true`.")
-    elif re.search(r"package R does not exist|class R\b", quoted):
-        lines.append("Name the folder of the resources in `res`, and check `namespace`.")
-    elif re.search(r"package \S+ does not exist", output):
-        lines.append(missing_package_advice(sources, assembly))
-    elif "cannot find symbol" in quoted and sources.platform and sources.platform.advice:
-        lines.append(sources.platform.advice)
-    return "\n".join(lines)
+    if re.search(r"(variable|class) BuildConfig\b", output):
+        return "Set `build_config = true`."
+    if re.search(r"package R does not exist|class R\b", output):
+        return "Name the folder of the resources in `res`, and check `namespace`."
+    if re.search(r"package \S+ does not exist", output):
+        return missing_package_advice(sources, assembly)
+    if "cannot find symbol" in output and sources.platform:
+        return sources.platform.advice or ""
+    return ""
 
 
 def missing_package_advice(sources: Sources, assembly: Assembly) -> str:
@@ -171,14 +182,3 @@ def missing_package_advice(sources: Sources, assembly: Assembly) -> str:
         "Add the package's root to `java`, or its library to `dependencies`, with the "
         "`repositories` that have it."
     )
-
-
-def _quote_errors(output: str) -> str:
-    """The first errors, each with its source line and details. Later ones mostly follow on."""
-    starts = r"(?m)^(?=\S.*:\d+: (?:error|warning): |error: |warning: |Note: |\d+ errors?$)"
-    blocks = [block.removeprefix("./").rstrip() for block in re.split(starts, output)]
-    errors = [block for block in blocks if "error: " in block.partition("\n")[0]] or [output]
-    lines = [line[:300] for block in errors[:_QUOTED_ERRORS] for line in block.splitlines()[:8]]
-    if len(errors) > _QUOTED_ERRORS:
-        lines.append(f"... and {len(errors) - _QUOTED_ERRORS} more errors")
-    return "\n".join(lines)

@@ -12,15 +12,15 @@ from agent import files
 from agent.config.pom import Dependency
 from agent.errors import PackageError
 from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
-from agent.package.javac import missing_package_advice
+from agent.package.javac import missing_package_advice, note_reuse
 from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, write_arguments
 from agent.package.parts.base import Assembly
 from agent.package.sources import Sources
+from agent.process.diagnostics import compiler_message
 from agent.tasks import lock_for
 from agent.threads import in_thread
 
 STDLIB = ("org.jetbrains.kotlin", "kotlin-stdlib")
-_QUOTED_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,10 @@ async def compile_kotlin(
     key = await in_thread(
         sources.key, [*options, await in_thread(files.remembered_digest, compiler)]
     )
+    name = f"kotlin{assembly.suffix}"
     async with lock_for(cache.root, key):
         if not assembly.fresh and (folder := await in_thread(cache.get, "kotlinc", key)):
+            await note_reuse(name, assembly)
             return folder
         assert sources.jdk
         async with cache.async_scratch() as scratch:
@@ -91,25 +93,22 @@ async def compile_kotlin(
             jvm = (f"-J{flag}" for flag in (*JVM_FLAGS, "-Xmx2g"))
             argv = [str(kotlinc.home / "bin/kotlinc"), *jvm, listing]
             env = {**ENVIRONMENT, "JAVA_HOME": str(sources.jdk.home)}
-            name = f"kotlin{assembly.suffix}"
             reads = [kotlinc.home, *sources.compiler_reads()]
             step = assembly.runners.open(name, sources.tree, 1800, reads=reads, writes=[scratch])
             async with assembly.compilers, step as run:
                 code, output = await run.attempt(argv, env=env)
-            if code:
-                raise PackageError(_explain(output.replace(f"{scratch}/", ""), sources, assembly))
+                if code:
+                    output = output.replace(f"{scratch}/", "")
+                    advice = _advice(output, sources, assembly)
+                    raise PackageError(await in_thread(compiler_message, "kotlinc", output, advice))
             return await in_thread(cache.put, "kotlinc", key, scratch / "classes")
 
 
-def _explain(output: str, sources: Sources, assembly: Assembly) -> str:
-    errors = re.findall(r"(?m)^(?:\S.*:\d+: )?error: .*(?:\n.*\n *\^+)?", output)
-    lines = ["kotlinc failed:", *(errors[:_QUOTED_ERRORS] or output.splitlines()[:10])]
-    if len(errors) > _QUOTED_ERRORS:
-        lines.append(f"... and {len(errors) - _QUOTED_ERRORS} more errors")
+def _advice(output: str, sources: Sources, assembly: Assembly) -> str:
     if not sources.platform and re.search(rf"(?m)^import {ANDROID_PACKAGES}", output):
-        lines.append(f"These sources need android.jar. {GET_ANDROID_JAR}")
-    elif re.search(r"unresolved reference.*\nimport ", output):
-        lines.append(missing_package_advice(sources, assembly))
-    elif "unresolved reference" in output and sources.platform and sources.platform.advice:
-        lines.append(sources.platform.advice)
-    return "\n".join(line[:600] for line in lines)
+        return f"These sources need android.jar. {GET_ANDROID_JAR}"
+    if re.search(r"unresolved reference.*\nimport ", output):
+        return missing_package_advice(sources, assembly)
+    if "unresolved reference" in output and sources.platform:
+        return sources.platform.advice or ""
+    return ""

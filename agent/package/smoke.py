@@ -15,6 +15,7 @@ from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, find_jdk
 from agent.package.linkage import load_names, read_linkage
 from agent.package.parts.base import Assembly
 from agent.package.sources import TEMPLATES, Sources
+from agent.process.diagnostics import clean, message
 from agent.threads import in_thread
 
 TIMEOUT = 300
@@ -51,19 +52,25 @@ async def smoke_test(
             *("-cp", os.pathsep.join(class_path)),
             *("aaragent.SmokeTest", str(progress), loader or "", main or "", *libraries),
         ]
+        reads = [jdk.home, launcher, *jars]
+
+        def failure(report: str) -> PackageError:
+            doing = _said(progress) or "starting the JVM"
+            return PackageError(f"The smoke test on {host.abi} failed while {doing}: {report}")
+
+        step = assembly.runners.open("smoke", scratch, TIMEOUT, reads=reads, writes=[scratch])
         try:
-            reads = [jdk.home, launcher, *jars]
-            step = assembly.runners.open("smoke", scratch, TIMEOUT, reads=reads, writes=[scratch])
             async with step as run:
                 # The JVM binds lazily, which would hide a missing symbol until something calls it.
                 code, output = await run.attempt(argv, env={**ENVIRONMENT, "LD_BIND_NOW": "1"})
-            report = _report(code, output)
+                if code != 0 or _said(progress).startswith("loading"):
+                    raise failure(_report(code, output))
         except BuildError as error:
-            code, report = 1, str(error)
-        said = progress.read_text(errors="replace").strip() if progress.is_file() else ""
-        if code != 0 or said.startswith("loading"):
-            doing = said or "starting the JVM"
-            raise PackageError(f"The smoke test on {host.abi} failed while {doing}: {report}")
+            raise failure(str(error)) from error
+
+
+def _said(progress: Path) -> str:
+    return progress.read_text(errors="replace").strip() if progress.is_file() else ""
 
 
 def _extract(jar: Path, names: list[str], folder: Path) -> list[str]:
@@ -82,4 +89,4 @@ def _report(code: int, output: str) -> str:
     lines = [line for line in lines if not line.startswith(noise)]
     thrown = (i for i, line in enumerate(lines) if re.search(r"\w(Exception|Error)\b", line))
     quoted = lines[next(thrown, -20) :][:20]
-    return "\n".join([f"the JVM ended ({ending})", *(line[:400] for line in quoted)])
+    return message(f"the JVM ended ({ending})", list(map(clean, quoted)))

@@ -21,7 +21,7 @@ from agent.errors import (
     explain,
 )
 from agent.logs import log
-from agent.model import GRADLE, AbiResult, AbiStatus, NoInputs, Run, State
+from agent.model import AbiResult, AbiStatus, NoInputs, Run, State
 from agent.native.results import is_whole
 from agent.package.compress import precompress
 from agent.pipeline.recorder import Recorder
@@ -101,9 +101,8 @@ async def build(
     history |= {abi: status.seconds for abi, status in statuses.items() if status.seconds}
     if not recorder.run.pull_request:
         recorder.journal.note("durations", variant, history)
-    if failed := [abi for abi, status in statuses.items() if status.state is State.FAILED]:
-        which = "" if failed == [GRADLE] else f"{', '.join(failed)} failed. {failed[0]}: "
-        raise BuildError(f"{which}{statuses[failed[0]].error}")
+    if errors := recorder.run.abi_errors:
+        raise BuildError("\n\n".join(errors))
     android = [results[request.abi] for request in requests if request.is_android]
     if len({result.toolchain.ndk for result in android}) > 1:
         mix = ", ".join(f"{result.abi} by {result.toolchain.name}" for result in android)
@@ -198,7 +197,7 @@ class _AbiBuild:
                 result = await self._executor.build(request, attempt)
             except (AgentError, OSError) as error:
                 self._status.attempts = number
-                output.note(f"aar-agent: {explain(error)}")
+                await asyncio.to_thread(output.conclude, error)
                 raise
             if attempt.since is not None and not result.cached:
                 self._status.seconds = round(time.monotonic() - attempt.since, 3)

@@ -69,6 +69,11 @@ class Draft:
         await in_thread(assembly.cache.require, draft.contents.paths())
         return replace(draft, contents=replace(draft.contents, archive=archive), files=hashed)
 
+    def listing(self) -> list[str]:
+        """For the log of the packaging step."""
+        made = (f"  {file.path.name}, SHA-256 {file.sha256}" for file in self.files)
+        return [f"packaged {self.plan.identity.coordinates}", *made]
+
     def jni_headers(self) -> list[Path]:
         """Blocks."""
         folder = self.contents.jni_headers

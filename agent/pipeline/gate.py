@@ -14,6 +14,7 @@ from agent.logs import log
 from agent.model import GRADLE
 from agent.package.maven.library import Library
 from agent.package.parts.dependencies import Dependencies
+from agent.pipeline import findings
 from agent.pipeline.drafts import Draft
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan
@@ -37,15 +38,11 @@ async def inspect(
     """Returns the AAR's inventory, for the next run to compare with."""
     run, aar = recorder.run, drafts[0].files[0].path
     policy, report = await _judge(plan, drafts[0])
-    run.findings = report.findings
+    await findings.record(recorder, report)
     if status := run.abis.get(GRADLE):
         status.libraries = report.library_sizes
     unknown = (a.rule for a in plan.gate.allow if not fnmatch.filter(rule_ids(), a.rule))
     recorder.warn(f"allow: the gate has no rule {rule}; see `aar-agent check`" for rule in unknown)
-    for finding in report.findings:
-        log.warning(finding.message, rule=finding.rule, path=finding.path, allowed=finding.allowed)
-    for sentence in report.unchecked:
-        log.info(f"Not checked: {sentence}")
     if previous := await _baseline(recorder, plan, repository):
         run.change = await asyncio.to_thread(compare, previous, report.inventory)
     try:
@@ -72,7 +69,7 @@ async def inspect(
             raise
         run.refused = str(aar.replace(recorder.folder / "refused.aar"))
         repeat = "" if report.ok else await asyncio.to_thread(_how_to_repeat, policy, run.refused)
-        raise GateError(f"{error} The refused AAR is kept at {run.refused}{repeat}") from error
+        raise GateError(f"{error}\nThe refused AAR is kept at {run.refused}{repeat}") from error
     return report.inventory
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -10,6 +10,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import AliasChoices, Field
 
 from agent import redact
+from agent.errors import AgentError, DamagedState
 from agent.logs import log
 from agent.model import AbiResult, Run, State, Step, now
 from agent.process.output import BuildLog
@@ -95,7 +96,8 @@ class Recorder:
         self.run.steps.append(step := Step(name, now(), abi=abi, attempt=attempt))
         self.show()
         try:
-            yield
+            with nullcontext() if abi else self.failing_into(name):
+                yield
             step.state = State.SUCCEEDED
         except asyncio.CancelledError:
             step.state = State.CANCELLED
@@ -103,6 +105,24 @@ class Recorder:
         finally:
             step.state = step.state if step.state.final else State.FAILED
             step.finished_at = now()
+
+    @contextmanager
+    def failing_into(self, name: str) -> Iterator[None]:
+        """An error that no tool's log holds goes into the log of that name."""
+        try:
+            yield
+        except DamagedState:  # the run starts over
+            raise
+        except AgentError as error:
+            if not (error.is_logged or getattr(error.__cause__, "is_logged", False)):
+                with suppress(OSError), closing(self.log_for(name)) as output:
+                    output.conclude(error)
+            raise
+
+    def note(self, name: str, lines: Iterable[str]) -> None:
+        """Add to the log of a step that runs no tool. That is not worth failing the run for."""
+        with suppress(OSError), closing(self.log_for(name)) as output:
+            output.note("\n".join(lines))
 
     def log_for(self, name: str, attempt: int = 1) -> BuildLog:
         return BuildLog(self.state.log(self.run.id, name, attempt), self.log_size)

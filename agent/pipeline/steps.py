@@ -1,14 +1,16 @@
 """One run, from a commit to its publications."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from agent import files
 from agent.config.root import Config
-from agent.model import AbiResult
+from agent.errors import AgentError, BuildError, DamagedState, PackageError
+from agent.model import AbiResult, Run
 from agent.package.parts.base import Stage
 from agent.pipeline import abis, description, drafts, gate, preparation, publishing
 from agent.pipeline.drafts import Draft
@@ -21,6 +23,9 @@ from agent.source.project import Source
 from agent.store.cache import Cache
 from agent.tasks import all_of, uninterrupted
 
+_NO_HEADERS = "The native code was not compiled, since it needs the JNI headers that javac writes."
+
+T = TypeVar("T")
 Results = dict[str, AbiResult]
 Begin = Callable[[], Awaitable[list[Draft]]]
 
@@ -42,11 +47,14 @@ async def execute(
     try:
         with recorder.step("snapshot"):
             preparation.check_disk(recorder.state, config.limits)
+            recorder.note("snapshot", [f"reading {recorder.run.ref_name} at {recorder.run.commit}"])
             tree = await preparation.fetch_tree(source, recorder.run, variant, config.retry)
             plan = await preparation.make_plan(recorder, variant, source, tree, cache)
             await asyncio.to_thread(
                 state_path.require_for_run, config.state_dir, plan, elsewhere=bool(config.cluster)
             )
+            planned = (f"planned {each.identity.coordinates}" for each in plan.publications)
+            recorder.note("snapshot", planned)
         runners = preparation.runners(
             recorder, tree, variant.project.env, plan.policy, config.limits
         )
@@ -64,13 +72,17 @@ async def execute(
         with recorder.step("package"):
             finished = await all_of(*(draft.finish(results) for draft in compiled))
             finished = await description.describe(recorder, variant, tree, cache, finished)
+            recorder.note("package", (line for draft in finished for line in draft.listing()))
         recorder.warn(warning for draft in finished for warning in draft.contents.warnings)
         with recorder.step("verify"):
             inventory = await gate.inspect(recorder, plan, finished, runners, repository)
         with recorder.step("publish"):
-            await publishing.publish(
-                recorder, repository, admission, plan.policy, finished, inventory
-            )
+            try:
+                await publishing.publish(
+                    recorder, repository, admission, plan.policy, finished, inventory
+                )
+            finally:
+                recorder.note("publish", _destinations(recorder.run))
     finally:
         await uninterrupted(asyncio.to_thread(files.remove, recorder.folder / drafts.FOLDER))
 
@@ -96,7 +108,11 @@ async def _compile(
     build: Callable[[list[Path] | None], Awaitable[Results]],
     natives_need_headers: bool,
 ) -> tuple[list[Draft], Results]:
-    """The native libraries, and beside them every part that needs none."""
+    """The native libraries, and beside them every part that needs none.
+
+    A mistake on one side lets the other finish, so that one run shows both. What has been built
+    is cached for the next run.
+    """
 
     async def classes() -> list[Draft]:
         with recorder.step("java"):
@@ -106,9 +122,30 @@ async def _compile(
             return [aar, *others]
 
     async def sources(begun: list[Draft] | None = None) -> list[Draft]:
-        return await all_of(*(draft.advance(Stage.SOURCES) for draft in begun or await classes()))
+        with recorder.failing_into("package"):
+            begun = begun or await classes()
+            return await all_of(*(draft.advance(Stage.SOURCES) for draft in begun))
 
-    begun = await classes() if natives_need_headers else None
-    headers = await asyncio.to_thread(begun[0].jni_headers) if begun else None
-    results, compiled = await all_of(build(headers), sources(begun))
+    begun = headers = None
+    if natives_need_headers:
+        if isinstance(java := await _or_error(classes()), AgentError):
+            raise PackageError(f"{java}\n{_NO_HEADERS}") from java
+        begun, headers = java, await asyncio.to_thread(java[0].jni_headers)
+    results, compiled = await all_of(_or_error(build(headers)), _or_error(sources(begun)))
+    if errors := [each for each in (results, compiled) if isinstance(each, AgentError)]:
+        raise BuildError("\n\n".join(map(str, errors))) if errors[1:] else errors[0]
     return compiled, results
+
+
+async def _or_error(work: Awaitable[T]) -> T | AgentError:
+    try:
+        return await work
+    except DamagedState:  # the run starts over at once
+        raise
+    except AgentError as error:
+        return error
+
+
+def _destinations(run: Run) -> Iterator[str]:
+    yield from (f"{each.coordinates} is at {each.path}" for each in run.artifacts)
+    yield from (f"{each.target}: {each.detail or each.state}" for each in run.targets)

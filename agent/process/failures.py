@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent.errors import BuildError, LockTimeout, OutOfMemory, SomethingMissing, TransientBuildError
+from agent.process import diagnostics
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Signature:
     advice: str = ""
     before: int = 0  # lines of context to quote
     after: int = 0
+    quotes_all: bool = False  # every error from there on, each with its details
 
 
 OLD_CMAKE = r"CMake [\d.]+ or higher is required"
@@ -93,16 +95,15 @@ SIGNATURES = (
     Signature(
         BuildError,
         "a source does not compile",
-        r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]"
-        r"|(clang|cc|\+\+)[\d-]*: error: (unknown|unrecognized|unsupported|no such file)",
-        after=2,
+        diagnostics.COMPILER
+        + r"|(clang|cc|\+\+)[\d-]*: error: (unknown|unrecognized|unsupported|no such file)",
+        quotes_all=True,
     ),
     Signature(
         BuildError,
         "it does not link",
-        r"undefined reference to|multiple definition of|cannot find -l"
-        r"|error: (undefined|duplicate) (hidden )?symbol|\b(ld|lld): error:",
-        after=2,
+        diagnostics.LINKER + r"|error: (undefined|duplicate) (hidden )?symbol|\b(ld|lld): error:",
+        quotes_all=True,
     ),
     Signature(
         BuildError,
@@ -137,11 +138,11 @@ SIGNATURES = (
         after=3,
     ),
     Signature(TransientBuildError, "", r"What went wrong:|CMake Error", after=3),
-    Signature(TransientBuildError, "", r"(?i:\b(error|fatal)\b[:\]])", after=1),
-    Signature(TransientBuildError, "", r"^FAILED: ", after=3),
+    Signature(TransientBuildError, "", diagnostics.ERROR, after=1),
+    Signature(TransientBuildError, "", r"^FAILED: ", after=4),
 )
+_UNRECOGNISED = Signature(TransientBuildError, "", "", before=3)
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Our echo of the command, build.py's dump of its options, Python's account of a failed child,
 # and CMake's discarding what is left of a download that an earlier attempt broke off.
 _NOISE = re.compile(
@@ -153,43 +154,61 @@ _NOISE = re.compile(
 _NOT_FOUND = re.compile(r"(?i)not found|not find|unable to find|undefined symbol")
 _TEMPFAIL, _KILLED = 75, 137
 _NOT_RUNNABLE = (126, 127)
-_LINE = 300
+_LINE = 600
 
 
 def diagnose(
-    code: int, output: str, own: Sequence[Signature] = (), subject: str = "The build"
+    code: int,
+    output: str,
+    own: Sequence[Signature] = (),
+    subject: str = "The build",
+    folder: str = "",
 ) -> BuildError:
     """The error for a command that ended with `code` after printing `output`.
 
-    Its `own` signatures rank below only a lack of memory and a full disk.
+    Its `own` signatures rank below only a lack of memory and a full disk. Paths below `folder`
+    are quoted without it, so that the same mistake reads the same for every ABI.
     """
-    lines = (line[: 2 * _LINE] for line in _COLOUR.sub("", output).splitlines())
-    signature, quote = _recognise(
-        _NOISE.sub("", "\n".join(lines)), (*SIGNATURES[:2], *own, *SIGNATURES[2:])
-    )
+    printed = [diagnostics.clean(line) for line in output.split("\n")]
+    short = (line.replace(f"{folder}/", "") if folder else line for line in printed)
+    text = "\n".join(line[:_LINE] for line in short)
+    lines = _NOISE.sub(lambda noise: "\n" * noise[0].count("\n"), text).split("\n")
+    signature, cause = _recognise(lines, (*SIGNATURES[:2], *own, *SIGNATURES[2:]))
+    quoted, telling = _quote(lines, cause, signature)
     if code == _KILLED:
         signature = SIGNATURES[0]
     elif code in _NOT_RUNNABLE and not signature.what:
         signature = Signature(BuildError, "a program is missing", "", "Install it.")
-    error = TransientBuildError if code == _TEMPFAIL else signature.error
-    if error is BuildError and _NOT_FOUND.search(quote):
-        error = SomethingMissing
+    kind = TransientBuildError if code == _TEMPFAIL else signature.error
+    if kind is BuildError and any(map(_NOT_FOUND.search, quoted)):
+        kind = SomethingMissing
     reason = f" because {signature.what}" if signature.what and code != _TEMPFAIL else ""
-    message = f"{subject} failed (exit {code}){reason}: {quote or 'it printed nothing'}"
-    return error(f"{message.rstrip('.')}. {signature.advice}" if signature.advice else message)
+    opening = f"{subject} failed (exit {code}){reason}"
+    error = kind(diagnostics.message(opening, quoted, signature.advice, telling))
+    error.line = printed[cause] if quoted else ""
+    return error
 
 
-def _recognise(text: str, signatures: Sequence[Signature]) -> tuple[Signature, str]:
+def _recognise(lines: list[str], signatures: Sequence[Signature]) -> tuple[Signature, int]:
+    """With the index of the line that tells the cause; where none does, of the last one."""
+    judged = ["" if diagnostics.is_aside(lines, i) else line for i, line in enumerate(lines)]
+    text = "\n".join(judged)
     for signature in signatures:
         if match := re.search(signature.pattern, text, re.MULTILINE):
-            start = text.rfind("\n", 0, match.start()) + 1
-            earlier = _lines(text[max(0, start - 4000) : start])
-            later = _lines(text[start : start + 4000])
-            context = earlier[len(earlier) - signature.before :] if signature.before else []
-            return signature, " | ".join(context + later[: signature.after + 1])
-    return SIGNATURES[-1], " | ".join(_lines(text[-4000:])[-4:])
+            return signature, text.count("\n", 0, match.start())
+    worded = [i for i, line in enumerate(lines) if _has_words(line)]
+    return _UNRECOGNISED, max((i for i in worded if judged[i]), default=max(worded, default=0))
 
 
-def _lines(text: str) -> list[str]:
-    words = (line.split() for line in text.split("\n"))
-    return [" ".join(line)[:_LINE] for line in words if any(map(str.isalpha, "".join(line)))]
+def _quote(lines: list[str], cause: int, signature: Signature) -> tuple[list[str], int]:
+    """The lines to quote, and the index of the cause among them."""
+    if signature.quotes_all:
+        errors = [cause, *diagnostics.errors_in(lines, cause + 1)]
+        return diagnostics.quote_errors(lines, errors), 0
+    earlier = list(filter(_has_words, lines[:cause]))[::-1][: signature.before][::-1]
+    later = list(filter(_has_words, lines[cause:]))[: signature.after + 1]
+    return [*earlier, *later], len(earlier)
+
+
+def _has_words(line: str) -> bool:
+    return any(map(str.isalpha, line))

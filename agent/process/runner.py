@@ -11,7 +11,7 @@ from typing import Self
 
 from agent import files
 from agent.config.root import Limits
-from agent.errors import BuildError
+from agent.errors import AgentError, BuildError
 from agent.model import Isolation
 from agent.process.environment import Reason
 from agent.process.failures import Signature, diagnose
@@ -72,7 +72,8 @@ class Runner:
         code, output = await self.attempt(argv, env=env, cwd=cwd)
         if code != 0:
             own = (*(self.sandbox.failures if self.sandbox else ()), *self.failures)
-            raise await asyncio.to_thread(diagnose, code, output, own, self.subject)
+            folder = str(self.cwd.absolute())
+            raise await asyncio.to_thread(diagnose, code, output, own, self.subject, folder)
 
     async def attempt(
         self, argv: Argv, *, env: Mapping[str, str] | None = None, cwd: Path | None = None
@@ -81,9 +82,8 @@ class Runner:
         words, cwd = [str(word) for word in argv], cwd or self.cwd
         env = {**self.env, **(env or {})}
         self._tell_withheld(env)
-        start, box = self.log.size, self.sandbox
-        self.log.note(f"$ {shlex.join(words)}")
-        if box:
+        self.log.begin(shlex.join(words))
+        if box := self.sandbox:
             words = await asyncio.to_thread(box.command, words, cwd.absolute())
             cwd, env = Path("/"), box.environment(env)
         try:
@@ -98,8 +98,7 @@ class Runner:
                 await uninterrupted(asyncio.to_thread(sweep, box))
         if self.log.failure:
             raise self.log.failure
-        output = await asyncio.to_thread(self.log.excerpt, start) if code else ""
-        output = output.partition("\n")[2]  # the first line is our echo of the command
+        output = await asyncio.to_thread(self.log.excerpt) if code else ""
         if box and (failure := box.failure_to_start(output)):
             raise failure
         return code, output
@@ -122,6 +121,16 @@ class Runners:
     isolation: Isolation | None = None
 
     @asynccontextmanager
+    async def logging(self, name: str) -> AsyncIterator[BuildLog]:
+        """A log that ends with the error, should there be one."""
+        with closing(self.log_for(name)) as log:
+            try:
+                yield log
+            except AgentError as error:
+                await asyncio.to_thread(log.conclude, error)
+                raise
+
+    @asynccontextmanager
     async def open(
         self,
         name: str,
@@ -134,13 +143,13 @@ class Runners:
         """Without `cwd`, the commands run in a private checkout of the commit. In a sandbox they
         can only read `cwd` and `reads`, and change only that checkout and the folders `writes`."""
         seconds = timeout or self.limits.timeout
-        async with self._visit(cwd) if cwd else self.checkout(name) as (folder, box):
+        place = self._visit(cwd) if cwd else self.checkout(name)
+        async with place as (folder, box), self.logging(name) as log:
             try:
                 async with asyncio.timeout(seconds):
-                    with closing(self.log_for(name)) as log:
-                        untold = dict(self.withheld)
-                        run = Runner(folder, self.env, log, self.limits, untold=untold, sandbox=box)
-                        yield run.granting(reads=reads, writes=writes)
+                    untold = dict(self.withheld)
+                    run = Runner(folder, self.env, log, self.limits, untold=untold, sandbox=box)
+                    yield run.granting(reads=reads, writes=writes)
             except TimeoutError:
                 advice = "" if timeout else " If it needs longer, raise limits.timeout."
                 raise BuildError(

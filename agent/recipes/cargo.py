@@ -41,7 +41,9 @@ _FAILURES = (
         r"(\[(5|6|7|16|18|28|35|52|55|56|92)\] |, got (429|5\d\d)|network failure|class=Net"
         r"|error sending request|operation timed out)",
     ),
-    Signature(BuildError, "a source does not compile", r"^error(\[E\d+\])?: .*\n +--> ", after=1),
+    Signature(
+        BuildError, "a source does not compile", r"^error(\[E\d+\])?: .*\n +--> ", quotes_all=True
+    ),
     Signature(
         BuildError,
         "its arguments are wrong",

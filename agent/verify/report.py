@@ -12,8 +12,6 @@ from agent.verify.rules.binary import PAGE_RULES
 from agent.verify.rules.registry import SYMBOL, Gate, Hit, Rule
 from agent.verify.text import first_few, printable
 
-MAX_SYMBOLS = 200  # listed in one finding; its message counts them all
-
 
 @dataclass(frozen=True)
 class Report:
@@ -106,5 +104,5 @@ def _finding(rule: Rule, group: _Group, paths: tuple[str, ...], symbols: list[st
         fix=printable(group.fix),
         allowed=group.allowed,
         paths=tuple(map(printable, paths)),
-        symbols=tuple(map(printable, symbols[:MAX_SYMBOLS])),
+        symbols=tuple(map(printable, symbols)),
     )

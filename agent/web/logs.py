@@ -14,6 +14,8 @@ from pydantic import Field
 
 from agent.files import size_of
 from agent.model import Run, State
+from agent.pipeline.findings import in_full
+from agent.process.marks import errors_of, failure_of
 from agent.store.folder import StateFolder
 from agent.web.control import (
     CLOSING,
@@ -25,20 +27,16 @@ from agent.web.control import (
     reply,
     run_of,
 )
+from agent.web.search import search
 
 routes = web.RouteTableDef()
-_OWN_LOGS = ("generate", "package", "check")
+# The steps that may have a log, in their order. The desktop JAR's have a suffix.
+_STEPS = (
+    *("snapshot", "dependencies", "generate", "resources", "aidl", "kotlin", "java", "javadoc"),
+    *("package", "verify", "smoke", "check", "publish"),
+)
 _CHUNK = 256 * 1024
 _PAUSE = 0.2
-# Each starts with a literal, which the regex engine finds far sooner than one of several.
-_ERRORS = (
-    re.compile(rb"error(?:(?<![\w./-]error)|(?<=\dmerror))(?::|\[E\d+\])"),
-    re.compile(rb"FAILED: "),
-    re.compile(rb"CMake Error"),
-    re.compile(rb"undefined reference to"),
-    re.compile(rb"What went wrong:"),
-    re.compile(rb"fatal: (?!not a git repo|No names found)"),  # builds probe git for a version
-)
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 
 
@@ -54,6 +52,15 @@ class LogQuery(AttemptQuery):
     """In bytes."""
     follow: bool = False
     """Keep sending until the attempt ends."""
+    download: bool = False
+    """Send it as a file, named for the project, variant, run and attempt."""
+
+
+class SearchQuery(AttemptQuery):
+    text: Annotated[str, Field(min_length=1, max_length=200)]
+    """Colours and the case of ASCII letters are ignored."""
+    offset: Count = 0
+    """Where to start, in bytes."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,7 @@ class Log:
     attempt: int
     size: int
     complete: bool
+    error: str | None = None  # the first line of it, where the step or attempt has failed
 
 
 @dataclass(frozen=True)
@@ -71,26 +79,39 @@ class FirstError:
 
 
 def logs_of(state: StateFolder, run: Run) -> list[Log]:
-    """In the order of the run's ABIs, and of their attempts."""
-    names, found = [*run.abis, *_OWN_LOGS], []
+    """Those of the ABIs, by attempt, and then those of the other steps."""
+    order, found = [*run.abis, *_STEPS], []
     with suppress(FileNotFoundError):
         for path in state.run(run.id).glob("*.log"):
             name, _, number = path.stem.rpartition(".")
-            if name in names and number.isdecimal():
-                complete = _is_complete(run, name, int(number))
-                found.append(Log(name, int(number), path.stat().st_size, complete))
-    return sorted(found, key=lambda log: (names.index(log.name), log.attempt))
+            kind = name if name in run.abis else name.partition("-")[0]
+            if kind in order and number.isdecimal():
+                failure = failure_of(path)
+                complete = bool(failure) or _is_complete(run, name, int(number))
+                size = path.stat().st_size
+                log = Log(name, int(number), size, complete, failure.reason if failure else None)
+                found.append(((order.index(kind), name, log.attempt), log))
+    return [log for _, log in sorted(found, key=lambda each: each[0])]
 
 
-def first_error(path: Path) -> int | None:
-    """Where the first line that reports an error begins. Blocks."""
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        start = 0
-        while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
-            if hits := [hit.start() for pattern in _ERRORS if (hit := pattern.search(chunk))]:
-                return start + chunk.rfind(b"\n", 0, min(hits)) + 1
-            start += len(chunk)
-    return None
+def failed_logs(run: Run, logs: list[Log]) -> list[Log]:
+    """The last attempts of what has failed for good."""
+    last = {log.name: log for log in logs}
+    failed = [abi for abi, status in run.abis.items() if status.state is State.FAILED]
+    if run.state is not State.SUCCEEDED:  # as it is after a republication
+        failed += [name for name, log in last.items() if log.error and name not in run.abis]
+    if not failed and run.state is State.FAILED:  # an earlier release stored no failures
+        steps = (step.name for step in run.steps if step.state is State.FAILED)
+        failed = ["check" if name == "verify" else name for name in steps]
+    return [last[name] for name in failed if name in last]
+
+
+def log_to_show(run: Run, logs: list[Log], asked: str) -> Log | None:
+    """The log that was asked for, else a failed one, else the last attempt of the first."""
+    last = {log.name: log for log in logs}
+    choices = [log for log in logs if f"{log.name}.{log.attempt}" == asked]
+    choices += [last[asked]] if asked in last else []
+    return next(iter([*choices, *failed_logs(run, logs), *last.values()]), None)
 
 
 @routes.get(f"/api/runs/{RUN_ID}/logs")
@@ -100,9 +121,27 @@ async def listing(request: web.Request) -> web.Response:
 
 @routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}/first-error")
 async def locate(request: web.Request) -> web.Response:
-    run, log = await _chosen(request, query_of(request, AttemptQuery).attempt)
-    path = engine_of(request).state.log(run.id, log.name, log.attempt)
-    return reply(FirstError(log.attempt, await asyncio.to_thread(first_error, path)))
+    log, path = await _file(request, query_of(request, AttemptQuery).attempt)
+    return reply(FirstError(log.attempt, (await asyncio.to_thread(errors_of, path)).first))
+
+
+@routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}/errors")
+async def errors(request: web.Request) -> web.Response:
+    _, path = await _file(request, query_of(request, AttemptQuery).attempt)
+    return reply(await asyncio.to_thread(errors_of, path))
+
+
+@routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}/search")
+async def matches(request: web.Request) -> web.Response:
+    query = query_of(request, SearchQuery)
+    _, path = await _file(request, query.attempt)
+    return reply(await asyncio.to_thread(search, path, query.text, query.offset))
+
+
+@routes.get(f"/api/runs/{RUN_ID}/findings")
+async def all_findings(request: web.Request) -> web.Response:
+    run = await run_of(request)
+    return reply(await asyncio.to_thread(in_full, run, engine_of(request).state.run(run.id)))
 
 
 @routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}")
@@ -123,6 +162,10 @@ async def text(request: web.Request) -> web.StreamResponse:
             "X-Accel-Buffering": "no",
         }
     )
+    if query.download:
+        name = f"{run.project}-{run.variant}-run{run.id}-{log.name}-attempt{log.attempt}.log"
+        safe = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+        response.headers["Content-Disposition"] = f'attachment; filename="{safe}"'
     response.content_length = None if query.follow else end - offset
     await response.prepare(request)
     caught_up = False
@@ -140,6 +183,11 @@ async def text(request: web.Request) -> web.StreamResponse:
                 break
             await asyncio.sleep(_PAUSE)
     return response
+
+
+async def _file(request: web.Request, attempt: int | None) -> tuple[Log, Path]:
+    run, log = await _chosen(request, attempt)
+    return log, engine_of(request).state.log(run.id, log.name, log.attempt)
 
 
 async def _chosen(request: web.Request, attempt: int | None) -> tuple[Run, Log]:

@@ -10,13 +10,15 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from agent import __version__
-from agent.model import Run
+from agent.model import Finding, Run
+from agent.process.marks import Errors
 from agent.store.outbox import Delivery
 from agent.web.api import DeliveryQuery, Health, Paused, Replay, Replayed, RunQuery, Trigger
 from agent.web.badge import BadgeQuery
 from agent.web.control import Arguments, Failure, reply
 from agent.web.events import EventQuery
-from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery
+from agent.web.logs import AttemptQuery, FirstError, Log, LogQuery, SearchQuery
+from agent.web.search import Matches
 from agent.web.status import Status
 
 routes = web.RouteTableDef()
@@ -57,6 +59,13 @@ _OPERATIONS = {
     "GET /api/runs/{id}/logs/{abi}/first-error": _Operation(
         "Where a log first reports an error", FirstError, AttemptQuery
     ),
+    "GET /api/runs/{id}/logs/{abi}/errors": _Operation(
+        "The lines of a log that report errors", Errors, AttemptQuery
+    ),
+    "GET /api/runs/{id}/logs/{abi}/search": _Operation(
+        "The lines of a log that have a text", Matches, SearchQuery
+    ),
+    "GET /api/runs/{id}/findings": _Operation("The gate's findings, in full", list[Finding]),
     "GET /api/runs/{id}/refused.aar": _Operation("The AAR that the gate refused", _BYTES),
     "GET /api/deliveries": _Operation("Notifications, newest first", list[Delivery], DeliveryQuery),
     "POST /api/projects/{project}/trigger": _Operation(

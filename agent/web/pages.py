@@ -10,6 +10,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from agent.model import Run, State
+from agent.pipeline.findings import in_full
 from agent.publish.layout import CHECKSUMS
 from agent.store import outbox
 from agent.store.folder import StateFolder
@@ -27,7 +28,7 @@ from agent.web.control import (
     run_of,
     variant_of,
 )
-from agent.web.logs import Log, logs_of
+from agent.web.logs import failed_logs, log_to_show, logs_of
 from agent.web.plots import plots_of
 from agent.web.render import page
 from agent.web.status import main_ref, status_of
@@ -91,7 +92,10 @@ async def one_run(request: web.Request) -> web.Response:
         expected=expected or {},
         timeline=progress.timeline(run),
         logs=logs,
-        shown=_log_to_show(run, logs, request.query.get("log")),
+        asked=(asked := request.query.get("log", "")),
+        shown=log_to_show(run, logs, asked),
+        failed_logs=failed_logs(run, logs),
+        findings=await asyncio.to_thread(in_full, run, engine.state.run(run.id)),
         downloads=await asyncio.to_thread(lambda: list(_downloads(engine.state, run))),
         deliveries=await engine.database.call(outbox.listing, run_id=run.id),
     )
@@ -145,18 +149,6 @@ async def sign_out(request: web.Request) -> web.Response:
 def _variants(request: web.Request) -> list[tuple[str, str]]:
     projects = engine_of(request).catalog.projects
     return [(project, name) for project, found in projects.items() for name in sorted(found.valid)]
-
-
-def _log_to_show(run: Run, logs: list[Log], asked: str | None) -> Log | None:
-    """The log that was asked for, else the last attempt of a failed one, else of the first."""
-    last = {log.name: log for log in logs}
-    failed = [abi for abi, status in run.abis.items() if status.state is State.FAILED]
-    if run.state is State.FAILED:
-        steps = (step.name for step in run.steps if step.state is State.FAILED)
-        failed += ["check" if name == "verify" else name for name in steps]
-    choices = [log for log in logs if f"{log.name}.{log.attempt}" == asked]
-    choices += [last[name] for name in (asked, *failed, *last) if name in last]
-    return choices[0] if choices else None
 
 
 def _downloads(state: StateFolder, run: Run) -> Iterator[Download]:

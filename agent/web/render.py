@@ -8,6 +8,7 @@ from aiohttp import web
 
 from agent import __version__
 from agent.model import now, seconds_between
+from agent.process.diagnostics import INDENT
 from agent.units import format_duration, format_size
 from agent.web import progress
 from agent.web.access import reading_is_open
@@ -59,6 +60,7 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     environment.filters |= {"size": format_size, "duration": _duration, "ago": _ago}
+    environment.tests["quoted"] = lambda line: line.startswith(INDENT)
     environment.globals |= {"version": __version__, "progress_of": progress.of_abi}
     for name in environment.list_templates():  # compiled here, and not by a render on the loop
         environment.get_template(name)

@@ -73,7 +73,7 @@ async def test_a_signal_and_a_missing_program_have_the_shells_codes(tmp_path):
     assert await run(tmp_path, "kill -9 $$") == 137
     log = BuildLog(tmp_path / "log", 1000)
     assert await supervise(["./no"], cwd=tmp_path, env={}, log=log, silence=60, grace=1) == 127
-    assert "cannot run ./no: No such file" in log.excerpt(0)
+    assert "cannot run ./no: No such file" in log.excerpt()
     log.close()
 
 

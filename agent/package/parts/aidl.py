@@ -10,6 +10,7 @@ from agent.package.android_api import find_build_tool
 from agent.package.archive import below
 from agent.package.declarations import classes_of
 from agent.package.parts.base import Assembly, Contents, Part, Stage
+from agent.process.diagnostics import message
 from agent.threads import in_thread
 
 
@@ -38,8 +39,8 @@ class Aidl(Part):
             for path in interfaces:
                 code, output = await run.attempt([*command, f"./{path.relative_to(tree)}"])
                 if code:
-                    quoted = "\n".join(output.splitlines()[:8])
-                    raise PackageError(f"aidl failed on {path.relative_to(tree)}:\n{quoted}")
+                    opening = f"aidl failed on {path.relative_to(tree)}"
+                    raise PackageError(message(opening, output.splitlines()[:8]))
         return contents.with_generated(await in_thread(_without_paths, out))
 
     def _command(self, assembly: Assembly, earlier: Contents, out: Path) -> list[str]:

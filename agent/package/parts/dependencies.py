@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -44,17 +43,17 @@ class Dependencies(Part):
         from agent.package.maven.repositories import Repositories  # brings in aiohttp
 
         # Variants share their dependencies, so the second one waits for the first one's downloads.
-        async with lock_for(assembly.cache.root, tuple(each.label for each in self.repositories)):
-            with closing(assembly.runners.log_for(f"dependencies{assembly.suffix}")) as log:
-                repositories = Repositories(
-                    self.repositories, assembly.cache, assembly.retry, log.note, assembly.fresh
-                )
-                try:
-                    libraries = await _resolve(assembly.dependencies, repositories, scopes)
-                finally:
-                    await repositories.close()
-                for library in libraries:
-                    log.note(f"{verb} {library.coordinates}")
+        lock = lock_for(assembly.cache.root, tuple(each.label for each in self.repositories))
+        async with lock, assembly.runners.logging(f"dependencies{assembly.suffix}") as log:
+            repositories = Repositories(
+                self.repositories, assembly.cache, assembly.retry, log.note, assembly.fresh
+            )
+            try:
+                libraries = await _resolve(assembly.dependencies, repositories, scopes)
+            finally:
+                await repositories.close()
+            for library in libraries:
+                log.note(f"{verb} {library.coordinates}")
         return libraries, [*dict.fromkeys(repositories.warnings)]
 
 

@@ -16,6 +16,7 @@ from agent.package.maven.library import Library
 from agent.package.parts.base import Assembly, Contents, Part, Stage
 from agent.package.res import Res
 from agent.package.symbols import Symbols
+from agent.process.diagnostics import message
 from agent.threads import in_thread
 
 # Gradle takes an empty <public/> away before aapt2 sees it.
@@ -50,7 +51,7 @@ class Resources(Part):
                 if real := [
                     line.removeprefix("./") for line in errors if not _HARMLESS.search(line)
                 ]:
-                    raise PackageError("\n".join(["aapt2 refuses the resources:", *real[:5]]))
+                    raise PackageError(message("aapt2 refuses the resources", real[:10]))
         return contents
 
     def _merge(self, assembly: Assembly, earlier: Contents) -> Contents:

@@ -20,7 +20,9 @@ FAILURES = (
         r"daemon disappeared unexpectedly"
         r"|(Could not|Timeout waiting to) connect to the Gradle daemon",
     ),
-    Signature(BuildError, "a source does not compile", r"^e: |\.java:\d+: error: ", after=2),
+    Signature(
+        BuildError, "a source does not compile", r"^e: |\.java:\d+: error: ", quotes_all=True
+    ),
     Signature(
         BuildError,
         "it has no Android SDK",

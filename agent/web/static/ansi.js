@@ -6,26 +6,58 @@ const PALETTE = [
   "#8f99ab", "#ffa198", "#7ee787", "#f2cc60", "#a5d6ff", "#e2c5ff", "#b3f0ff", "#ffffff",
 ];
 
-// One child for each line.
-export function paint(text) {
+const LONG = 2000, FOLDED = 300; // characters
+
+// One child for each line. A very long one, mostly a command, is folded until it is asked for.
+export function paint(text, formatSize) {
   const block = document.createElement("div");
   let style = {};
   for (const raw of text.replace(/\n$/, "").split("\n")) {
     const line = block.appendChild(document.createElement("div"));
-    const shown = raw.replace(/\r+$/, "").split("\r").at(-1); // progress bars overwrite themselves
-    let from = 0;
-    for (const match of shown.matchAll(ESCAPE)) {
-      write(line, shown.slice(from, match.index), style);
-      if (match[2] === "m") style = restyle(style, match[1].split(";").map(Number));
-      from = match.index + match[0].length;
+    const shown = raw.replace(/\r$/, "").split("\r").findLast(Boolean) ?? ""; // progress bars overwrite themselves
+    if (shown.length <= LONG) style = fill(line, shown, style);
+    else {
+      const start = { ...style };
+      fill(line, shown.slice(0, FOLDED), { ...start });
+      const button = line.appendChild(document.createElement("button"));
+      button.textContent = `Show all ${formatSize(shown.length)}`;
+      button.onclick = () => (line.replaceChildren(), fill(line, shown, start));
+      style = {};
     }
-    write(line, shown.slice(from), style);
-    // Compilers print no colours into a pipe.
-    if (/(^|\s)(error(\[\w+\])?:|FAILED:|CMake Error)/.test(line.textContent)) line.className = "bad";
+    // Compilers print no colours into a pipe. Which lines are errors, the daemon says.
+    if (shown.startsWith("$ ")) line.className = "command";
     else if (/(^|\s)(warning:|CMake Warning)/.test(line.textContent)) line.className = "odd";
-    else if (shown.startsWith("$ ")) line.className = "command";
   }
   return block;
+}
+
+// Marks the text in that line, and nothing else. Returns its range.
+export function highlight(line, text) {
+  CSS.highlights?.delete("match");
+  if (!text) return null;
+  const find = () => line.textContent.toLowerCase().indexOf(text.toLowerCase());
+  if (find() < 0) line.querySelector("button")?.click();
+  const from = find(), range = new Range();
+  if (from < 0) return null;
+  let passed = 0;
+  for (const { firstChild: node } of line.children) {
+    if (passed <= from) range.setStart(node, Math.min(from - passed, node.length));
+    if (passed < from + text.length) range.setEnd(node, Math.min(from + text.length - passed, node.length));
+    passed += node.length;
+  }
+  CSS.highlights?.set("match", new Highlight(range));
+  return range;
+}
+
+function fill(line, text, style) {
+  let from = 0;
+  for (const match of text.matchAll(ESCAPE)) {
+    write(line, text.slice(from, match.index), style);
+    if (match[2] === "m") style = restyle(style, match[1].split(";").map(Number));
+    from = match.index + match[0].length;
+  }
+  write(line, text.slice(from), style);
+  return style;
 }
 
 function write(line, text, style) {

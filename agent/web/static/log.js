@@ -1,32 +1,54 @@
-// A window onto a log. Only the part around the reader is fetched and kept, whatever its size.
+// The log pane: which log it shows, its toolbar, and keeping the reader's place.
 
-import { paint } from "./ansi.js";
+import { refresh } from "./live.js";
+import { Pane, formatSize } from "./pane.js";
 
-const CHUNK = 32 * 1024, KEPT = 6 * CHUNK, POLL_MS = 400, NEAR_PX = 600, NEWLINE = 10;
+const POLL_MS = 400;
 const byId = (id) => document.getElementById(id);
 
 export class LogView {
-  box = byId("log");
+  pane = new Pane(byId("log"), (offset, limit) => this.read(offset, limit));
+  field = byId("log-text");
   work = Promise.resolve();
 
   constructor() {
-    byId("log-top").onclick = () => this.enqueue(() => this.jump(0));
-    byId("log-end").onclick = () => this.enqueue(() => this.jump(null));
-    byId("log-error").onclick = () => this.enqueue(() => this.open());
-    byId("viewer").firstElementChild.onclick = () => this.box.scrollIntoView({ block: "nearest" });
-    this.box.onscroll = () => this.tick();
+    const on = (id, task) => (byId(id).onclick = () => this.act(task));
+    on("log-top", () => this.goTo(0));
+    on("log-end", () => this.goTo(null));
+    on("log-error", () => this.toError(() => this.pane.marks.first));
+    on("log-next", () => this.toError((errors, here) => errors.find((at) => at > here) ?? errors[0]));
+    on("log-back", () => this.find(true));
+    byId("log-search").onsubmit = (event) => (event.preventDefault(), this.act(() => this.find(false)));
+    this.field.onkeydown = (event) => {
+      if (event.key === "Enter" && event.shiftKey) event.preventDefault(), this.act(() => this.find(true));
+    };
+    this.field.oninput = () => this.field.value || this.say("");
+    this.pane.box.addEventListener("scroll", () => this.tick());
     setInterval(() => this.tick(), POLL_MS);
   }
 
-  show({ url, attempt }) {
-    const chosen = url && `${url}?attempt=${attempt}`;
+  // The server chooses a log at every refresh. Its choice gives way to someone who is reading.
+  show({ url, name, attempt, asked }) {
+    const chosen = url && `${url}?attempt=${attempt}`, wasAsked = asked !== this.asked;
+    this.asked = asked;
     if (chosen === this.chosen) return;
+    const isAtAnError = name !== this.name && this.complete && this.pane.marks.first !== null;
+    if (url && this.url && !wasAsked && (this.pane.isBeingRead || isAtAnError)) return this.stay();
     this.chosen = byId("log-raw").href = chosen;
+    byId("log-download").href = `${chosen}&download=true`;
     byId("viewer").hidden = !url;
     this.enqueue(() => {
-      Object.assign(this, { url, attempt, opened: false, error: null });
+      Object.assign(this, { url, name, attempt, opened: false, matches: null, marked: null, complete: false });
+      this.pane.reset();
+      this.say("");
       return url && this.open();
     });
+  }
+
+  stay() {
+    if ((new URLSearchParams(location.search).get("log") ?? "") !== this.asked) return;
+    history.replaceState(null, "", `?log=${this.name}.${this.attempt}`);
+    refresh();
   }
 
   // One thing at a time, so that no reply lands in a window that has moved meanwhile.
@@ -37,120 +59,97 @@ export class LogView {
     return this.work;
   }
 
+  async act(task) {
+    await this.enqueue(task);
+    byId("viewer").scrollIntoView({ block: "nearest" });
+  }
+
   async tick() {
     if (this.ticking || !this.url || document.hidden) return;
     this.ticking = true;
-    await this.enqueue(() => (this.opened ? this.extend() : this.open()));
+    await this.enqueue(() => (this.opened ? this.update() : this.open()));
     this.ticking = false;
   }
 
   async open() {
-    await this.findError();
-    await this.jump(this.error);
+    await this.read(0, 0);
+    await this.markErrors();
+    await this.pane.jump(this.pane.marks.first);
     this.opened = true;
   }
 
-  async findError() {
-    const answer = await fetch(`${this.url}/first-error?attempt=${this.attempt}`);
-    this.error = (await answer.json()).offset ?? null;
-    byId("log-error").hidden = this.error === null;
+  async update() {
+    const pane = this.pane, wasComplete = this.complete, following = pane.isFollowing;
+    if (!wasComplete) await this.read(0, 0);
+    await pane.extend(following);
+    await this.markErrors();
+    const hasJustFailed = this.complete && !wasComplete && pane.marks.first !== null;
+    if (hasJustFailed && following && !pane.isBeingRead) await pane.jump(pane.marks.first);
   }
 
-  // To the line that starts at `offset`, or to the end if that is null.
-  async jump(offset) {
-    const { bytes, start } = await this.read(offset ?? -CHUNK, CHUNK);
-    const skip = offset === null && start ? wholeLinesFrom(bytes) : 0;
-    this.box.replaceChildren();
-    this.start = this.end = start + skip;
-    this.append(bytes.subarray(skip));
-    const first = this.box.firstElementChild;
-    if (offset && this.start) await this.prepend();
-    if (offset === null) this.box.scrollTop = this.box.scrollHeight;
-    else this.box.scrollTop = (first?.offsetTop ?? 0) - this.box.clientHeight / 4;
+  async markErrors() {
+    const state = `${this.pane.size} ${this.complete}`;
+    if (state === this.marked) return;
+    this.pane.mark(await (await this.get("/errors")).json());
+    this.marked = state;
+    byId("log-error").disabled = byId("log-next").disabled = this.pane.marks.first === null;
   }
 
-  async extend() {
-    const box = this.box, below = () => box.scrollHeight - box.scrollTop - box.clientHeight;
-    if (this.start > 0 && box.scrollTop < NEAR_PX) await this.prepend();
-    if (below() > NEAR_PX || (this.complete && this.end >= this.size)) return;
-    const caughtUp = this.end >= this.size;
-    const { bytes } = await this.read(this.end, CHUNK);
-    const following = caughtUp && below() < 8;
-    if (following && this.size - this.end > CHUNK) await this.jump(null);
-    else this.append(bytes);
-    if (following) box.scrollTop = box.scrollHeight;
-    if (this.complete && this.error === null && caughtUp) {
-      await this.findError();
-      if (following && this.error !== null) await this.jump(this.error);
+  async goTo(offset) {
+    this.say("");
+    await this.pane.jump(offset);
+    this.pane.moved = offset !== null;
+  }
+
+  async toError(choose) {
+    const { errors } = this.pane.marks, offset = choose(errors, this.pane.here);
+    if (offset === undefined || offset === null) return;
+    await this.goTo(offset);
+    this.pane.point(offset);
+    this.say(`error ${errors.indexOf(offset) + 1} of ${errors.length}`);
+  }
+
+  async find(backwards) {
+    const text = this.field.value, here = this.pane.here;
+    if (!text) return this.field.focus();
+    const ask = async (offset) => (await this.get("/search", { text, offset })).json();
+    if (this.matches?.text !== text || this.matches.size !== this.pane.size) {
+      this.say("searching…");
+      this.matches = { text, size: this.pane.size, ...(await ask(0)) };
     }
+    const found = this.matches;
+    while (found.next !== null && found.offsets.at(-1) <= here) {
+      const more = await ask(found.next);
+      Object.assign(found, { offsets: found.offsets.concat(more.offsets), next: more.next });
+    }
+    const { offsets } = found;
+    if (!offsets.length) return this.say("no match");
+    const offset = backwards
+      ? offsets.findLast((at) => at < here) ?? offsets.at(-1)
+      : offsets.find((at) => at > here) ?? offsets[0];
+    await this.goTo(offset);
+    this.pane.point(offset, text);
+    this.say(`match ${offsets.indexOf(offset) + 1} of ${offsets.length}${found.next === null ? "" : "+"}`);
+  }
+
+  say(text) {
+    byId("log-found").textContent = text;
+  }
+
+  async get(path, query = {}) {
+    const answer = await fetch(`${this.url}${path}?${new URLSearchParams({ attempt: this.attempt, ...query })}`);
+    if (!answer.ok) throw new Error(answer.statusText);
+    return answer;
   }
 
   async read(offset, limit) {
-    const answer = await fetch(`${this.url}?attempt=${this.attempt}&offset=${offset}&limit=${limit}`);
-    if (!answer.ok) throw new Error(answer.statusText);
-    this.size = Number(answer.headers.get("X-Log-Size"));
-    this.complete = answer.headers.get("X-Log-Complete") === "true";
-    const size = formatSize(this.size);
-    byId("log-state").textContent = this.complete ? size : `live · ${size}`;
-    const bytes = new Uint8Array(await answer.arrayBuffer());
-    return { bytes, start: Number(answer.headers.get("X-Log-Offset")) };
-  }
-
-  append(bytes) {
-    if (!bytes.length) return;
-    this.end += bytes.length;
-    const last = this.box.lastElementChild;
-    // A line that was cut is painted again with its ending, unless it is endless.
-    if (last && last.bytes.at(-1) !== NEWLINE && last.bytes.length < CHUNK) {
-      bytes = new Uint8Array([...last.bytes, ...bytes]);
-      last.remove();
+    const answer = await this.get("", { offset, limit });
+    if (!limit) {
+      // Only this question changes what is known, so that `update` sees every change.
+      this.pane.size = Number(answer.headers.get("X-Log-Size"));
+      this.complete = answer.headers.get("X-Log-Complete") === "true";
     }
-    const cut = bytes.lastIndexOf(NEWLINE) + 1, start = this.end - bytes.length;
-    if (cut) this.box.append(this.block(bytes.subarray(0, cut), start));
-    if (cut < bytes.length) this.box.append(this.block(bytes.subarray(cut), start + cut));
-    this.holdingStill(() => {
-      while (this.end - this.start > KEPT) this.start += drop(this.box.firstElementChild);
-    });
+    byId("log-state").textContent = `${this.complete ? "" : "live · "}${formatSize(this.pane.size)}`;
+    return new Uint8Array(await answer.arrayBuffer());
   }
-
-  async prepend() {
-    const from = Math.max(0, this.start - CHUNK);
-    const { bytes } = await this.read(from, this.start - from);
-    const whole = bytes.subarray(from ? wholeLinesFrom(bytes) : 0);
-    this.start -= whole.length;
-    this.holdingStill(() => this.box.prepend(this.block(whole, this.start)));
-    while (this.end - this.start > KEPT) this.end -= drop(this.box.lastElementChild);
-  }
-
-  // What is added or removed above the reader must not move what is being read.
-  holdingStill(change) {
-    const { scrollTop, scrollHeight } = this.box;
-    change();
-    const grown = this.box.scrollHeight - scrollHeight;
-    if (grown) this.box.scrollTop = scrollTop + grown;
-  }
-
-  block(bytes, start) {
-    const block = Object.assign(paint(new TextDecoder().decode(bytes)), { bytes });
-    const at = (this.error ?? -1) - start;
-    if (at >= 0 && at < bytes.length) {
-      const line = bytes.subarray(0, at).filter((byte) => byte === NEWLINE).length;
-      block.children[line].id = "first-error";
-    }
-    return block;
-  }
-}
-
-function formatSize(bytes) {
-  if (bytes < 1e3) return `${bytes} B`;
-  return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
-}
-
-function wholeLinesFrom(bytes) {
-  return bytes.subarray(0, -1).indexOf(NEWLINE) + 1;
-}
-
-function drop(block) {
-  block.remove();
-  return block.bytes.length;
 }
