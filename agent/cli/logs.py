@@ -75,7 +75,8 @@ class _Printer:
         self._attempt = attempt
         # Of attempts that are already over, only the newest is shown.
         self._first = {log["name"]: log["attempt"] for log in client.get(self._path)}
-        self._width = 0 if abi else max(map(len, [*run.abis, *self._first]), default=0)
+        self._width = max(map(len, [*run.abis, *self._first]), default=0)
+        self._unnamed = [abi] if abi else list(run.abis)  # where that is one, it needs no prefix
 
     def catch_up(self, *, last: bool) -> None:
         for log in filter(self._is_wanted, self._client.get(self._path)):
@@ -106,6 +107,6 @@ class _Printer:
         cursor.unfinished = b""
 
     def _print(self, name: str, lines: list[bytes]) -> None:
-        prefix = f"{name:<{self._width}} | ".encode() if self._width else b""
+        prefix = b"" if [name] == self._unnamed else f"{name:<{self._width}} | ".encode()
         text = b"".join(prefix + line + b"\n" for line in lines)
         click.echo(_TERMINAL_ESCAPES.sub(b"", text) if sys.stdout.isatty() else text, nl=False)

@@ -122,4 +122,6 @@ def _errors(event: Event) -> list[str]:
     if (run := event.run) is None:
         return []
     # An empty line stands between the errors of a run that has several.
-    return run.error.split("\n\n", _ERRORS - 1) if run.error else run.abi_errors
+    told = [error.split("\n")[0] for abi in failed_abis(run) if (error := run.abis[abi].error)]
+    errors = (run.error or "").split("\n\n", _ERRORS - 1)
+    return [*run.abi_errors, *(e for e in errors if not any(line in e for line in told))]

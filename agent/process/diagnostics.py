@@ -75,6 +75,11 @@ def is_aside(lines: Sequence[str], index: int) -> bool:
     return bool(_WARNING.match(line) or _GUTTER.match(line) or _is_source(lines, index))
 
 
+def is_caret(line: str) -> bool:
+    """javac, kotlinc and older clang mark a line as source only by such a line below it."""
+    return bool(_CARET.match(line))
+
+
 def errors_in(lines: Sequence[str], start: int = 0) -> list[int]:
     """The indices of the lines that report an error of their own."""
     found = (
@@ -117,5 +122,4 @@ def compiler_message(tool: str, output: str, advice: str = "") -> str:
 
 
 def _is_source(lines: Sequence[str], index: int) -> bool:
-    """javac, kotlinc and older clang mark a source line only by the caret below it."""
-    return index + 1 < len(lines) and bool(_CARET.match(lines[index + 1]))
+    return index + 1 < len(lines) and is_caret(lines[index + 1])

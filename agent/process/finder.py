@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from agent.process.diagnostics import CUE, Kind, clean, kind_of
+from agent.process.diagnostics import CUE, Kind, clean, is_caret, kind_of
 
 _LINE = 2048  # bytes that are read of a line; a command line can have hundreds of thousands
 _WINDOW = 512 * 1024
@@ -28,16 +28,16 @@ class Finder:
     def __init__(self, offset: int = 0) -> None:
         self._window = bytearray()  # the newest output
         self._base = offset  # where that begins in the stream
-        self._read = 0  # where its unfinished line begins
+        self._read = 0  # where the lines begin that are yet to be judged
         self._kept: dict[int, bytes] = {}  # lines by offset
         self._wanted = _FIRST_LINES  # how many of the next lines are to be kept
         self._counts: Counter[Kind] = Counter()
 
     def feed(self, data: bytes) -> list[Mark]:
-        """Returns the errors in the lines that this completes."""
+        """Returns the new errors. A line is judged once the one below it is complete."""
         window, old = self._window, len(self._window)
         window += data
-        marks = self._scan(self._line_start(old, len(window)) or self._read)
+        marks = self._scan(max(self._read, self._back(self._line_start(old, len(window)), 1)))
         if (excess := len(window) - _WINDOW) > 0:
             del window[:excess]
             self._base, self._read = self._base + excess, max(0, self._read - excess)
@@ -62,7 +62,8 @@ class Finder:
             start = self._line_start(self._read, cue.start()) or self._read
             line, self._read = self._line(start, end)
             at = self._read
-            if (kind := kind_of(text_of(line))) is None:
+            kind = kind_of(text_of(line))
+            if kind is None or is_caret(text_of(self._line(at, len(window))[0])):
                 continue
             self._counts[kind] += 1
             if self._counts[kind] <= _MARKS:

@@ -76,6 +76,7 @@ class BuildLog:
 
     def conclude(self, error: AgentError | OSError) -> None:
         """Say why the work has failed, and have the log open at the line that the error quotes."""
+        self.flush()
         quoted, said = getattr(error, "line", ""), explain(error).split("\n")
         with self._lock:
             lines = self._finder.lines() if quoted else {}
@@ -143,7 +144,7 @@ class BuildLog:
         offsets, chosen = list(lines), {}
         for index in (bisect_left(offsets, error) for error in errors if error in lines):
             for at in (*offsets[index : index + 7], *offsets[max(0, index - 2) : index]):
-                if at not in chosen and room > 1:
+                if at not in chosen and (len(lines[at]) < room or not chosen):
                     chosen[at] = lines[at][: room - 1]
                     room -= len(chosen[at]) + 1
         return chosen

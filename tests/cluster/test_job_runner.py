@@ -20,6 +20,7 @@ from agent.cluster.routing import Equipment, Needs
 from agent.model import AbiResult, Blob, State, Toolchain
 from agent.plan.configuration import load_config
 from agent.process.environment import OWNER
+from agent.process.marks import errors_of
 from agent.runs.engine import Engine, Wiring
 from agent.schedule.slots import Slots
 from agent.store.cache import Cache
@@ -186,6 +187,16 @@ async def test_a_long_log_keeps_its_head_and_its_tail(bench):
     log = bench.log(await bench.run())
     assert "\n1\n2\n" in log and "\n999999\n1000000\n" in log
     assert log.count("bytes omitted") == 1 and len(log) <= 2_000_000
+
+
+async def test_an_error_that_the_workers_cap_drops_is_diagnosed_and_marked(bench):
+    project = bench.open(limits='log_size = "100kB"')
+    project.hook("seq 200000; echo 'a.c:1:2: error: no'; echo '  1 | x'; seq 200000; exit 1")
+    run = await bench.run()
+    assert run.abis["x86_64"].attempts == 1
+    assert run.error.endswith("a.c:1:2: error: no\n      1 | x")
+    first = errors_of(project.state / f"runs/{run.id}/x86_64.1.log").first
+    assert bench.log(run)[first:].startswith("a.c:1:2: error: no\n  1 | x\n")
 
 
 async def test_the_daemon_can_stop_a_build(bench):

@@ -115,9 +115,25 @@ def test_clipping_keeps_a_prefix_within_the_limit(text, limit):
 def test_abis_with_one_error_share_it_and_none_is_crowded_out():
     errors = {"x86": "noise\n" * 5000, "x86_64": "noise\n" * 5000, "arm64-v8a": "no NEON"}
     abis = {abi: AbiStatus(State.FAILED, error=error) for abi, error in errors.items()}
-    excerpt = compose(notice(None, event("run.failed", abis=abis))).excerpt
+    excerpt = compose(notice(None, event("run.failed", abis=abis, error=None))).excerpt
     assert excerpt.startswith("x86, x86_64: noise")
     assert excerpt.endswith("arm64-v8a: no NEON")
+
+
+@every_chat
+def test_a_c_and_a_java_error_both_keep_their_lines(kind):
+    java = "javac failed: A.java:3: error: no\n      Gone g;\n      ^"
+    failure = event("run.failed", error=f"arm64-v8a: {COMPILE_ERROR}\n\n{java}")
+    text = shown(kind, failure).replace("\xa0", " ").replace("\u200b", "")
+    assert text.count(COMPILE_ERROR) == 1
+    assert {"      Gone g;", "      ^"} <= {*text.replace("```", "\n").split("\n")}
+
+
+def test_a_long_error_is_cut_between_lines_and_takes_what_a_short_one_leaves():
+    error = f"arm64-v8a: {COMPILE_ERROR}\n\njavac failed" + "\n    a whole line" * 500
+    excerpt = compose(notice(None, event("run.failed", error=error))).excerpt
+    assert excerpt.endswith("\n    a whole line\n…")
+    assert 1700 < len(excerpt.encode()) <= 1800
 
 
 def test_a_failed_publication_names_its_target():

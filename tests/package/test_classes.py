@@ -103,7 +103,7 @@ async def test_odd_paths_and_prebuilt_jars(tmp_path, monkeypatch):
         ("class A {\n  Gone g;\n}", 8, ["java/A.java:2: error: cannot find", "class Gone"]),
         ("import android.util.Log;", 8, ["package android.util", "need android.jar. Set"]),
         ("class A { Object o = java.util.List.of(); }", 8, ["method of()"]),
-        ("class A {" + "Gone g;\n" * 7 + "}", 8, ["more errors"]),
+        ("class A {" + "Gone g;\n" * 12 + "}", 8, ["2 more errors"]),
         ("class A { int a = BuildConfig.A; }", 8, ["Set `build_config = true`."]),
         ("class A { int a = R.id.a; }", 8, ["resources in `res`"]),
         ("import androidx.core.Gone;", 8, ["its library to `dependencies`"]),

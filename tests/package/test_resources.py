@@ -105,7 +105,7 @@ async def test_a_later_folder_wins_and_public_names_go_into_public_txt(tmp_path,
         ({"images/a.png": ""}, "images is no folder of resources"),
         (
             {"values/a.xml": "<resources>\n<string name='a'>it's</string></resources>"},
-            "aapt2 refuses the resources:\nres/values/a.xml:2: error: unescaped apostrophe",
+            "aapt2 refuses the resources: res/values/a.xml:2: error: unescaped apostrophe",
         ),
     ],
 )

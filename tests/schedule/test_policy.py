@@ -177,10 +177,24 @@ long_lines = st.builds(
 @example(1, ["hash mismatch " * 1000] * 5)
 @example(1, ["word " * 50] * 100 + ["hash mismatch"] + ["word " * 50] * 100)
 @given(st.integers(1, 255), st.lists(st.text() | long_lines))
-def test_any_output_gives_one_short_paragraph(code, lines):
-    message = str(diagnose(code, "\n".join(lines)))
-    assert "\n" not in message
-    assert len(message) < 1800  # five lines of 300 characters, the cause and the advice
+def test_any_output_gives_a_first_line_and_a_short_quotation(code, lines):
+    first, *rest = str(diagnose(code, "\n".join(lines))).split("\n")
+    assert first.startswith(f"The build failed (exit {code})")
+    assert len(first) < 700
+    assert len(rest) < 75  # ten errors of seven lines, and the advice
+    assert all(0 < len(line) < 310 for line in rest)
+
+
+def test_quoted_errors_keep_their_lines_and_lose_the_checkouts_path():
+    errors = (f"/work/a.c:{n}:5: error: no\n    {n} | int x\n      |     ^" for n in range(12))
+    lines = str(diagnose(1, "\n".join(errors), folder="/work")).split("\n")
+    assert lines[:4] == [
+        "The build failed (exit 1) because a source does not compile: a.c:0:5: error: no",
+        "        0 | int x",
+        "          |     ^",
+        "    a.c:1:5: error: no",
+    ]
+    assert lines[-1] == "    ... and 2 more errors in the log"
 
 
 @given(st.text(min_size=1), st.text(min_size=1))

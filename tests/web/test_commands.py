@@ -62,7 +62,7 @@ def test_trigger_status_and_logs(project):
         project.hook('echo "$AAR_ABI.c:1:1: error: no"; exit 1')
         assert "does not compile" in say(project, "trigger", "two", "--clean", "--wait", code=1)
         assert "tiny/two: failed (run 4" in say(project, "status")
-        assert "x86    | x86.c:1:1: error: no\n" in say(project, "logs")
+        assert "x86      | x86.c:1:1: error: no\n" in say(project, "logs")
         assert "\nx86_64.c:1:1: error: no\n" in say(project, "logs", 4, "x86_64")
 
         assert "Choose from: default, two" in say(project, "trigger", "three", code=2)

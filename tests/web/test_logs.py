@@ -1,35 +1,46 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent.web import logs
+from agent.web import search
 from tests.support.machine import write
 
-HARMLESS = [
-    b"[3/9] Building CXX object error.cc.o",
-    b"clang -Werror -Wno-error=unused -c src/error:1.c",
-    b"-- Performing Test HAVE_strerror: Success",
-    b"fatal: not a git repository (or any of the parent directories): .git",
-    b"a.c:1:2: warning: unused variable 'error' \xff",
-    b"",
-]
-ERRORS = [
-    b"a.c:1:2: error: expected ';'",
-    b"\x1b[1ma.c:1:2: \x1b[0m\x1b[0;1;31merror: \x1b[0mexpected ';'",
-    b"error[E0425]: cannot find value",
-    b"FAILED: libx.so",
-    b"CMake Error at CMakeLists.txt:3 (project):",
-    b"a.o: undefined reference to `f'",
-]
 
-
-@given(st.lists(st.sampled_from(HARMLESS)), st.lists(st.sampled_from(ERRORS)), st.integers(80, 300))
-def test_the_first_error_is_found_wherever_the_chunks_end(tmp_path, before, errors, chunk):
-    head = b"".join(line + b"\n" for line in before)
-    write(tmp_path, {"log": head + b"\n".join(errors)})
+@given(st.lists(st.sampled_from([b"a", b"Ab", b"C", b"\n", b"\xff"])), st.integers(4, 30))
+def test_a_search_finds_the_same_lines_wherever_the_chunks_end(tmp_path, pieces, chunk):
+    text = b"".join(pieces)
+    write(tmp_path, {"log": text})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(logs, "_CHUNK", chunk)
-        assert logs.first_error(tmp_path / "log") == (len(head) if errors else None)
+        patch.setattr(search, "_CHUNK", chunk)
+        offsets = search.search(tmp_path / "log", "aBc", 0).offsets
+    expected = {text.count(b"\n", 0, each.start()) for each in re.finditer(b"AbC", text)}
+    assert {text.count(b"\n", 0, offset) for offset in offsets} == expected
+    assert all(text.startswith(b"AbC", offset) for offset in offsets)
+
+
+async def test_a_search_ignores_colours_and_comes_in_pages(site):
+    site.remember(1)
+    line = b"a.c: \x1b[31merror\x1b[0m\n"
+    write(site.project.state, {"runs/1/x86_64.1.log": line * 1001})
+    path = "/api/runs/1/logs/x86_64/search?text=C:+error"
+    first = await site.get(path)
+    assert first["offsets"] == list(range(0, 1000 * len(line), len(line)))
+    last = await site.get(f"{path}&offset={first['next']}")
+    assert last == {"offsets": [1000 * len(line)], "next": None}
+    assert await site.status("GET", "/api/runs/1/logs/x86_64/search?text=") == 400
+
+
+async def test_every_steps_log_is_listed_and_an_old_one_has_its_first_error(site):
+    site.remember(1, variant='a"b')
+    names = ["x86_64", "dependencies", "resources", "aidl", "kotlin", "java", "java-desktop"]
+    old = {f"runs/1/{name}.1.log": "fine\nA.java:1: error: no\n" for name in [*names, "smoke"]}
+    write(site.project.state, old)
+    assert [log["name"] for log in await site.get("/api/runs/1/logs")] == [*names, "smoke"]
+    assert await site.get("/api/runs/1/logs/java/first-error") == {"attempt": 1, "offset": 5}
+    headers = (await site.ask("GET", "/api/runs/1/logs/java?download=true")).headers
+    assert headers["Content-Disposition"].endswith('="tiny-a_b-run1-java-attempt1.log"')
 
 
 async def test_any_part_of_a_log_can_be_read(site):

@@ -43,4 +43,4 @@ async def test_the_file_is_what_is_served_and_replies_keep_to_it(site):
                     jsonschema.validate(await reply.json(), whole)
                 if not reply.ok:
                     refused.add(path.rpartition("/")[2])
-    assert refused == {"refused.aar", "cancel", "{project}", "debuginfo"}
+    assert refused == {"refused.aar", "cancel", "{project}", "debuginfo", "search"}
