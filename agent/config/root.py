@@ -74,7 +74,7 @@ class Limits(Model):
     grace: Duration = 5
     """The time between TERM and KILL when a build is stopped."""
     log_size: Annotated[Size, Field(ge=1000)] = written("256MiB")
-    """The cap on one attempt's log. A longer one keeps its head and its tail."""
+    """The cap on one attempt's log. A longer one keeps its head, its errors and its tail."""
     min_free_disk: Size = written("500MB")
     """A run fails at once when the state folder's disk has less free space."""
 

@@ -23,7 +23,7 @@ class Kind(IntEnum):
 
 
 # What may stand before the word "error": not another severity, a string or a command's options.
-_LEAD = r'^(?! *\d* *\| |\$ |aar-agent: )(?:(?!warning: |note: | -[-\w]|").)*?'
+_LEAD = r'^(?! *+\d*+ *\| |\$ |aar-agent: )(?:(?!warning: |note: | -[-\w]|").)*?'
 COMPILER = _LEAD + r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]|^e: "
 LINKER = _LEAD + r"(undefined reference to|multiple definition of|cannot find -l)"
 ERROR = (
@@ -39,9 +39,9 @@ SUMMARY = (
 # Every line above has a colon, with one of these around it. Looking only at colons is what makes
 # it affordable to read all that a build prints.
 CUE = re.compile(
-    rb":(?![\d:/])(?:(?<=[rRlLDgn\]m)e]:)"
+    rb":(?![\d:/])(?:(?<=[rRlLDgn\]m)et]:)"
     rb"(?:(?<=rror:)|(?<=RROR:)|(?<=atal:)|(?<=ATAL:)|(?<=FAILED:)|(?<=wrong:)|(?<=ption:)"
-    rb"|(?<=curl:)|(?<=\d\]:)|(?<=\dm:)|(?<=\):)|(?<=\be:))"
+    rb"|(?<=curl:)|(?<=\d\]:)|(?<=\dm:)|(?<=\):)|(?<=\be:)|(?<=\.txt:))"
     rb"| (?:undefined ref|multiple def|cannot find -l|\*\*\* |No space left))"
 )
 
@@ -54,7 +54,7 @@ _UNSEEN = re.compile(rf"{ESCAPE}|[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _WARNING = re.compile(
     r'(?:(?!error[:\[]|").)*?(?:(?:^| )warning(?:\[\w+\])?|:\d+: (?:note|remark)): '
 )
-_GUTTER = re.compile(r" *\d* +\|( |$)")
+_GUTTER = re.compile(r" *+\d*+ *\|( |$)")
 _CARET = re.compile(r"[ ~]*\^[ ~^]*$")
 _DETAIL = re.compile(r" |>>> |\d+ +\|")
 
@@ -110,7 +110,7 @@ def message(opening: str, quoted: Sequence[str], advice: str = "", telling: int 
         del head[1:]
     rest = lines if telling else lines[len(head) :]
     first = f"{opening}: {' '.join(line.strip() for line in head)}"
-    return "\n".join([first, *(INDENT + line for line in rest), *filter(None, [advice])])
+    return "\n".join([first, *(INDENT + line for line in rest if line), *filter(None, [advice])])
 
 
 def compiler_message(tool: str, output: str, advice: str = "") -> str:

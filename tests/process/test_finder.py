@@ -36,6 +36,7 @@ ERRORS = [
     b"\x1b[1m\x1b[91merror\x1b[0m\x1b[1m: expected `;`",
     b"e: file:///A.kt:3:1 Unresolved reference 'b'",
     b"CMake Error at CMakeLists.txt:3 (project):",
+    b"CMake Error in CMakeLists.txt:",
     b"a.o: undefined reference to `f'",
     b"LLVM ERROR: out of memory",
     b"curl: (6) Could not resolve host: example.org",

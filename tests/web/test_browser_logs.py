@@ -19,10 +19,6 @@ def browser():
         yield started
 
 
-def shot(page, name):
-    page.screenshot(path=f"/tmp/me/failures-{name}.png", full_page=True)  # SHOT
-
-
 def test_an_error_deep_in_a_long_log_and_finding_ones_way_from_it(browser, tmp_path):
     source = "#warning error: not one\nint f() { return one; }\nint g() { return two; }\n"
     project = Project(tmp_path, files={"bad.c": source})
@@ -43,7 +39,6 @@ def test_an_error_deep_in_a_long_log_and_finding_ones_way_from_it(browser, tmp_p
         expect(first).to_be_in_viewport()
         expect(log.get_by_role("button", name="Show all 308.9 kB")).to_be_in_viewport()
         expect(log.locator(".bad")).to_have_count(3)  # with Ninja's line, and without the warning
-        shot(page, "deep")
 
         page.get_by_role("button", name="Next error").click()
         expect(found).to_have_text("error 2 of 2")
@@ -64,7 +59,6 @@ def test_an_error_deep_in_a_long_log_and_finding_ones_way_from_it(browser, tmp_p
         page.get_by_role("searchbox").fill("3:18: error")  # across gcc's colours
         page.keyboard.press("Enter")
         expect(found).to_have_text("match 1 of 1")
-        shot(page, "search")
         page.get_by_role("searchbox").fill("haystack")
         page.keyboard.press("Enter")
         expect(found).to_have_text("no match")
@@ -104,7 +98,6 @@ def test_the_pane_follows_a_retry_unless_someone_is_reading(browser, tmp_path):
         expect(page.get_by_role("button", name="First error")).to_be_enabled()
         expect(line).to_be_in_viewport()
         assert log.evaluate("box => box.scrollTop") == place
-        shot(page, "retry")
         page.get_by_role("link", name="Go to the newest").click()
         expect(log).to_contain_text("third")
 
@@ -124,11 +117,7 @@ def test_c_and_java_errors_and_all_symbols_of_a_finding_on_a_phone(browser, tmp_
             banner.get_by_role("link", name=name).click()
             expect(page.locator("#first-error")).to_contain_text(error)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-        shot(page, "both")
         assert "Gone7 field7" in project.cli("logs", "java").stdout
-        page.set_viewport_size({"width": 1200, "height": 800})
-        shot(page, "bothwide")
-        page.set_viewport_size(PHONE["viewport"])  # SHOT
 
         project.commit(undefined(250) | {"java/t/A.java": "package t;\nclass A {}\n"})
         daemon.wait("failed", id=2)
@@ -138,4 +127,3 @@ def test_c_and_java_errors_and_all_symbols_of_a_finding_on_a_phone(browser, tmp_
         assert sorted(symbols) == sorted(f"gone{number}" for number in range(250))
         expect(page.locator("#findings")).to_contain_text("The API levels that the classes use")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-        shot(page, "findings")
