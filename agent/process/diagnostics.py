@@ -10,7 +10,7 @@ from enum import IntEnum
 INDENT = "    "  # in a message, a line that starts so is quoted from a tool
 OURS = "aar-agent: "
 ESCAPE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
-_WIDTH = 300
+_WIDTH = 400
 _QUOTED_ERRORS, _QUOTED_LINES = 10, 7
 
 

@@ -58,11 +58,13 @@ class Finder:
     def _scan(self, end: int) -> list[Mark]:
         window, marks = self._window, []
         at = done = self._read
-        while (at := window.find(b":", at, end)) >= 0 and (cue := CUE.search(window, at, end)):
+        # After that many errors of a compiler, no further one would change the diagnosis.
+        while self._counts[Kind.COMPILER] < _MARKS and (cue := self._cue(at, end)):
             start = self._line_start(self._read, cue.start()) or self._read
             line, self._read = self._line(start, end)
             at = self._read
-            kind = kind_of(text_of(line))
+            is_warning = b"warning: " in line[: cue.start() - start]  # only a short cut
+            kind = None if is_warning else kind_of(text_of(line))
             if kind is None or is_caret(text_of(self._line(at, len(window))[0])):
                 continue
             self._counts[kind] += 1
@@ -75,6 +77,10 @@ class Finder:
         self._wanted = self._take(self._kept, done, end, self._wanted)
         self._read = end
         return marks
+
+    def _cue(self, start: int, end: int) -> re.Match[bytes] | None:
+        colon = self._window.find(b":", start, end)  # many times faster than the pattern
+        return CUE.search(self._window, colon, end) if colon >= 0 else None
 
     def _take(self, lines: dict[int, bytes], start: int, end: int, count: int) -> int:
         """Add up to `count` lines, and return how many more would have been taken."""

@@ -141,7 +141,7 @@ class BuildLog:
         """From between the head and `end`. The earlier of `errors` are served first."""
         kept = self._finder.lines().items()
         lines = {at: line for at, line in kept if at < end and at + len(line) > self._head_size}
-        offsets, chosen = list(lines), {}
+        offsets, chosen = list(lines), dict[int, bytes]()
         for index in (bisect_left(offsets, error) for error in errors if error in lines):
             for at in (*offsets[index : index + 7], *offsets[max(0, index - 2) : index]):
                 if at not in chosen and (len(lines[at]) < room or not chosen):

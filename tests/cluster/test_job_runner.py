@@ -192,7 +192,7 @@ async def test_a_long_log_keeps_its_head_and_its_tail(bench):
 async def test_an_error_that_the_workers_cap_drops_is_diagnosed_and_marked(bench):
     project = bench.open(limits='log_size = "100kB"')
     project.hook("seq 200000; echo 'a.c:1:2: error: no'; echo '  1 | x'; seq 200000; exit 1")
-    run = await bench.run()
+    run = await bench.run(State.FAILED)
     assert run.abis["x86_64"].attempts == 1
     assert run.error.endswith("a.c:1:2: error: no\n      1 | x")
     first = errors_of(project.state / f"runs/{run.id}/x86_64.1.log").first

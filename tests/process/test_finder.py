@@ -123,6 +123,12 @@ def test_a_line_above_a_caret_is_source_whatever_it_says(size):
     assert marks + search.finish() == []
 
 
+def test_a_flood_of_errors_is_marked_and_quoted_within_bounds(tmp_path):
+    error = fail(path := tmp_path / "a.1.log", b"a.c:1:2: error: no\n" * 50_000)
+    assert len(errors_of(path).errors) == 2000
+    assert len(str(error).split("\n")) == 11
+
+
 def test_only_the_newest_command_is_diagnosed(tmp_path):
     with closing(BuildLog(tmp_path / "a.1.log", 1000)) as log:
         log.write(b"probe.c:1:1: error: no\n" + FILLER * 100)

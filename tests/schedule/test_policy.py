@@ -180,9 +180,9 @@ long_lines = st.builds(
 def test_any_output_gives_a_first_line_and_a_short_quotation(code, lines):
     first, *rest = str(diagnose(code, "\n".join(lines))).split("\n")
     assert first.startswith(f"The build failed (exit {code})")
-    assert len(first) < 700
+    assert len(first) < 900
     assert len(rest) < 75  # ten errors of seven lines, and the advice
-    assert all(0 < len(line) < 310 for line in rest)
+    assert all(0 < len(line) < 410 for line in rest)
 
 
 def test_quoted_errors_keep_their_lines_and_lose_the_checkouts_path():
