@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from agent import files
 from agent.logs import log
 from agent.model import Finding, Run
 from agent.pipeline.recorder import Recorder
+from agent.store.documents import adapter
 from agent.verify.report import Report
 
 _FILE = "findings.json"  # in the run's folder
@@ -38,12 +39,12 @@ def in_full(run: Run, folder: Path) -> list[Finding]:
     """With every symbol, unless retention has removed the run's folder. Blocks."""
     if any(finding.more_symbols for finding in run.findings):
         with suppress(OSError, ValidationError):
-            return TypeAdapter(list[Finding]).validate_json((folder / _FILE).read_bytes())
+            return adapter(list[Finding]).validate_json((folder / _FILE).read_bytes())
     return run.findings
 
 
 def _write(path: Path, findings: list[Finding]) -> None:
-    files.write_atomically(path, TypeAdapter(list[Finding]).dump_json(findings))
+    files.write_atomically(path, adapter(list[Finding]).dump_json(findings))
 
 
 def _lines(report: Report) -> Iterator[str]:

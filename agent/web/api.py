@@ -1,5 +1,6 @@
 """Reading runs, and controlling the daemon."""
 
+import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +10,7 @@ from pydantic import Field
 from pydantic_core import PydanticSerializationError
 
 from agent.model import Run, State, pull_request_refs
+from agent.pipeline.findings import in_full
 from agent.runs import republishing
 from agent.store import outbox, runs
 from agent.store.documents import adapter
@@ -126,6 +128,12 @@ async def listing(request: web.Request) -> web.Response:
 @routes.get(f"/api/runs/{RUN_ID}")
 async def one(request: web.Request) -> web.Response:
     return reply(await run_of(request))
+
+
+@routes.get(f"/api/runs/{RUN_ID}/findings")
+async def all_findings(request: web.Request) -> web.Response:
+    run = await run_of(request)
+    return reply(await asyncio.to_thread(in_full, run, engine_of(request).state.run(run.id)))
 
 
 @routes.get(f"/api/runs/{RUN_ID}/refused.aar")

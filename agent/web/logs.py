@@ -14,7 +14,6 @@ from pydantic import Field
 
 from agent.files import size_of
 from agent.model import Run, State
-from agent.pipeline.findings import in_full
 from agent.process.marks import errors_of, failure_of
 from agent.store.folder import StateFolder
 from agent.web.control import (
@@ -136,12 +135,6 @@ async def matches(request: web.Request) -> web.Response:
     query = query_of(request, SearchQuery)
     _, path = await _file(request, query.attempt)
     return reply(await asyncio.to_thread(search, path, query.text, query.offset))
-
-
-@routes.get(f"/api/runs/{RUN_ID}/findings")
-async def all_findings(request: web.Request) -> web.Response:
-    run = await run_of(request)
-    return reply(await asyncio.to_thread(in_full, run, engine_of(request).state.run(run.id)))
 
 
 @routes.get(f"/api/runs/{RUN_ID}/logs/{{abi}}")

@@ -127,7 +127,7 @@ class TestWithRealCargo:
         (problem,) = await problems(project)
         assert problem.endswith("Run: rustup target add x86_64-linux-android")
         error = (await project.run()).error
-        assert "`x86_64-linux-android` target may not be installed. Add it with `rustup" in error
+        assert "`x86_64-linux-android` target may not be installed\nAdd it with `rustup" in error
 
     @pytest.mark.parametrize(
         ("files", "params", "cause"),

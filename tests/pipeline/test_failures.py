@@ -1,8 +1,10 @@
 """What a failed run says, and the logs that it leaves."""
 
+from agent.cli.report import print_failed_log
 from agent.model import State
 from agent.pipeline.findings import in_full
 from agent.process.marks import failure_of
+from agent.store.folder import StateFolder
 from tests.support.project import Project
 
 BAD_C = {"tiny.c": "int answer(void) { return nothing; }\n"}
@@ -58,6 +60,16 @@ async def test_an_error_of_no_tool_ends_the_log_of_its_step(tmp_path):
     run = await project.run()
     assert failed_logs(project) == ["snapshot.1.log"]
     assert f"aar-agent: {run.error}" in (project.state / "runs/1/snapshot.1.log").read_text()
+
+
+async def test_a_ci_job_is_shown_the_first_error_as_well_as_the_end(project, capsys):
+    project.hook("echo 'a.c:1:2: error: no'; echo ' detail'; seq 9000; exit 1")
+    run = await project.run()
+    capsys.readouterr()
+    print_failed_log(StateFolder(project.state), run)
+    first, end = capsys.readouterr().out.split("The end of ")
+    assert ".log:\n  a.c:1:2: error: no\n   detail\n" in first
+    assert "\n  9000\n  aar-agent: The build failed" in end
 
 
 async def test_a_finding_keeps_every_symbol_outside_the_runs_record(tmp_path):

@@ -125,5 +125,6 @@ def test_c_and_java_errors_and_all_symbols_of_a_finding_on_a_phone(browser, tmp_
         page.get_by_text("All 250 symbols").click()
         symbols = page.locator("#findings pre").inner_text().split()
         assert sorted(symbols) == sorted(f"gone{number}" for number in range(250))
+        assert len(daemon.request("/api/runs/2/findings")[0]["symbols"]) == 250
         expect(page.locator("#findings")).to_contain_text("The API levels that the classes use")
         assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -28,17 +28,17 @@ export class LogView {
   }
 
   // The server chooses a log at every refresh. Its choice gives way to someone who is reading.
-  show({ url, name, attempt, asked }) {
+  show({ url, name, attempt, asked, failed }) {
     const chosen = url && `${url}?attempt=${attempt}`, wasAsked = asked !== this.asked;
     this.asked = asked;
-    if (chosen === this.chosen) return;
-    const isAtAnError = name !== this.name && this.complete && this.pane.marks.first !== null;
+    if (chosen === this.chosen) return void (this.failed = failed);
+    const isAtAnError = name !== this.name && this.failed;
     if (url && this.url && !wasAsked && (this.pane.isBeingRead || isAtAnError)) return this.stay();
     this.chosen = byId("log-raw").href = chosen;
     byId("log-download").href = `${chosen}&download=true`;
     byId("viewer").hidden = !url;
     this.enqueue(() => {
-      Object.assign(this, { url, name, attempt, opened: false, matches: null, marked: null, complete: false });
+      Object.assign(this, { url, name, attempt, failed, opened: false, matches: null, marked: null, complete: false });
       this.pane.reset();
       this.say("");
       return url && this.open();
