@@ -39,6 +39,13 @@ _FAILURES = (
         r"\*\*\* No rule to make target|LOCAL_SRC_FILES points to a missing file",
         "Commit it, or correct its path. Nothing that a Gradle task would fetch or make is there.",
     ),
+    Signature(
+        BuildError,
+        "ndk-build refuses it",
+        # The reason stands in the lines before it aborts.
+        r"Android NDK: (?!WARNING).*(\n.*Android NDK: .*){0,2}\n.*\*\*\* .*Aborting.*Stop\.$",
+        after=3,
+    ),
     Signature(BuildError, "ndk-build refuses it", r"\*\*\* .*Aborting.*Stop\.$", before=3),
     Signature(BuildError, "ndk-build refuses it", r"\*\*\* Android NDK: .*Stop\.$"),
     Signature(BuildError, "make cannot read it", r"^\S+:\d+: \*\*\* .*Stop\.$", before=1),
