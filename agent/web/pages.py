@@ -5,7 +5,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from agent.model import Run, State
+from agent.model import State
+from agent.pipeline.findings import in_full
 from agent.runs.waiting import why_it_waits
 from agent.web import progress
 from agent.web.api import RunQuery, page_of_runs
@@ -21,7 +22,7 @@ from agent.web.control import (
 from agent.web.deliveries import deliveries_of
 from agent.web.downloads import downloads_of
 from agent.web.growth import growth_of
-from agent.web.logs import Log, logs_of
+from agent.web.logs import failed_logs, log_to_show, logs_of
 from agent.web.plots import plots_of
 from agent.web.render import page
 
@@ -67,7 +68,10 @@ async def one_run(request: web.Request) -> web.Response:
         expected=expected or {},
         timeline=progress.timeline(run),
         logs=logs,
-        shown=_log_to_show(run, logs, request.query.get("log")),
+        asked=(asked := request.query.get("log", "")),
+        shown=log_to_show(run, logs, asked),
+        failed_logs=failed_logs(run, logs),
+        findings=await asyncio.to_thread(in_full, run, engine.state.run(run.id)),
         downloads=await asyncio.to_thread(downloads_of, engine.state, run),
         deliveries=await deliveries_of(engine, run),
     )
@@ -110,15 +114,3 @@ async def asset(request: web.Request) -> web.FileResponse:
 def _variants(request: web.Request) -> list[tuple[str, str]]:
     projects = engine_of(request).catalog.projects
     return [(project, name) for project, found in projects.items() for name in sorted(found.valid)]
-
-
-def _log_to_show(run: Run, logs: list[Log], asked: str | None) -> Log | None:
-    """The log that was asked for, else the last attempt of a failed one, else of the first."""
-    last = {log.name: log for log in logs}
-    failed = [abi for abi, status in run.abis.items() if status.state is State.FAILED]
-    if run.state is State.FAILED:
-        steps = (step.name for step in run.steps if step.state is State.FAILED)
-        failed += ["check" if name == "verify" else name for name in steps]
-    choices = [log for log in logs if f"{log.name}.{log.attempt}" == asked]
-    choices += [last[name] for name in (asked, *failed, *last) if name in last]
-    return choices[0] if choices else None

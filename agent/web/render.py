@@ -9,6 +9,7 @@ from aiohttp import web
 
 from agent import __version__, redact
 from agent.model import now, seconds_between
+from agent.process.diagnostics import INDENT
 from agent.units import format_duration, format_size
 from agent.web import progress
 from agent.web.access import ACCESS, reading_is_open
@@ -86,5 +87,6 @@ def _environment() -> "Environment":
     )
     environment.filters |= {"size": format_size, "duration": _duration, "ago": _ago}
     environment.filters["until"] = _until
+    environment.tests["quoted"] = lambda line: line.startswith(INDENT)
     environment.globals |= {"version": __version__, "progress_of": progress.of_abi}
     return environment
