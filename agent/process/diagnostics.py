@@ -18,37 +18,47 @@ class Kind(IntEnum):
     """How much a line says about the cause, the most telling first."""
 
     COMPILER = 0  # it names a place in a source
-    ERROR = 1
-    SUMMARY = 2  # a driver says that something it ran has failed
+    CAUSE = 1  # it does not link, or memory, the disk or a download has failed it
+    ERROR = 2
+    SUMMARY = 3  # a driver says that something it ran has failed
 
 
 # What may stand before the word "error": not another severity, a string or a command's options.
 _LEAD = r'^(?! *+\d*+ *\| |\$ |aar-agent: )(?:(?!warning: |note: | -[-\w]|").)*?'
-COMPILER = _LEAD + r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]|^e: "
+COMPILER = (
+    _LEAD + r"(\.\w+|[a-z>]:\d+):\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]|^e: .*\.kts?\b"
+    r"|^/[^:='\"]*\.\w+:\d+:\d+: (fatal )?error\b"  # whatever the folders are called
+)
 LINKER = _LEAD + r"(undefined reference to|multiple definition of|cannot find -l)"
+CAUSE = (
+    _LEAD + r"(: (No space left on device|Disk quota exceeded|Cannot allocate memory|out of memory)"
+    r"|: \d+ computed checksums? did NOT match|\b(ld|lld): error: )"
+)
 ERROR = (
     _LEAD + r"(^ *(\w+ )?|[:\]] )(?i:error|fatal)(: +(?!not a git repo|No names found)\S|:$)"
     r"|^(Exception in thread .*? |Caused by: )?[\w.$]+(Error|Exception): |^curl: \(\d+\)"
-    r"|^ *CMake Error|^\S*( \S+)?: \*\*\* .*Stop\.$|" + _LEAD + ": No space left on device"
+    r"|^ *CMake Error|^\S*( \S+)?: \*\*\* .*Stop\.$|^e: |" + _LEAD + r"\[ERROR\] +\S"
 )
 SUMMARY = (
     r"^FAILED: |^\* What went wrong:|^\S+: \*\*\* |^subprocess\.CalledProcessError: "
     r"|^error: (could not compile|aborting due to)"
     r"|^\S+: error: (linker command failed with exit|ld returned)"
 )
-# Every line above has a colon, with one of these around it. Looking only at colons is what makes
-# it affordable to read all that a build prints.
+# Every line above but `[ERROR]` has a colon, with one of these around it. Looking only at colons
+# is what makes it affordable to read all that a build prints.
 CUE = re.compile(
     rb":(?![\d:/])(?:(?<=[rRlLDgn\]m)et]:)"
     rb"(?:(?<=rror:)|(?<=RROR:)|(?<=atal:)|(?<=ATAL:)|(?<=FAILED:)|(?<=wrong:)|(?<=ption:)"
     rb"|(?<=curl:)|(?<=\d\]:)|(?<=\dm:)|(?<=\):)|(?<=\be:)|(?<=\.txt:))"
-    rb"| (?:undefined ref|multiple def|cannot find -l|\*\*\* |No space left))"
+    rb"| (?:undefined ref|multiple def|cannot find -l|\*\*\* |No space left|Disk quota"
+    rb"|Cannot allocate|out of memory|\d+ computed))"
 )
 
 _KINDS = (
     (Kind.SUMMARY, re.compile(r"(?!.*Stop\.$)(?:" + SUMMARY + ")")),
     (Kind.COMPILER, re.compile(COMPILER)),
-    (Kind.ERROR, re.compile(f"{ERROR}|{LINKER}")),
+    (Kind.CAUSE, re.compile(f"{LINKER}|{CAUSE}")),
+    (Kind.ERROR, re.compile(ERROR)),
 )
 _UNSEEN = re.compile(rf"{ESCAPE}|[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _WARNING = re.compile(
@@ -82,9 +92,7 @@ def is_caret(line: str) -> bool:
 
 def errors_in(lines: Sequence[str], start: int = 0) -> list[int]:
     """The indices of the lines that report an error of their own."""
-    found = (
-        i for i in range(start, len(lines)) if kind_of(lines[i]) in (Kind.COMPILER, Kind.ERROR)
-    )
+    found = (i for i in range(start, len(lines)) if kind_of(lines[i]) not in (None, Kind.SUMMARY))
     return [index for index in found if not _is_source(lines, index)]
 
 

@@ -138,7 +138,7 @@ SIGNATURES = (
         after=3,
     ),
     Signature(TransientBuildError, "", r"What went wrong:|CMake Error", after=3),
-    Signature(TransientBuildError, "", diagnostics.ERROR, after=1),
+    Signature(TransientBuildError, "", f"{diagnostics.ERROR}|{diagnostics.CAUSE}", after=1),
     Signature(TransientBuildError, "", r"^FAILED: ", after=4),
 )
 _UNRECOGNISED = Signature(TransientBuildError, "", "", before=3)

@@ -8,10 +8,11 @@ from agent.process.diagnostics import CUE, Kind, clean, is_caret, kind_of
 
 _LINE = 2048  # bytes that are read of a line; a command line can have hundreds of thousands
 _WINDOW = 512 * 1024
-_FIRST_LINES, _LAST_LINES = 1000, 2000
+_FIRST_LINES, _LAST_LINES = 4000, 10_000
 _BEFORE, _AFTER = 3, 20  # lines around an error
 # For each kind, so that a flood of lesser errors leaves room for a compiler's.
 _PASSAGES, _MARKS = 100, 2000
+_FLOOD = 30_000  # errors of any kind; judging one costs as much as passing over 10 kB
 _BREAK = re.compile(rb"\r\n?|\n")
 
 
@@ -58,8 +59,7 @@ class Finder:
     def _scan(self, end: int) -> list[Mark]:
         window, marks = self._window, []
         at = done = self._read
-        # After that many errors of a compiler, no further one would change the diagnosis.
-        while self._counts[Kind.COMPILER] < _MARKS and (cue := self._cue(at, end)):
+        while not self._has_seen_enough() and (cue := self._cue(at, end)):
             start = self._line_start(self._read, cue.start()) or self._read
             line, self._read = self._line(start, end)
             at = self._read
@@ -77,6 +77,10 @@ class Finder:
         self._wanted = self._take(self._kept, done, end, self._wanted)
         self._read = end
         return marks
+
+    def _has_seen_enough(self) -> bool:
+        """After that many errors of a compiler, no further one would change the diagnosis."""
+        return self._counts[Kind.COMPILER] >= _MARKS or self._counts.total() >= _FLOOD
 
     def _cue(self, start: int, end: int) -> re.Match[bytes] | None:
         colon = self._window.find(b":", start, end)  # many times faster than the pattern

@@ -21,7 +21,7 @@ from agent.store import notes
 
 _KIND = "old-pull-requests"
 _BUILT_AT_FIRST = 5
-_SEARCHED = 1000  # commits of the main branch
+_SEARCHED = 500  # commits of the main branch
 _SHORT = 16  # characters of a commit's id, since there may be tens of thousands
 
 
@@ -30,7 +30,7 @@ class PullRequests:
         self._journal = journal
         self._queued = queued
         self._old: dict[str, Any] = {}  # by project: its source, and the heads that it began with
-        self._searched: dict[str, str] = {}  # by project: main's commit, when `merged` last looked
+        self._history: dict[str, list[str]] = {}  # by project: main's newest commits, its tip first
 
     def load(self, db: Connection) -> None:
         self._old = notes.every(db, _KIND)
@@ -51,10 +51,11 @@ class PullRequests:
 
     async def merged(self, source: Source, heads: Mapping[str, str], main: str) -> list[str]:
         """Those that the main branch has gained. One that was squashed or rebased is not found."""
-        if self._searched.get(name := source.project.name) == main:
-            return []
-        log = await git(source.mirror.path, "rev-list", f"-{_SEARCHED}", main, "--", check=False)
-        self._searched[name], history = main, set(log.text.split())
+        history = self._history.get(name := source.project.name, [])
+        if history[:1] != [main]:
+            query = ("rev-list", "--topo-order", f"-{_SEARCHED}", main, "--")
+            log = await git(source.mirror.path, *query, check=False)
+            history = self._history[name] = log.text.split()
         return [ref for ref, commit in heads.items() if commit in history]
 
     def _old_heads(self, source: Source, refs: Refs) -> dict[str, str]:

@@ -89,6 +89,7 @@ async def _distribute_as_a_step(
         with recorder.step("republish"):
             recorder.save()
             await distribute(engine.journal, record, targets, placed)
+            recorder.note("republish", (f"{t.target}: {t.detail}" for t in record.run.targets))
     finally:
         record.run.end_what_is_unfinished(State.CANCELLED)
         recorder.save()

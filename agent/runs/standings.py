@@ -1,4 +1,4 @@
-"""How each branch, pull request and unfinished release stands, whatever becomes of its runs."""
+"""How each branch, pull request and tag stands, whatever becomes of its runs."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -61,11 +61,15 @@ class Standing:
         return self.verdict or self.cancelled
 
     def after(self, run: Run) -> Self:
-        """An old run ends again when it is republished, and then changes nothing newer."""
+        """An old run ends again when it is republished, and then changes no newer verdict."""
         outcome, verdict, new = Outcome.of(run), self.verdict, self
         if run.artifact and not (self.published and self.published.run > run.id):
             new = replace(new, published=outcome)
-        if run.state is State.SUPERSEDED or (verdict and verdict.run > run.id):
+        if verdict and verdict.run > run.id:
+            was_blamed = self.broken_by and self.broken_by.run == run.id
+            is_green = run.state is State.SUCCEEDED
+            return replace(new, broken_by=verdict) if was_blamed and is_green else new
+        if run.state is State.SUPERSEDED:
             return new
         if run.state is State.CANCELLED:
             is_judged = verdict and verdict.commit == run.commit
@@ -101,18 +105,23 @@ class Standings:
             project, variant, ref = name.split("/", 2)
             self.lanes[project, variant, ref] = adapter(Standing).validate_python(document)
 
-    def headline(self, project: str, variant: str) -> Lane | None:
-        """The lane that speaks for a variant: the main branch's, or else the branch built last."""
-        if (main := (project, variant, self.main.get(project, ""))) in self.lanes:
-            return main
-        if (watched := self.watched.get(project)) and main[2] in watched.branches:
-            return None
-        newest = {
-            lane: standing.latest.run
+    def speaking_for(self, project: str, variant: str) -> list[Lane]:
+        """The main branch's lane; where that is not watched, the others, newest verdict first.
+
+        Tags count only where no branch is watched, and pull requests never.
+        """
+        watched = self.watched.get(project)
+        branches = watched.branches if watched else ()
+        main = (project, variant, self.main.get(project, ""))
+        if main[2] in branches or (main in self.lanes and not watched):
+            return [main] if main in self.lanes else []
+        ranks = {
+            lane: standing.verdict.run if standing.verdict else 0
             for lane, standing in self.lanes.items()
-            if lane[:2] == main[:2] and standing.latest and not pull_request_of(lane[2])
+            if lane[:2] == main[:2] and not (standing.dismissed or pull_request_of(lane[2]))
+            if lane[2] in branches or not branches
         }
-        return max(newest, key=newest.__getitem__, default=None)
+        return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def note_main(self, project: str, ref: str) -> None:
         if self.main.get(project) != ref:
@@ -135,7 +144,8 @@ class Standings:
     def _on_event(self, event: Event) -> None:
         if (run := event.run) and run.state.final and run.ref != run.commit:
             lane = (run.project, run.variant, run.ref)
-            self._store(lane, _after(self.lanes.get(lane), run))
+            if (new := self.lanes.get(lane, Standing()).after(run)) != Standing():
+                self._store(lane, new)
             record = self._journal.live.get(run.id)
             if record and record.checkpoint.main and run.project not in self.watched:
                 self.note_main(run.project, run.ref)
@@ -151,21 +161,14 @@ class Standings:
             self._journal.drop_note(_KIND, "/".join(lane))
 
 
-def _after(before: Standing | None, run: Run) -> Standing | None:
-    """A release that has succeeded needs no more attention, and is in the list of releases."""
-    standing = (before or Standing()).after(run)
-    is_released = run.is_tag and standing.verdict and not standing.broken_by
-    return None if is_released or standing == Standing() else standing
-
-
 def _derive_from_runs(db: Connection) -> None:
     """For a state folder of a release that kept none."""
-    found: dict[str, Standing | None] = {}
+    found: dict[str, Standing] = {}
     for run in runs.ended(db):
         if run.ref != run.commit:
             name = f"{run.project}/{run.variant}/{run.ref}"
-            found[name] = _after(found.get(name), run)
-    standings = {name: standing for name, standing in found.items() if standing}
+            found[name] = found.get(name, Standing()).after(run)
+    standings = {name: standing for name, standing in found.items() if standing != Standing()}
     for name in sorted(standings, key=lambda name: getattr(standings[name].latest, "run", 0)):
         notes.put(db, _KIND, name, asdict(standings[name]))
         project, _, ref = name.split("/", 2)

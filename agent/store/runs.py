@@ -19,8 +19,8 @@ _IS_NAMED = f"""(
     OR substr({_COORDINATES}, -1 - length(:words)) = ':' || lower(:words)
     OR length(:words) > 3 AND instr(json_extract(document, '$.commit'), lower(:words)) = 1
 )"""
-_MENTIONS = f"""instr(
-    lower(ref || ' ' || json_extract(document, '$.subject')) || ' ' || {_COORDINATES}, lower(:words)
+_MENTIONS = f"""mentions(
+    CAST(ref || ' ' || json_extract(document, '$.subject') || ' ' || {_COORDINATES} AS BLOB), :words
 )"""
 
 
@@ -72,10 +72,17 @@ def listing(
     where = [f"{test} :{name}" for test, name in zip(given, names, strict=True)]
     if search and (words := search.strip()):
         names["words"] = words
-        exact = db.execute(f"SELECT 1 FROM runs WHERE {_IS_NAMED} LIMIT 1", names).fetchone()
-        where.append(_IS_NAMED if exact else _MENTIONS)
+        db.create_function("mentions", 2, _mentions)
+        on_any_page = [*(test for test in where if not test.startswith("id <")), _IS_NAMED]
+        exact = db.execute(f"SELECT 1 FROM runs WHERE {' AND '.join(on_any_page)} LIMIT 1", names)
+        where.append(_IS_NAMED if exact.fetchone() else _MENTIONS)
     query = f"SELECT document FROM runs WHERE {' AND '.join(where) or 1} ORDER BY id DESC LIMIT :n"
     return [_parse(row[0]) for row in db.execute(query, names | {"n": limit})]
+
+
+def _mentions(text: bytes, words: str) -> bool:
+    """SQLite itself knows the case of ASCII letters only."""
+    return words.casefold() in text.decode(errors="replace").casefold()
 
 
 def ended(db: Connection, refs: str = "*") -> Iterator[Run]:

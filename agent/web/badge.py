@@ -35,13 +35,13 @@ async def badge(request: web.Request) -> web.Response:
 async def _outcome(engine: Engine, project: str, variant: str, ref: str | None) -> State | None:
     standings = engine.standings
     if not ref:
-        lane = standings.headline(project, variant)
-        verdict = standings.lanes[lane].verdict if lane else None
+        lanes = standings.speaking_for(project, variant)
+        verdict = standings.lanes[lanes[0]].verdict if lanes else None
         return verdict.state if verdict else None
     for each in filter(None, ref_candidates(ref)):
         if verdict := standings.lanes.get((project, variant, each), Standing()).verdict:
             return verdict.state
-        # A release that has succeeded has no standing, and neither has a commit.
+        # A commit has no standing, and neither has a ref that is gone.
         if state := await engine.journal.last_outcome(Run(2**62, project, variant, each, "", "")):
             return state
     return None

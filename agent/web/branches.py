@@ -60,7 +60,8 @@ def branches_of(engine: Engine) -> list[Branch]:
         if (lane := (run.project, run.variant, run.ref)) not in active or run.started_at:
             active[lane] = run
     known: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for project, variant, ref in (*engine.standings.lanes, *active):
+    lanes = engine.standings.lanes
+    for project, variant, ref in (*(k for k in lanes if not _is_released(k, lanes[k])), *active):
         known[project][ref].add(variant)
     found = []
     for project in engine.catalog.projects:
@@ -92,6 +93,11 @@ def _of_project(
                 cells.append(Cell(variant, *outcomes, run.id if run else None))
         if cells or ref in expected:
             yield Branch(project, ref, ref_name_of(ref), kind, cells)
+
+
+def _is_released(lane: Lane, standing: Standing) -> bool:
+    """Then it needs no more attention, and is in the list of releases."""
+    return lane[2].startswith(TAGS) and bool(standing.verdict) and not standing.broken_by
 
 
 def _kind_of(ref: str, main: str | None) -> Kind:

@@ -32,7 +32,7 @@ routes = web.RouteTableDef()
 # The steps that may have a log, in their order. The desktop JAR's have a suffix.
 _STEPS = (
     *("snapshot", "dependencies", "generate", "resources", "aidl", "kotlin", "java", "javadoc"),
-    *("package", "verify", "smoke", "check", "publish"),
+    *("package", "verify", "smoke", "check", "publish", "republish"),
 )
 _CHUNK = 256 * 1024
 _PAUSE = 0.2

@@ -87,7 +87,7 @@ async def first_trends(request: web.Request) -> web.Response:
 @routes.get("/trends/{project}/{variant}")
 async def trends(request: web.Request) -> web.Response:
     engine, (project, variant) = engine_of(request), variant_of(request)
-    main = lane[2] if (lane := engine.standings.headline(project, variant)) else None
+    main = next((lane[2] for lane in engine.standings.speaking_for(project, variant)), None)
     good = RunQuery(project=project, variant=variant, state=State.SUCCEEDED, limit=_PLOTTED)
     of_any_ref, _ = await page_of_runs(request, good)
     ref = request.query.get("ref") or main

@@ -1,5 +1,6 @@
 """The daemon at a glance, for the overview and `status`."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -21,7 +22,7 @@ EXPLAINED = 50  # queued runs
 
 @dataclass
 class VariantStatus:
-    """As its main branch stands; without one, as the branch that was built last."""
+    """As its main branch stands; without one, as the branch or tag that was built last."""
 
     project: str
     variant: str
@@ -53,9 +54,8 @@ async def status_of(control: Control) -> Status:
     variants, standings = [], engine.standings
     for project, found in engine.catalog.projects.items():
         for name in found.names:
-            lane = standings.headline(project, name)
-            variant = VariantStatus(project, name, found.broken.get(name))
-            variants.append((variant, lane, standings.lanes[lane] if lane else Standing()))
+            lanes = {lane: standings.lanes[lane] for lane in standings.speaking_for(project, name)}
+            variants.append((VariantStatus(project, name, found.broken.get(name)), lanes))
     queue, branches = engine.dispatcher.runs, branches_of(engine)
     queued = islice((run for run in queue if run.state is State.QUEUED), EXPLAINED)
     waiting = {run.id: why_it_waits(engine, run) for run in queued}
@@ -72,7 +72,7 @@ async def status_of(control: Control) -> Status:
         problems=problems,
         queue=queue,
         projects=projects,
-        variants=[variant for variant, _, _ in variants],
+        variants=[variant for variant, _ in variants],
         branches=branches,
         unwatched=[project for project in projects if project in deaf],
         waiting=waiting,
@@ -80,12 +80,13 @@ async def status_of(control: Control) -> Status:
 
 
 def _add_history(
-    db: Connection, variants: list[tuple[VariantStatus, Lane | None, Standing]]
+    db: Connection, variants: list[tuple[VariantStatus, dict[Lane, Standing]]]
 ) -> None:
-    def run_of(outcome: Outcome | None, lane: Lane | None) -> Run | None:
-        return (runs.get(db, outcome.run) or outcome.as_run(lane)) if outcome and lane else None
+    def first(outcomes: Iterable[tuple[Lane, Outcome | None]]) -> Run | None:
+        found = (runs.get(db, each.run) or each.as_run(lane) for lane, each in outcomes if each)
+        return next(found, None)
 
-    for each, lane, standing in variants:
-        each.latest = run_of(standing.latest, lane)
-        each.published = run_of(standing.published, lane)
+    for each, lanes in variants:
+        each.latest = first((lane, standing.latest) for lane, standing in lanes.items())
+        each.published = first((lane, standing.published) for lane, standing in lanes.items())
         each.expected_seconds = notes.get(db, "durations", f"{each.project}/{each.variant}") or {}

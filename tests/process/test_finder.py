@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent import redact
-from agent.errors import BuildError, TransientBuildError
+from agent.errors import BuildError, OutOfMemory, TransientBuildError
 from agent.process import finder
 from agent.process.failures import diagnose
 from agent.process.marks import errors_of, failure_of
@@ -32,6 +32,7 @@ ERRORS = [
     b"a.c:1:2: error: expected ';'",
     b"\x1b[1ma.c:1:2: \x1b[0m\x1b[0;1;31merror: \x1b[0mexpected ';'",
     b"/home/o'brien/my lib/a.c:1:10: fatal error: a.h: No such file or directory",
+    b"/home/me/lib -copy/a.c:1:2: error: expected ';'",
     b"error[E0425]: cannot find value",
     b"\x1b[1m\x1b[91merror\x1b[0m\x1b[1m: expected `;`",
     b"e: file:///A.kt:3:1 Unresolved reference 'b'",
@@ -150,3 +151,31 @@ def test_no_secret_reaches_the_error_or_the_files_beside_the_log(tmp_path):
     error = fail(tmp_path / "a.1.log", FILLER * 99, b"a.c:1:2: error: hun", b"ter2h\n", cap=1000)
     assert str(error).endswith("error: ***")
     assert not any(b"hunter2h" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        (b"virtual memory exhausted: Cannot allocate memory", OutOfMemory),
+        (b"cc1plus: out of memory allocating 65536 bytes", OutOfMemory),
+        (b"cp: cannot create regular file 'x': Disk quota exceeded", BuildError),
+        (b"sha256sum: WARNING: 1 computed checksum did NOT match", BuildError),
+        (b"ld.lld: error: duplicate symbol: f", BuildError),
+    ],
+)
+def test_a_cause_in_the_middle_decides_even_after_many_lesser_errors(tmp_path, line, kind):
+    noise, lesser = FILLER * 20_000, b"test: error: as expected\n" * 150
+    error = fail(tmp_path / "a.1.log", noise, lesser, noise, line + b"\n", noise)
+    assert (type(error), error.line) == (kind, line.decode())
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "e: Daemon compilation failed\nCould not GET 'https://example.org/the cause'.",
+        "10:00:00 build [ERROR] - the cause\n" + "[INFO] done\n" * 9,
+    ],
+)
+def test_what_is_no_compilers_error_is_quoted_and_tried_again(output):
+    error = diagnose(1, output)
+    assert (type(error), "the cause" in error.line) == (TransientBuildError, True)

@@ -32,3 +32,10 @@ def test_it_is_what_the_whole_history_says(history, data):
         assert standing.cancelled.commit != standing.verdict.commit
     if judged:  # as when one is republished
         assert standing.after(data.draw(st.sampled_from(judged))) == standing
+
+
+def test_a_commit_that_is_republished_is_blamed_no_longer():
+    first, second = runs_of([(State.FAILED, "a"), (State.FAILED, "b")])
+    standing = Standing().after(first).after(second)
+    first.state = State.SUCCEEDED
+    assert standing.after(first).broken_by.commit == "b"

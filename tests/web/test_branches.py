@@ -5,11 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from agent.model import AbiStatus, Artifact, Run
+from agent.model import AbiStatus, Artifact, Run, State
 from agent.plan.configuration import load_config
 from agent.runs import releases
 from agent.runs.engine import Engine
 from agent.runs.housekeeping import Housekeeper
+from agent.runs.standings import Watched
 from agent.runs.tracker import Tracker
 from agent.web.growth import growth_of
 from agent.web.plots import plots_of
@@ -83,6 +84,33 @@ async def test_a_failed_release_stays_until_it_is_dealt_with(serve, remedy):
     assert list(states_in(await settle(site))) == ["main"]
 
 
+async def test_where_only_tags_are_built_the_newest_speaks_and_a_cancel_undoes_none(serve):
+    site = await serve(project='branches = []\ntags = ["v*"]')
+    await settle(site)
+    for tag, change in (("v1", None), ("v2", BROKEN)):
+        site.project.commit(change)
+        site.project.git("tag", tag)
+        (variant,) = (await settle(site))["variants"]
+    assert (variant["latest"]["ref"], variant["published"]["ref"]) == (
+        "refs/tags/v2",
+        "refs/tags/v1",
+    )
+    await site.post("/api/projects/tiny/dismiss", ref="v2")
+    site.engine.dispatcher.set_paused(True)
+    site.engine.dispatcher.cancel(await site.trigger(ref="v1"))
+    assert states_in(await settle(site)) == {}
+    assert "passing" in await site.get("/badge/tiny/default.svg")
+
+
+async def test_a_main_branch_that_is_not_watched_hides_no_failure(site):
+    watched = {f"refs/heads/release/{number}": ["default"] for number in (1, 2)}
+    site.remember(1, "refs/heads/release/1", State.FAILED)
+    site.remember(2, "refs/heads/release/2", State.CANCELLED)
+    site.remember(3)
+    site.engine.standings.note_refs("tiny", Watched(watched, [*watched, "refs/heads/main"]))
+    assert "failing" in await site.get("/badge/tiny/default.svg")
+
+
 async def test_a_pull_request_is_shown_until_it_is_merged(serve):
     site = await serve(project="pull_requests = true")
     site.project.git("checkout", "-q", "--detach")
@@ -121,7 +149,7 @@ async def test_a_state_folder_without_these_notes_gets_them_from_its_runs(projec
         db.execute("DELETE FROM notes WHERE kind IN ('standing', 'release', 'main-branch', 'once')")
     async with Engine.open(load_config(project.config), "test") as engine:
         assert engine.standings.main == {"tiny": "refs/heads/main"}
-        assert [each.verdict.state for each in engine.standings.lanes.values()] == ["failed"]
+        assert engine.standings.lanes["tiny", "default", "refs/heads/main"].broken_by.run == 2
         assert [each.tag for each in await releases.listing(engine)] == ["v1.0.0"]
 
 
@@ -129,13 +157,13 @@ async def test_a_state_folder_without_these_notes_gets_them_from_its_runs(projec
     ("words", "found"),
     [
         *(("1.0.0", [1]), ("v1.0.0", [1]), ("Develop ", [2]), ("ABCDEF1", [3]), ("PR-7", [4])),
-        *(("dev", [3, 2]), ("parser", [2]), ("snapshot", [2]), ("%", []), (" ", [4, 3, 2, 1])),
+        *(("dev", [3, 2]), ("ärger", [2]), ("snapshot", [2]), ("%", []), (" ", [4, 3, 2, 1])),
     ],
 )
 async def test_a_search_prefers_what_is_named_exactly(site, words, found):
     site.remember(1, "refs/tags/v1.0.0", artifact=Artifact("g:a:1.0.0", "", "", 1))
     snapshot = Artifact("g:a:1.0.0-SNAPSHOT", "", "", 1)
-    site.remember(2, "refs/heads/develop", subject="Fix the Parser", artifact=snapshot)
+    site.remember(2, "refs/heads/develop", subject="Kein Ärger \udcff", artifact=snapshot)
     site.remember(3, "refs/heads/develop-2", commit="abcdef12" * 5)
     site.remember(4, "refs/pull/7/head", pull_request=7)
     answer = await site.ask("GET", "/api/runs", params={"search": words})

@@ -114,6 +114,7 @@ def test_a_republish_shows_that_it_runs_and_how_it_ended(browser, tmp_path):
             expect(page.get_by_role("button", name="Publishing…")).to_be_visible()
             server.release()
             expect(step).to_contain_text("failed")
+            assert b"403" in daemon.read("/api/runs/1/logs/republish")
             project.configure('[[project.publish]]\nurl = "folder"')
             wait_for(lambda: "reloaded" in daemon.log)
             page.get_by_role("button", name="Publish again").click()

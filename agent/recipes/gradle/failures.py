@@ -21,7 +21,10 @@ FAILURES = (
         r"|(Could not|Timeout waiting to) connect to the Gradle daemon",
     ),
     Signature(
-        BuildError, "a source does not compile", r"^e: |\.java:\d+: error: ", quotes_all=True
+        BuildError,
+        "a source does not compile",
+        r"^e: .*\.kts?\b|\.java:\d+: error: ",
+        quotes_all=True,
     ),
     Signature(
         BuildError,
