@@ -323,8 +323,9 @@ class Run:
     @property
     def cause(self) -> str | None:
         """As much of its error as a list has room for."""
-        text = "\n".join((self.error or "").splitlines()[:3])
-        return (text if len(text) <= 300 else f"{text[:299]}…") or None
+        errors = [each.splitlines() for each in (self.error or "").split("\n\n") if each.strip()]
+        lines = errors[0] if len(errors) == 1 else [each[0] for each in errors]
+        return "\n".join(x if len(x) <= 240 else f"{x[:239]}…" for x in lines[:3]) or None
 
     @property
     def is_being_republished(self) -> bool:

@@ -95,6 +95,9 @@ def _branch(branch: dict[str, Any]) -> list[str]:
     for cell in branch["variants"]:
         state = (cell["verdict"] or cell["cancelled"] or {"state": "not built"})["state"]
         by_state.setdefault(state, []).append(cell["variant"])
+        if (later := cell["cancelled"]) and cell["verdict"]:
+            unbuilt = f"the newer {later['commit'][:10]} is not built"
+            causes.setdefault(unbuilt, f"{unbuilt}: run {later['run']} was cancelled")
         if first := cell["broken_by"]:
             since = f"since {first['commit'][:10]} {first['subject']}"
             cause = f"{since}\n{cell['verdict']['cause'] or ''}"

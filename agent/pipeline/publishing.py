@@ -103,13 +103,13 @@ async def distribute(
 
 def _raise_for_failures(run: Run) -> None:
     failed = (status for status in run.targets if status.state is State.FAILED)
-    if reasons := " ".join(_reason(status) for status in failed):
+    if reasons := " ".join(outcome_at(status) for status in failed):
         raise PublishError(
             f"Publishing failed. {reasons} The AAR is in the embedded repository; "
             f"`aar-agent republish {run.id}` sends it again without a rebuild."
         )
 
 
-def _reason(status: TargetStatus) -> str:
-    detail = status.detail or ""
+def outcome_at(status: TargetStatus) -> str:
+    detail = status.detail or status.state
     return detail if status.target in detail else f"{status.target}: {detail}"

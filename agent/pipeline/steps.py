@@ -148,4 +148,4 @@ async def _or_error(work: Awaitable[T]) -> T | AgentError:
 
 def _destinations(run: Run) -> Iterator[str]:
     yield from (f"{each.coordinates} is at {each.path}" for each in run.artifacts)
-    yield from (f"{each.target}: {each.detail or each.state}" for each in run.targets)
+    yield from map(publishing.outcome_at, run.targets)

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections import defaultdict
+from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -65,7 +66,7 @@ class Housekeeper:
         queued = (datetime.fromisoformat(run.queued_at) for run in engine.dispatcher.runs)
         # File times are coarser than the clock.
         needed_since = min((when.timestamp() for when in queued), default=time.time()) - 1
-        while await engine.database.call(_prune_records, limits):
+        while await engine.database.call(_prune_records, limits, engine.standings.failed_runs):
             pass
         await self._sweep_logs(limits)
         entries = (path for path in engine.state.cache.glob("*/*") if path.parent.name != "scratch")
@@ -156,10 +157,10 @@ def _spent_workspaces(project: Path, keep: int, max_age: float) -> list[Path]:
     return [folder for folder, number in numbers.items() if number not in kept]
 
 
-def _prune_records(db: sqlite3.Connection, limits: Retention) -> int:
+def _prune_records(db: sqlite3.Connection, limits: Retention, spared: Set[int]) -> int:
     """One batch, so that no transaction holds up the runs for long."""
     oldest = datetime.now(UTC) - timedelta(seconds=min(limits.age, time.time()))
-    gone = runs.prune(db, limits.runs, oldest.isoformat())
+    gone = runs.prune(db, limits.runs, oldest.isoformat(), spared=spared)
     for run_id in gone:
         notes.drop(db, "progress", str(run_id))
     outbox.prune(db, keep=limits.runs * 10, max_age=limits.age)

@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
 from agent.errors import AgentError
-from agent.model import Artifact, Change, Coordinates, Run, now
+from agent.model import Artifact, Change, Coordinates, Run, State, now
 from agent.publish.pom import commit_in
 from agent.source.git import git
 from agent.store import notes, runs
@@ -45,6 +45,7 @@ class Release:
     previous: str | None = None  # that release's version
     commits: tuple[CommitSummary, ...] = ()  # since then, newest first; a sample when many
     commit_count: int = 0
+    lacking: tuple[str, ...] = ()  # the targets that its last run could not publish it to
 
     @property
     def version(self) -> str:
@@ -52,13 +53,15 @@ class Release:
 
 
 async def note(engine: "Engine", run: Run) -> None:
-    """Making the same release again leaves what is known of the first time."""
+    """Making the same release again changes only which targets lack it."""
     for artifact in run.artifacts:
-        if not await engine.journal.recall(_KIND, artifact.coordinates):
-            release = _of_run(run, artifact)
+        release = _of_run(run, artifact)
+        if known := await engine.journal.recall(_KIND, artifact.coordinates):
+            release = replace(adapter(Release).validate_python(known), lacking=release.lacking)
+        else:
             with suppress(AgentError, OSError):  # the mirror may lack the earlier commit
                 release = await _with_history(engine, run, release)
-            engine.journal.note(_KIND, artifact.coordinates, asdict(release))
+        engine.journal.note(_KIND, artifact.coordinates, asdict(release))
 
 
 def derive_from_runs(db: Connection) -> None:
@@ -115,6 +118,7 @@ def _of_run(run: Run, artifact: Artifact) -> Release:
         commit=run.commit,
         subject=run.subject,
         change=run.change if artifact is run.artifact else None,
+        lacking=tuple(each.target for each in run.targets if each.state is not State.SUCCEEDED),
     )
 
 

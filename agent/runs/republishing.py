@@ -7,10 +7,11 @@ from pathlib import Path
 from agent.config.publish import Target
 from agent.errors import PublishError, UsageError, explain
 from agent.model import Coordinates, Run, State
-from agent.pipeline.publishing import distribute, is_outdated
+from agent.pipeline.publishing import distribute, is_outdated, outcome_at
 from agent.pipeline.recorder import Record, Recorder
 from agent.plan.policy import policy_for
 from agent.publish.layout import Publication
+from agent.runs import releases
 from agent.runs.admission import NEWEST, why_tag_is_off
 from agent.runs.engine import Engine
 from agent.source.project import Revision
@@ -32,6 +33,8 @@ async def republish(engine: Engine, run_id: int) -> Run:
         is_news = run.state is not before and not await _has_a_successor(engine, run)
         run.recovered |= is_news and before is State.FAILED
         engine.journal.save(record, f"run.{run.state}" if is_news else None)
+        if run.is_tag:
+            await releases.note(engine, run)
         return run
 
 
@@ -89,7 +92,7 @@ async def _distribute_as_a_step(
         with recorder.step("republish"):
             recorder.save()
             await distribute(engine.journal, record, targets, placed)
-            recorder.note("republish", (f"{t.target}: {t.detail}" for t in record.run.targets))
+            recorder.note("republish", map(outcome_at, record.run.targets))
     finally:
         record.run.end_what_is_unfinished(State.CANCELLED)
         recorder.save()

@@ -99,7 +99,9 @@ class Scan:
     async def _update_standings(self) -> None:
         standings, main = self._engine.standings, self._source.origin.main_ref(self._refs)
         standings.note_main(self._name, main)
-        standings.note_refs(self._name, Watched(self._variants_by_branch, self._alive()))
+        watched = self._variants_by_branch
+        lacks_main = self._source.origin.named_main not in (None, *watched)
+        standings.note_refs(self._name, Watched(watched, self._alive(), lacks_main))
         shown = {
             ref
             for (project, _, ref), standing in standings.lanes.items()

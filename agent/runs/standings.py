@@ -8,6 +8,8 @@ from typing import Self
 from agent.model import Artifact, Change, Event, Run, State, pull_request_of
 from agent.runs.journal import Journal
 from agent.schedule.policy import Lane
+from agent.source.git import git
+from agent.source.mirror import Mirror
 from agent.store import notes, runs
 from agent.store.documents import adapter
 
@@ -47,6 +49,15 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Blame:
+    """What the history says about a failure."""
+
+    # The commits since the last that passed, if the source is at fault and that one is an ancestor.
+    suspects: int | None = None
+    is_rewritten: bool = False  # the branch no longer has the commit that failed first
+
+
+@dataclass(frozen=True)
 class Standing:
     """Of one variant on one ref."""
 
@@ -55,12 +66,13 @@ class Standing:
     cancelled: Outcome | None = None  # a later run, of a commit that has no verdict
     published: Outcome | None = None  # the newest with an artifact
     dismissed: bool = False  # until its next run
+    suspects: int | None = None  # as `Blame` had it for `broken_by`
 
     @property
     def latest(self) -> Outcome | None:
         return self.verdict or self.cancelled
 
-    def after(self, run: Run) -> Self:
+    def after(self, run: Run, blame: Blame | None = None) -> Self:
         """An old run ends again when it is republished, and then changes no newer verdict."""
         outcome, verdict, new = Outcome.of(run), self.verdict, self
         if run.artifact and not (self.published and self.published.run > run.id):
@@ -68,15 +80,24 @@ class Standing:
         if verdict and verdict.run > run.id:
             was_blamed = self.broken_by and self.broken_by.run == run.id
             is_green = run.state is State.SUCCEEDED
-            return replace(new, broken_by=verdict) if was_blamed and is_green else new
+            return (
+                replace(new, broken_by=verdict, suspects=None) if was_blamed and is_green else new
+            )
         if run.state is State.SUPERSEDED:
             return new
         if run.state is State.CANCELLED:
             is_judged = verdict and verdict.commit == run.commit
             return new if is_judged else replace(new, cancelled=outcome, dismissed=False)
         later = self.cancelled if self.cancelled and self.cancelled.run > run.id else None
-        first = (self.broken_by or outcome) if run.state is State.FAILED else None
-        return replace(new, verdict=outcome, broken_by=first, cancelled=later, dismissed=False)
+        new, blame = (
+            replace(new, verdict=outcome, cancelled=later, dismissed=False),
+            blame or Blame(),
+        )
+        if run.state is State.SUCCEEDED:
+            return replace(new, broken_by=None, suspects=None)
+        if self.broken_by and not blame.is_rewritten:
+            return new
+        return replace(new, broken_by=outcome, suspects=blame.suspects)
 
 
 @dataclass(frozen=True)
@@ -85,6 +106,7 @@ class Watched:
 
     branches: Mapping[str, Collection[str]]  # the variants of each one that is watched
     alive: Collection[str]  # every ref
+    lacks_main: bool = False  # although `branches` names it
 
 
 class Standings:
@@ -94,6 +116,7 @@ class Standings:
         self.lanes: dict[Lane, Standing] = {}
         self.main: dict[str, str] = {}  # by project
         self.watched: dict[str, Watched] = {}
+        self._blames: dict[int, Blame] = {}  # of runs that are about to fail
         self._journal = journal
         journal.listeners.add(self._on_event)
 
@@ -113,7 +136,11 @@ class Standings:
         watched = self.watched.get(project)
         branches = watched.branches if watched else ()
         main = (project, variant, self.main.get(project, ""))
-        if main[2] in branches or (main in self.lanes and not watched):
+        if (
+            main[2] in branches
+            or (watched and watched.lacks_main)
+            or (main in self.lanes and not watched)
+        ):
             return [main] if main in self.lanes else []
         ranks = {
             lane: standing.verdict.run if standing.verdict else 0
@@ -122,6 +149,22 @@ class Standings:
             if lane[2] in branches or not branches
         }
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
+
+    async def examine(self, run: Run, mirror: Mirror) -> None:
+        """Call this as a run fails. Not every commit is built, and a branch can be rewritten."""
+        if not (standing := self.lanes.get((run.project, run.variant, run.ref))):
+            return
+        good, bad = standing.published, standing.broken_by
+        is_flaky = run.artifact or any(a.error and a.attempts > 1 for a in run.abis.values())
+        suspects = await _distance(mirror, good, run) if good and not is_flaky else None
+        is_rewritten = bad is not None and await _distance(mirror, bad, run) is None
+        self._blames[run.id] = Blame(suspects, is_rewritten)
+
+    @property
+    def failed_runs(self) -> set[int]:
+        """Those that red rows lead to."""
+        red = (each for each in self.lanes.values() if each.broken_by and not each.dismissed)
+        return {outcome.run for s in red for outcome in (s.verdict, s.broken_by) if outcome}
 
     def note_main(self, project: str, ref: str) -> None:
         if self.main.get(project) != ref:
@@ -144,7 +187,8 @@ class Standings:
     def _on_event(self, event: Event) -> None:
         if (run := event.run) and run.state.final and run.ref != run.commit:
             lane = (run.project, run.variant, run.ref)
-            if (new := self.lanes.get(lane, Standing()).after(run)) != Standing():
+            new = self.lanes.get(lane, Standing()).after(run, self._blames.pop(run.id, None))
+            if new != Standing():
                 self._store(lane, new)
             record = self._journal.live.get(run.id)
             if record and record.checkpoint.main and run.project not in self.watched:
@@ -159,6 +203,13 @@ class Standings:
         else:
             del self.lanes[lane]
             self._journal.drop_note(_KIND, "/".join(lane))
+
+
+async def _distance(mirror: Mirror, earlier: Outcome, run: Run) -> int | None:
+    """In commits. None unless the earlier one is an ancestor."""
+    query = ("rev-list", "--count", "--left-right", f"{earlier.commit}...{run.commit}", "--")
+    lost, _, gained = (await git(mirror.path, *query, check=False)).text.partition("\t")
+    return int(gained) if lost == "0" else None
 
 
 def _derive_from_runs(db: Connection) -> None:

@@ -75,6 +75,7 @@ class Tracker:
             return  # a reload has woken us again
         await Scan(engine, source, variants, survey, asked_at).run()
         self._report_branches(source.project, survey)
+        self._report_main(source.origin.named_main, survey)
 
     def _release_held_runs(self, variants: Variants) -> None:
         """Runs wait while their settings are broken, and are cancelled when those are removed."""
@@ -112,6 +113,17 @@ class Tracker:
         if key not in problems:
             log.warning("no branch matches `branches`", cause=message)
         problems[key] = message
+
+    def _report_main(self, named: str | None, survey: Survey) -> None:
+        problems, key = self._engine.problems, ("main", self._name)
+        if named and survey.branches and not survey.branches[0].main:
+            names = ", ".join(map(ref_name_of, list(survey.refs.branches)[:10]))
+            problems[key] = (
+                f"`branches` names {ref_name_of(named)} as the main branch, and the source has "
+                f"only {names}. Nothing publishes the main version until you correct that."
+            )
+        else:
+            problems.pop(key, None)
 
     def _report_source(self, error: str) -> None:
         """One event for each outage, however its message varies."""

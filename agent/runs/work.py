@@ -1,11 +1,12 @@
 """Gives a queued run what it needs to start: its variant, and the engine's present parts."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from agent.backoff import Backoff
-from agent.errors import DamagedState
+from agent.errors import AgentError, DamagedState
 from agent.logs import log
 from agent.model import State
 from agent.pipeline import steps
@@ -59,6 +60,10 @@ def work_for(engine: "Engine", record: Record) -> Work | None:
             engine.queue_again(lane_of(record), record.checkpoint.key)
         try:
             await _HEALING.retry(partial(execute, variant), DamagedState, _log_healing)
+        except AgentError:
+            with suppress(AgentError):
+                await engine.standings.examine(run, source.mirror)
+            raise
         finally:
             if run.is_tag:
                 await uninterrupted(releases.note(engine, run))

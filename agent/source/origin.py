@@ -174,11 +174,16 @@ class Origin:
         listing = await git(self.git_dir, "tag", "--points-at", commit, check=False)
         return bool(listing.text)
 
+    @property
+    def named_main(self) -> str | None:
+        """The first in `branches` that is no glob."""
+        names = (name for name in self._project.branches or () if not set(name) & set("*?["))
+        return next((HEADS + name.removeprefix(HEADS) for name in names), None)
+
     def main_ref(self, refs: Refs) -> str:
         """The branch that publishes `<version>-SNAPSHOT`."""
-        for name in self._project.branches or ():
-            if not set(name) & set("*?["):
-                return HEADS + name.removeprefix(HEADS)
+        if self.named_main:
+            return self.named_main
         usual = [ref for ref in _USUAL if ref in refs.branches]
         choices = [*usual, refs.default] if self.folder else [refs.current, *usual]
         return next((ref for ref in choices if ref), _USUAL[0])

@@ -1,7 +1,7 @@
 """The runs table, for `Database.call`. Only a search reads more rows than it returns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from sqlite3 import Connection
 from typing import Any
 
@@ -114,15 +114,18 @@ def publisher_of(db: Connection, file_name: str) -> Run | None:
     return next((r for r in mentions for a in r.artifacts if a.path.endswith(file_name)), None)
 
 
-def prune(db: Connection, keep: int, oldest: str, most: int = 1000) -> list[int]:
+def prune(
+    db: Connection, keep: int, oldest: str, most: int = 1000, spared: Set[int] = frozenset()
+) -> list[int]:
     """Delete up to `most` runs that ended before the last `keep` did, or before `oldest`."""
     ended = "json_extract(document, '$.finished_at')"  # as the index has it
     beyond = (
         f"SELECT id FROM runs WHERE {ended} > '' ORDER BY {ended} DESC, id DESC LIMIT ? OFFSET ?"
     )
     too_old = f"SELECT id FROM runs WHERE {ended} < ? LIMIT ?"
+    most += len(spared)
     rows = [*db.execute(beyond, (most, keep)), *db.execute(too_old, (oldest, most))]
-    ids = sorted({row[0] for row in rows})
+    ids = sorted({row[0] for row in rows} - spared)
     db.executemany("DELETE FROM runs WHERE id = ?", [(i,) for i in ids])
     return ids
 

@@ -163,11 +163,12 @@ async def republish(request: web.Request) -> web.Response:
 async def dismiss(request: web.Request) -> web.Response:
     engine, project = engine_of(request), project_of(request).name
     refs = ref_candidates((await body_of(request, Dismissal)).ref)
-    for branch in branches_of(engine):
-        if branch.project == project and branch.ref in refs and branch.can_be_dismissed:
-            engine.standings.dismiss(project, branch.ref)
-            return reply(Dismissal(ref=branch.ref).model_dump())
-    raise Refusal(404, f"{project} shows no such failed release or pull request; see `status`.")
+    shown = [b for b in branches_of(engine) if b.project == project and b.can_be_dismissed]
+    if not (branch := next((each for each in shown if each.ref in refs), None)):
+        known = ", ".join(each.name for each in shown) or "none"
+        raise Refusal(404, f"That is no failed release or pull request. {project} has: {known}.")
+    engine.standings.dismiss(project, branch.ref)
+    return reply(Dismissal(ref=branch.ref).model_dump())
 
 
 @routes.post("/api/pause")

@@ -23,6 +23,7 @@ class Cell:
     broken_by: Outcome | None  # the first of the failures since the last success
     cancelled: Outcome | None  # a later run, of a commit that has no verdict
     published: Outcome | None  # the newest with an artifact
+    suspects: int | None  # commits from the last good one to `broken_by`; null if none is to blame
     active: int | None  # a run that is running, or else one that is queued
 
 
@@ -40,7 +41,9 @@ class Branch:
 
     @property
     def newest(self) -> Outcome | None:
-        ended = (each for cell in self.variants for each in (cell.verdict, cell.cancelled) if each)
+        """The newest verdict; without any, the newest cancelled run."""
+        ended = [cell.verdict for cell in self.variants if cell.verdict]
+        ended = ended or [cell.cancelled for cell in self.variants if cell.cancelled]
         return max(ended, key=lambda outcome: outcome.run, default=None)
 
     @property
@@ -90,7 +93,7 @@ def _of_project(
             is_wanted = ref in expected or (has is not _UNBUILT and not has.dismissed)
             if run or (is_live and variant in variants and is_wanted):
                 outcomes = (has.verdict, has.broken_by, has.cancelled, has.published)
-                cells.append(Cell(variant, *outcomes, run.id if run else None))
+                cells.append(Cell(variant, *outcomes, has.suspects, run.id if run else None))
         if cells or ref in expected:
             yield Branch(project, ref, ref_name_of(ref), kind, cells)
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from agent.config.project import Project
 from agent.model import Run
 from agent.runs.engine import Engine
+from agent.store import runs
 
 _BODY_PATIENCE = 60
 _JSON_BYTES = 64 * 1024
@@ -77,7 +78,9 @@ async def run_of(request: web.Request) -> Run:
     run_id = int(request.match_info["id"])
     if record := await engine_of(request).journal.record(run_id):
         return record.run
-    raise Refusal(404, f"There is no run {run_id}. It has not begun, or retention removed it.")
+    if 0 < run_id < await engine_of(request).database.call(runs.next_id):
+        raise Refusal(404, f"There is no run {run_id} any more: retention has removed it.")
+    raise Refusal(404, f"There is no run {run_id}. It has not begun.")
 
 
 def project_of(request: web.Request) -> Project:

@@ -1,11 +1,13 @@
 """Listing notifications, and dealing with those that have not arrived."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from aiohttp import web
 
+from agent.errors import UsageError
 from agent.model import Run
+from agent.notify.routes import routes as routes_of
 from agent.runs.engine import Engine
 from agent.store import outbox
 from agent.store.outbox import Delivery, Selection
@@ -43,6 +45,9 @@ class Discard(Replay):
 
     state: Literal["pending", "failed"] | None = None
     """Default: both."""
+
+
+Chosen = TypeVar("Chosen", bound=Replay)
 
 
 @dataclass(frozen=True)
@@ -94,13 +99,13 @@ async def listing(request: web.Request) -> web.Response:
 
 @routes.post("/api/deliveries/replay")
 async def replay(request: web.Request) -> web.Response:
-    asked = await body_of(request, Replay)
+    asked = await _known(request, await body_of(request, Replay))
     return reply(Replayed(await engine_of(request).outbox.replay(asked.selection)))
 
 
 @routes.post("/api/deliveries/send-now")
 async def send_now(request: web.Request) -> web.Response:
-    asked = await body_of(request, Replay)
+    asked = await _known(request, await body_of(request, Replay))
     waiting, errors = await engine_of(request).outbox.send_now(asked.selection)
     if errors:
         return reply(Tried(waiting, "failed", "\n".join(f"Not delivered: {e}" for e in errors)))
@@ -109,9 +114,22 @@ async def send_now(request: web.Request) -> web.Response:
 
 @routes.post("/api/deliveries/discard")
 async def discard(request: web.Request) -> web.Response:
-    asked = await body_of(request, Discard)
+    asked = await _known(request, await body_of(request, Discard))
     chosen = replace(asked.selection, state=asked.state)
     return reply(Discarded(await engine_of(request).outbox.discard(chosen)))
+
+
+async def _known(request: web.Request, asked: Chosen) -> Chosen:
+    """A misspelt name would choose nothing, and that would pass for success."""
+    engine = engine_of(request)
+    projects = [engine.project(asked.project)] if asked.project else engine.config.projects
+    labels = {route.label for project in projects for route in routes_of(project.notify)}
+    if asked.notifier and asked.notifier not in labels:
+        stored = await engine.database.call(outbox.listing, label=asked.notifier, limit=1)
+        if not stored:
+            known = ", ".join(sorted(labels)) or "none"
+            raise UsageError(f"There is no notifier {asked.notifier!r}. Choose from: {known}.")
+    return asked
 
 
 async def deliveries_of(engine: Engine, run: Run) -> RunDeliveries:

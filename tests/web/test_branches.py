@@ -48,7 +48,8 @@ async def test_main_speaks_for_a_variant_whatever_ran_since_and_whatever_is_prun
     await settle(site)
     await site.ended(await site.trigger(ref="develop"))
     await Housekeeper(site.engine).sweep()
-    assert [run["ref"] for run in await site.get("/api/runs")] == ["refs/heads/develop"]
+    kept = [(run["ref"][11:], run["state"]) for run in await site.get("/api/runs")]
+    assert kept == [("develop", "succeeded"), ("main", "failed"), ("main", "failed")]
 
     status = await site.get("/api/status")
     assert states_in(status) == {"main": ["failed"], "develop": ["succeeded"]}
@@ -61,6 +62,44 @@ async def test_main_speaks_for_a_variant_whatever_ran_since_and_whatever_is_prun
 
     project.git("branch", "-D", "develop")
     assert list(states_in(await settle(site))) == ["main"]
+
+
+async def test_a_commit_is_blamed_only_where_the_history_shows_it(site):
+    async def blame(*changes):
+        for change in changes:
+            site.project.commit(change, next(iter(change)))
+        (cell,) = (await settle(site))["branches"][0]["variants"]
+        return cell["broken_by"]["subject"], cell["suspects"]
+
+    await settle(site)
+    assert await blame(BROKEN, {"README": ""}) == ("README", 2)
+    assert "one of the 2 commits" in await site.get("/")
+    site.project.git("reset", "--hard", "HEAD~2")
+    assert await blame({"tiny.c": "otherwise broken"}) == ("tiny.c", 1)
+    site.project.git("reset", "--hard", "HEAD~")
+    site.project.hook("echo 'curl: (6) Could not resolve host: x'; exit 1")
+    assert await blame({"NOTES": ""}) == ("NOTES", None)
+
+
+async def test_no_other_branch_stands_in_for_a_main_branch_that_is_gone(serve):
+    site = await serve(project='branches = ["main", "develop"]')
+    site.project.git("branch", "develop")
+    site.project.git("branch", "-m", "main", "trunk")
+    status = await settle(site)
+    assert "names main as the main branch" in status["problems"][0]["message"]
+    assert status["variants"][0]["published"] is None
+    assert "unknown" in await site.get("/badge/tiny/default.svg")
+
+
+async def test_a_release_says_which_repository_lacks_it(serve):
+    site = await serve(project='[[project.publish]]\nurl = "blocked/maven"')
+    write(site.project.root, {"blocked": ""})
+    site.project.git("tag", "v1")
+    await site.ended(await site.trigger(ref="v1"))
+    assert "It has not reached" in await site.get("/releases")
+    (site.project.root / "blocked").unlink()
+    await site.post("/api/runs/1/republish")
+    assert (await site.get("/api/releases"))[0]["lacking"] == []
 
 
 @pytest.mark.parametrize("remedy", ["rebuild", "delete", "dismiss"])

@@ -111,7 +111,7 @@ def test_a_republish_shows_that_it_runs_and_how_it_ended(browser, tmp_path):
             page.get_by_role("button", name="Publish again").click()
             step = page.locator("#timeline li", has_text="republish")
             expect(step).to_contain_text("running")
-            expect(page.get_by_role("button", name="Publishing…")).to_be_visible()
+            expect(page.locator(".heading")).to_contain_text("publishing again")
             server.release()
             expect(step).to_contain_text("failed")
             assert b"403" in daemon.read("/api/runs/1/logs/republish")

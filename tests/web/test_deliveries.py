@@ -94,7 +94,9 @@ async def test_the_commands_that_status_names_clear_its_notices(site, receiver):
 
 
 async def test_discarding_takes_only_what_is_chosen(site):
-    assert await site.post("/api/deliveries/discard", project="other") == {"discarded": 0}
+    for flag, known in (("--project", "tiny"), ("--notifier", "webhook, webhook 2")):
+        said = await command(site, "deliveries", "--discard", flag, "typo", code=2)
+        assert f"Choose from: {known}." in said
     assert await command(site, "deliveries", "--discard", 2) == "discarded: 1\n"
     assert "is not waiting" in await command(site, "deliveries", "--discard", 2, code=2)
     answer = await command(site, "deliveries", "--discard", "--waiting", "--json")
