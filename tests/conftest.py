@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -37,6 +38,10 @@ for name in (
 
 def pytest_configure():
     Daemon.program = WATCHED_AGENT
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each later collection would search all the tests and their imports
 
 
 @pytest.fixture(autouse=True)

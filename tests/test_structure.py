@@ -70,6 +70,7 @@ def test_links_in_the_docs_lead_somewhere():
     assert {page.name for page in pages[1:]} <= {to.removeprefix("docs/") for _, to in links}
 
 
+@pytest.mark.heavy
 def test_every_file_that_defines_a_test_is_collected():
     listing = sh(sys.executable, "-m", "pytest", "--collect-only", "-q", "-m", "", cwd=ROOT)
     collected = set(re.findall(r"^(\S+\.py)::", listing, re.MULTILINE))

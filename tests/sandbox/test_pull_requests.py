@@ -149,6 +149,7 @@ def test_the_daemon_builds_the_newest_at_first_and_then_every_push(project):
         assert [run["commit"] for run in daemon.request("/api/runs?ref=pr-1")] == [head]
 
 
+@pytest.mark.heavy
 def test_without_the_key_none_is_built_or_offered_for_a_rebuild(project):
     open_pull_request(project, 1, CHANGE)
     project.build("--ref", "pr-1")

@@ -114,11 +114,14 @@ def test_onnx_runtime_gets_its_archives_but_none_from_a_host_that_main_lacks(tmp
         assert "jni/x86_64/libonnxruntime.so" in aar_of(run)
         assert ours.requests == [("re2.zip", "agent")]
 
-        head = commit(ort.source, {"cmake/deps.txt": theirs.offer("re2") + theirs.offer("date")})
+        # It stops early, since CMake would try for minutes to download them itself.
+        stop = {"tools/python/control.py": "raise SystemExit(127)"}
+        listed = {"cmake/deps.txt": theirs.offer("re2") + theirs.offer("date")}
+        head = commit(ort.source, listed | stop)
         git(ort.source, "update-ref", "refs/pull/1/head", head)
         git(ort.source, "reset", "-q", "--hard", "HEAD~")
         (run,) = ort.built("--ref", "pr-1", env=theirs.env, code=1)
-        assert "the sandbox has no network" in run["error"]
+        assert "exit 127" in run["error"]
         assert theirs.requests == []
 
 
