@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
-from agent.model import Run, pull_request_of, ref_name_of
+from agent.model import pull_request_of, ref_name_of
 from agent.runs.engine import Engine
 from agent.runs.standings import Outcome, Standing
-from agent.schedule.policy import Lane
 from agent.source.origin import TAGS
 
 Kind = Literal["main", "release", "branch", "pull-request"]
 _ORDER = ("main", "release", "branch", "pull-request")
+_DISMISSABLE = ("release", "pull-request")
 _UNBUILT = Standing()
+T = TypeVar("T")
+_ByRef = defaultdict[str, dict[str, T]]  # and then by variant
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would triple the cost of making thousands
 class Cell:
     variant: str
     verdict: Outcome | None  # the newest success or failure
@@ -37,7 +39,7 @@ class Branch:
 
     @property
     def can_be_dismissed(self) -> bool:
-        return self.kind in ("release", "pull-request")
+        return self.kind in _DISMISSABLE
 
     @property
     def newest(self) -> Outcome | None:
@@ -58,17 +60,17 @@ class Branch:
 
 def branches_of(engine: Engine) -> list[Branch]:
     """By project; the main branch first, then releases, other branches and pull requests."""
-    active: dict[Lane, Run] = {}
+    built: defaultdict[str, _ByRef[Standing]] = defaultdict(lambda: defaultdict(dict))
+    active: defaultdict[str, _ByRef[int]] = defaultdict(lambda: defaultdict(dict))
+    for (project, variant, ref), standing in engine.standings.lanes.items():
+        if not _is_released(ref, standing):
+            built[project][ref][variant] = standing
     for run in engine.dispatcher.runs:
-        if (lane := (run.project, run.variant, run.ref)) not in active or run.started_at:
-            active[lane] = run
-    known: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    lanes = engine.standings.lanes
-    for project, variant, ref in (*(k for k in lanes if not _is_released(k, lanes[k])), *active):
-        known[project][ref].add(variant)
+        if run.variant not in (ids := active[run.project][run.ref]) or run.started_at:
+            ids[run.variant] = run.id
     found = []
     for project in engine.catalog.projects:
-        own = sorted(_of_project(engine, project, known[project], active), key=_place)
+        own = sorted(_of_project(engine, project, built[project], active[project]), key=_place)
         requests = [each for each in own if each.kind == "pull-request"]
         recent = sorted(requests, key=_last_run)[-engine.config.retention.pull_requests :]
         found += own[: len(own) - len(requests)] + sorted(recent, key=_place)
@@ -76,31 +78,41 @@ def branches_of(engine: Engine) -> list[Branch]:
 
 
 def _of_project(
-    engine: Engine, project: str, known: dict[str, set[str]], active: dict[Lane, Run]
+    engine: Engine, project: str, built: _ByRef[Standing], active: _ByRef[int]
 ) -> Iterator[Branch]:
     """Until the source has been read, all that has been built counts as live."""
     standings, names = engine.standings, engine.catalog.projects[project].names
     watched = standings.watched.get(project)
     expected = watched.branches if watched else {}
-    for ref in {*known, *expected}:
-        kind, cells = _kind_of(ref, standings.main.get(project)), []
-        is_branch = kind in ("main", "branch")
-        is_live = not watched or ref in (expected if is_branch else watched.alive)
-        variants = expected.get(ref, known[ref] if kind == "release" else names)
-        for variant in sorted({*variants, *known[ref]}):
-            run = active.get(lane := (project, variant, ref))
-            has = standings.lanes.get(lane, _UNBUILT)
-            is_wanted = ref in expected or (has is not _UNBUILT and not has.dismissed)
-            if run or (is_live and variant in variants and is_wanted):
-                outcomes = (has.verdict, has.broken_by, has.cancelled, has.published)
-                cells.append(Cell(variant, *outcomes, has.suspects, run.id if run else None))
+    for ref in {*built, *active, *expected}:
+        kind, own, runs = _kind_of(ref, standings.main.get(project)), built[ref], active[ref]
+        if ref in expected:
+            shown = set(expected[ref])
+        elif not watched or (kind in _DISMISSABLE and ref in watched.alive):
+            shown = {v for v in own if not own[v].dismissed and (kind == "release" or v in names)}
+        else:
+            shown = set()
+        cells = []
+        for variant in sorted(shown.union(runs)):
+            has, run = own.get(variant, _UNBUILT), runs.get(variant)
+            cells.append(
+                Cell(
+                    variant,
+                    has.verdict,
+                    has.broken_by,
+                    has.cancelled,
+                    has.published,
+                    has.suspects,
+                    run,
+                )
+            )
         if cells or ref in expected:
             yield Branch(project, ref, ref_name_of(ref), kind, cells)
 
 
-def _is_released(lane: Lane, standing: Standing) -> bool:
+def _is_released(ref: str, standing: Standing) -> bool:
     """Then it needs no more attention, and is in the list of releases."""
-    return lane[2].startswith(TAGS) and bool(standing.verdict) and not standing.broken_by
+    return ref.startswith(TAGS) and bool(standing.verdict) and not standing.broken_by
 
 
 def _kind_of(ref: str, main: str | None) -> Kind:
