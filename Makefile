@@ -15,7 +15,7 @@ test: lint
 
 test-heavy: .venv/dev
 	@.ci/install test heavy
-	$(BIN)/pytest -n 2 --dist loadscope -m heavy
+	$(BIN)/pytest -n 3 --dist loadscope -m heavy
 
 test-all: test test-heavy
 

@@ -67,13 +67,10 @@ async def test_the_demo_commits_for_a_user_who_signs_every_commit(tmp_path, monk
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_works_installed_outside_the_checkout(tmp_path, origin, monkeypatch):
+def test_the_demo_works_installed_outside_the_checkout(tmp_path, monkeypatch):
+    """pip makes a wheel of what is committed, so this also shows that the wheel is whole."""
     monkeypatch.delenv("PYTHONPATH")
     url = f"git+{ROOT.as_uri()}".replace("//", "//localhost", 1)  # older pips want a host
-    if origin == "wheel":
-        sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
-        url = next(tmp_path.glob("*.whl")).as_uri()
     sh(sys.executable, "-m", "venv", tmp_path / "venv")
     sh(tmp_path / "venv/bin/pip", "install", "--no-compile", f"aar-agent[demo] @ {url}")
     assert ANSWER in sh(tmp_path / "venv/bin/aar-agent", "demo", "--once", cwd=tmp_path)

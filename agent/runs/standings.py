@@ -79,20 +79,17 @@ class Standing:
             new = replace(new, published=outcome)
         if verdict and verdict.run > run.id:
             was_blamed = self.broken_by and self.broken_by.run == run.id
-            is_green = run.state is State.SUCCEEDED
-            return (
-                replace(new, broken_by=verdict, suspects=None) if was_blamed and is_green else new
-            )
+            if was_blamed and run.state is State.SUCCEEDED:
+                return replace(new, broken_by=verdict, suspects=None)
+            return new
         if run.state is State.SUPERSEDED:
             return new
         if run.state is State.CANCELLED:
             is_judged = verdict and verdict.commit == run.commit
             return new if is_judged else replace(new, cancelled=outcome, dismissed=False)
         later = self.cancelled if self.cancelled and self.cancelled.run > run.id else None
-        new, blame = (
-            replace(new, verdict=outcome, cancelled=later, dismissed=False),
-            blame or Blame(),
-        )
+        new = replace(new, verdict=outcome, cancelled=later, dismissed=False)
+        blame = blame or Blame()
         if run.state is State.SUCCEEDED:
             return replace(new, broken_by=None, suspects=None)
         if self.broken_by and not blame.is_rewritten:
@@ -136,11 +133,8 @@ class Standings:
         watched = self.watched.get(project)
         branches = watched.branches if watched else ()
         main = (project, variant, self.main.get(project, ""))
-        if (
-            main[2] in branches
-            or (watched and watched.lacks_main)
-            or (main in self.lanes and not watched)
-        ):
+        is_wanted = (main[2] in branches or watched.lacks_main) if watched else main in self.lanes
+        if is_wanted:
             return [main] if main in self.lanes else []
         ranks = {
             lane: standing.verdict.run if standing.verdict else 0

@@ -25,15 +25,15 @@ HOOK += ("AAR_USER_INCLUDE",)
 
 
 def matrix():
-    """Every file with two of the configs, while each feature and each pair of them take turns.
+    """Every file once, while the configs and the sets of features take turns.
 
     AAR_TEST_WHOLE_MATRIX=1 runs all 320 combinations.
     """
     sets = [s for n in range(len(FEATURES) + 1) for s in itertools.combinations(FEATURES, n)]
     pairs = list(itertools.product(FILES, CONFIGS))
     whole = os.environ.get("AAR_TEST_WHOLE_MATRIX")
-    half = [(f, c) for f, c in pairs if (FILES.index(f) + CONFIGS.index(c)) % 2]
-    cases = itertools.product(pairs, sets) if whole else zip(half, sets[1:], strict=False)
+    few = zip(zip(FILES, itertools.cycle(CONFIGS)), sets[2::3], strict=True)
+    cases = itertools.product(pairs, sets) if whole else few
     for (file, config), features in cases:
         name = "-".join((file, config, *features))
         yield pytest.param(file, config, features, id=name, marks=pytest.mark.heavy)

@@ -31,6 +31,7 @@ def test_gradle_with_the_pages_snippet_and_maven_resolve_with_the_read_token(tmp
         script = f"plugins {{ `java-library` }}\n{snippet}{FETCH}"
         app = write(tmp_path / "app", {"build.gradle.kts": script, "settings.gradle.kts": ""})
         env = os.environ | {"GRADLE_USER_HOME": str(tmp_path / "gradle")}
+        env["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # only for speed
         sh(gradle, "--no-daemon", f"-PaarAgentToken={READ_TOKEN}", "fetch", cwd=app, env=env)
         assert [file.read_bytes() for file in app.glob("got/*.aar")] == [published.read_bytes()]
         wanted = (tmp_path, f"{daemon.url}/maven", "org.example:tiny:1.0.0-SNAPSHOT")
