@@ -77,6 +77,8 @@ class Limits(Model):
     """The cap on one attempt's log. A longer one keeps its head, its errors and its tail."""
     min_free_disk: Size = written("500MB")
     """A run fails at once when the state folder's disk has less free space."""
+    compiler_idle: Duration = written("30m")
+    """How long the daemon keeps javac and kotlinc loaded after their last use. 0 keeps neither."""
 
 
 class Retry(Model):

@@ -59,11 +59,11 @@ def _text_of(path: Path) -> bytes | None:
 def _wiring(config: Config) -> Wiring:
     """Only with [cluster] is Temporal's SDK imported."""
     if not config.cluster:
-        return Wiring()
+        return Wiring(stays=True)
     require_sdk()
     from agent.cluster.executor import ClusterExecutor
 
-    return Wiring(executor=ClusterExecutor)
+    return Wiring(executor=ClusterExecutor, stays=True)
 
 
 class Daemon:

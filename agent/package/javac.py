@@ -10,6 +10,7 @@ from agent.logs import log
 from agent.package import java_base
 from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
 from agent.package.archive import Content, write_zip
+from agent.package.compilers import Call
 from agent.package.parts.base import Assembly
 from agent.package.sources import Sources
 from agent.process.diagnostics import compiler_message
@@ -85,15 +86,17 @@ async def _run(
     name = program.replace("javac", "java") + assembly.suffix  # as the step is called
     reads, android = sources.compiler_reads(), sources.platform
     async with (
-        assembly.compilers,
+        assembly.compilers.turns,
         assembly.runners.open(name, sources.tree, 1800, reads=reads) as run,
     ):
         base = None
         if android and android.has_java:
             base = await _java_base(sources, android.jar, assembly.cache, run)
         arguments = [*_level(program, sources, base), *arguments]
-        compiler = run.granting(reads=filter(None, [base]), writes=[scratch])
-        code, output = await sources.jdk.run(compiler, program, arguments, scratch)
+        compiler, warm = run.granting(reads=filter(None, [base]), writes=[scratch]), None
+        if program == "javac" and not assembly.fresh:
+            warm = await assembly.compilers.run_warm(run, Call(sources.jdk, arguments, scratch))
+        code, output = warm or await sources.jdk.run(compiler, program, arguments, scratch)
         if not code:
             return None
         output = output.replace(f"{scratch}/", "").strip() or f"exit {code}, with no output"

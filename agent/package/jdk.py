@@ -32,6 +32,11 @@ class Jdk:
     def program(self, name: str) -> Path:
         return self.home / "bin" / name
 
+    @property
+    def is_whole(self) -> bool:
+        """Not a version manager's dispatcher, which may choose another JDK in each folder."""
+        return (self.home / "lib/modules").is_file()
+
     async def run(
         self, run: Runner, name: str, arguments: Iterable[str | Path], scratch: Path
     ) -> tuple[int, str]:

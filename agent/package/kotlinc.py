@@ -12,15 +12,19 @@ from agent import files
 from agent.config.pom import Dependency
 from agent.errors import PackageError
 from agent.package.android_api import ANDROID_PACKAGES, GET_ANDROID_JAR
+from agent.package.compilers import Call
 from agent.package.javac import missing_package_advice, note_reuse
 from agent.package.jdk import ENVIRONMENT, JVM_FLAGS, write_arguments
 from agent.package.parts.base import Assembly
 from agent.package.sources import Sources
 from agent.process.diagnostics import compiler_message
+from agent.process.runner import Runner
 from agent.tasks import lock_for
 from agent.threads import in_thread
 
 STDLIB = ("org.jetbrains.kotlin", "kotlin-stdlib")
+# These load code into the compiler, or name a file by its place in the source.
+_NEEDS_OWN_JVM = re.compile(r"plugin|script|^-P$|^-J|^@|/|-(file|path|paths|dir|home)=")
 
 
 @dataclass(frozen=True)
@@ -68,9 +72,8 @@ async def compile_kotlin(
 ) -> Path:
     """A folder of classes. kotlinc reads the Java sources too, but leaves them to javac."""
     cache, compiler = assembly.cache, kotlinc.home / "lib/kotlin-compiler.jar"
-    key = await in_thread(
-        sources.key, [*options, await in_thread(files.remembered_digest, compiler)]
-    )
+    content = await in_thread(files.remembered_digest, compiler)
+    key = await in_thread(sources.key, [*options, content])
     name = f"kotlin{assembly.suffix}"
     async with lock_for(cache.root, key):
         if not assembly.fresh and (folder := await in_thread(cache.get, "kotlinc", key)):
@@ -89,19 +92,25 @@ async def compile_kotlin(
                 *await in_thread(sources.stage, scratch, (".kt", ".java")),
                 scratch / "visible",
             ]
-            listing = write_arguments(scratch / "kotlinc.arguments", arguments)
-            jvm = (f"-J{flag}" for flag in (*JVM_FLAGS, "-Xmx2g"))
-            argv = [str(kotlinc.home / "bin/kotlinc"), *jvm, listing]
-            env = {**ENVIRONMENT, "JAVA_HOME": str(sources.jdk.home)}
+            call, warm = Call(sources.jdk, arguments, scratch, (str(compiler), content)), None
             reads = [kotlinc.home, *sources.compiler_reads()]
             step = assembly.runners.open(name, sources.tree, 1800, reads=reads, writes=[scratch])
-            async with assembly.compilers, step as run:
-                code, output = await run.attempt(argv, env=env)
+            async with assembly.compilers.turns, step as run:
+                if not assembly.fresh and not any(map(_NEEDS_OWN_JVM.search, options)):
+                    warm = await assembly.compilers.run_warm(run, call)
+                code, output = warm or await _run_cold(kotlinc, run, call)
                 if code:
                     output = output.replace(f"{scratch}/", "")
                     advice = _advice(output, sources, assembly)
                     raise PackageError(await in_thread(compiler_message, "kotlinc", output, advice))
             return await in_thread(cache.put, "kotlinc", key, scratch / "classes")
+
+
+async def _run_cold(kotlinc: Kotlinc, run: Runner, call: Call) -> tuple[int, str]:
+    listing = write_arguments(call.scratch / "kotlinc.arguments", call.arguments)
+    jvm = (f"-J{flag}" for flag in (*JVM_FLAGS, "-Xmx2g"))
+    argv = [str(kotlinc.home / "bin/kotlinc"), *jvm, listing]
+    return await run.attempt(argv, env={**ENVIRONMENT, "JAVA_HOME": str(call.jdk.home)})
 
 
 def _advice(output: str, sources: Sources, assembly: Assembly) -> str:

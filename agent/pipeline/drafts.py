@@ -11,6 +11,7 @@ from agent.backoff import Backoff
 from agent.config.pom import Dependency
 from agent.model import AbiResult, Blob
 from agent.package.archive import write_zip
+from agent.package.compilers import Compilers
 from agent.package.export import Export
 from agent.package.parts.base import Assembly, Contents, Stage
 from agent.pipeline.recorder import Recorder
@@ -95,7 +96,7 @@ async def begin(
     tree: Tree,
     cache: Cache,
     runners: Runners,
-    compilers: asyncio.Semaphore,
+    compilers: Compilers,
     retry: Backoff,
 ) -> list[Draft]:
     roots = (each.path for part in plan.parts for each in part.paths())

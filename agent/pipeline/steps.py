@@ -11,6 +11,7 @@ from agent import files
 from agent.config.root import Config
 from agent.errors import AgentError, BuildError, DamagedState, PackageError
 from agent.model import AbiResult, Run
+from agent.package.compilers import Compilers
 from agent.package.parts.base import Stage
 from agent.pipeline import abis, description, drafts, gate, preparation, publishing
 from agent.pipeline.drafts import Draft
@@ -38,7 +39,7 @@ async def execute(
     source: Source,
     cache: Cache,
     executor: Executor,
-    compilers: asyncio.Semaphore,
+    compilers: Compilers,
     repository: FolderRepository,
     admission: publishing.Admission,
 ) -> None:

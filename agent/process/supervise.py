@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,8 +35,7 @@ async def supervise(
     with suppress(OSError):
         fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _CHUNK)
     try:
-        launch = [sys.executable, "-I", "-S", leader.__file__, str(grace), *argv]
-        child = spawn(launch, cwd, env, subprocess.PIPE, writer, writer)
+        child = start(argv, cwd, env, writer, grace)
     except BaseException:
         os.close(reader)
         raise
@@ -56,11 +55,23 @@ async def supervise(
         await uninterrupted(_finish(child, pump))
 
 
-async def _finish(child: subprocess.Popen[bytes], pump: "_Pump") -> None:
+def start(
+    argv: Argv, cwd: Path, env: Mapping[str, str], out: int, grace: float, pipes: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    """The leader of `argv`, which ends all that it started when we close its input, or die."""
+    launch = [sys.executable, "-I", "-S", leader.__file__, str(grace), *argv]
+    return spawn(launch, cwd, env, subprocess.PIPE, out, out, pipes)
+
+
+async def end(child: subprocess.Popen[bytes]) -> None:
     assert child.stdin
     child.stdin.close()
     if await exit_of(child) < 0:  # the leader itself was killed, and could not clean up
         await asyncio.to_thread(_kill_session, child.pid)
+
+
+async def _finish(child: subprocess.Popen[bytes], pump: "_Pump") -> None:
+    await end(child)
     await pump.drain()
 
 

@@ -84,10 +84,18 @@ def spawn(
     stdin: IO[bytes] | int,
     out: IO[bytes] | int,
     err: IO[bytes] | int,
+    pipes: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=stdin, stdout=out, stderr=err, start_new_session=True
+            argv,
+            stdin=stdin,
+            stdout=out,
+            stderr=err,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+            pass_fds=pipes,
         )
     except FileNotFoundError as error:
         if cwd is not None and not cwd.is_dir():

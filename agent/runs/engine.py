@@ -20,6 +20,7 @@ from agent.logs import log
 from agent.model import Run
 from agent.native.local import LocalExecutor
 from agent.notify.outbox import Outbox
+from agent.package.compilers import Compilers
 from agent.plan.catalog import Catalog, Order, Variants
 from agent.plan.committed import CommittedSettings
 from agent.process.environment import OWNER
@@ -74,6 +75,7 @@ class Wiring:
     history: bool = True  # whether mirrors copy more than the commits that are built
     outputs: Sequence[Path] = ()  # further folders that are written, and are no source
     state: Callable[[Path], StateFolder] = StateFolder
+    stays: bool = False  # for many runs, so that warm compilers pay
 
 
 class Engine:
@@ -103,7 +105,7 @@ class Engine:
         self.sources: dict[str, Source] = {}
         self.settings: dict[str, CommittedSettings] = {}
         self.problems: dict[tuple[str, ...], str] = {}  # by kind, project and maybe variant
-        self.compilers = asyncio.Semaphore(2)
+        self.compilers = Compilers(resident=wiring.stays)
         self._wiring = wiring
         self._url: str | None = None
         self.config = config
@@ -129,6 +131,7 @@ class Engine:
             await database.call(engine.pull_requests.load)
             await database.call(engine.old_tags.load, {p.name: p.tags for p in config.projects})
             await engine.configure(config)
+            closing.push_async_callback(engine.compilers.stop)
             closing.push_async_callback(engine.dispatcher.stop)
             yield engine
 

@@ -93,7 +93,6 @@ async def _compile(
             out=await asyncio.to_thread(files.empty_folder, scratch / "out"),
             cache=Cache(scratch / "cache"),
             runners=runners,
-            compilers=asyncio.Semaphore(),
         )
         made = (await Draft(publication, assembly, Contents()).advance(Stage.CLASSES)).contents
         for note in _notes(publication, made):

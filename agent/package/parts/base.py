@@ -1,6 +1,5 @@
 """What a part is given, and what it gives back."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
@@ -14,6 +13,7 @@ from agent.config.pom import Dependency
 from agent.model import AbiResult, Blob, Coordinates
 from agent.package.android_api import AndroidApi
 from agent.package.archive import Content, Deflated
+from agent.package.compilers import Compilers
 from agent.package.export import Export
 from agent.package.maven.library import Library
 from agent.package.sources import Sources
@@ -56,7 +56,7 @@ class Assembly:
     out: Path  # an empty folder, which lasts until the run ends
     cache: Cache
     runners: Runners
-    compilers: asyncio.Semaphore  # shared by all runs, many of which may start at once
+    compilers: Compilers = field(default_factory=Compilers)
     retry: Backoff = NO_RETRY  # for downloads
     fresh: bool = False  # nothing in the cache is to be trusted
 

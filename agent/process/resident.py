@@ -1,0 +1,117 @@
+"""A program that stays between requests, and is ended when it is idle, broken or out of date."""
+
+import asyncio
+import os
+import struct
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent.errors import ToolError
+from agent.process.supervise import end, start
+from agent.process.tool import Argv
+from agent.tasks import cancel_and_wait, uninterrupted
+
+
+@dataclass(frozen=True)
+class Program:
+    """It gets two more arguments: a pipe with requests, each after its length in four bytes, and
+    a pipe for its replies of one byte."""
+
+    argv: Argv
+    cwd: Path
+    env: Mapping[str, str]
+    version: str  # one that runs is replaced when this changes
+
+
+class Resident:
+    """One request at a time, which the caller has to see to."""
+
+    def __init__(self) -> None:
+        self._running: _Running | None = None
+        self._retirement: list[asyncio.Task[None]] = []
+
+    async def ask(
+        self, program: Program, request: bytes, *, grace: float, idle: float
+    ) -> int | None:
+        """The reply, or None if the program has failed.
+
+        When cancelled, it has `grace` seconds to finish, since a new one would start cold.
+        """
+        await cancel_and_wait(self._retirement)
+        if self._running and not self._running.serves(program):
+            await self.stop()
+        try:
+            running = self._running = self._running or _Running(program)
+        except (ToolError, OSError):
+            return None
+        reply = running.send(request)
+        try:
+            return await asyncio.shield(reply)
+        finally:
+            await uninterrupted(self._settle(reply, grace, idle))
+
+    async def _settle(self, reply: "asyncio.Future[int | None]", grace: float, idle: float) -> None:
+        await asyncio.wait([reply], timeout=grace)
+        if reply.done() and reply.result() is not None:
+            self._retirement = [asyncio.create_task(self._retire(idle))]
+        else:
+            await self.stop()
+
+    async def _retire(self, idle: float) -> None:
+        await asyncio.sleep(idle)
+        await self._end()
+
+    async def stop(self) -> None:
+        await cancel_and_wait(self._retirement)
+        await self._end()
+
+    async def _end(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            await uninterrupted(running.end())
+
+
+class _Running:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        theirs_in, self._requests = os.pipe()
+        self._replies, theirs_out = os.pipe()
+        argv = [*program.argv, f"/dev/fd/{theirs_in}", f"/dev/fd/{theirs_out}"]
+        try:
+            pipes = (theirs_in, theirs_out)
+            self._child = start(argv, program.cwd, program.env, subprocess.DEVNULL, 0, pipes)
+        except BaseException:
+            self._close()
+            raise
+        finally:
+            os.close(theirs_in)
+            os.close(theirs_out)
+
+    def serves(self, program: Program) -> bool:
+        return self._program == program and self._child.poll() is None
+
+    def send(self, request: bytes) -> "asyncio.Future[int | None]":
+        """A request is far smaller than a pipe's buffer, so writing it does not block."""
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[int | None] = loop.create_future()
+
+        def receive() -> None:
+            loop.remove_reader(self._replies)
+            reply.set_result(next(iter(os.read(self._replies, 1)), None))
+
+        with suppress(BrokenPipeError):  # then the replies end too
+            os.write(self._requests, struct.pack(">I", len(request)) + request)
+        loop.add_reader(self._replies, receive)
+        return reply
+
+    async def end(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._replies)
+        self._close()
+        await end(self._child)
+
+    def _close(self) -> None:
+        os.close(self._requests)
+        os.close(self._replies)
