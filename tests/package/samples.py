@@ -1,6 +1,5 @@
 """Sample projects, build results and real libraries for the packaging tests."""
 
-import asyncio
 import os
 import tempfile
 import zipfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from agent.config.pom import Pom
 from agent.config.root import Limits
 from agent.model import AbiResult, Coordinates, Toolchain
+from agent.package.compilers import Compilers
 from agent.package.export import Export
 from agent.package.formats import formats_of
 from agent.package.parts.base import Assembly, Contents, Identity, Stage
@@ -42,7 +42,7 @@ class Sample:
         own = {key: changes.pop(key) for key in vars(self.identity) if key in changes}
         return Sample(tree or self.tree, self.keys | changes, replace(self.identity, **own))
 
-    def draft(self, cache, *, desktop=False, fresh=False, results=()):
+    def draft(self, cache, *, desktop=False, fresh=False, results=(), compilers=None, **limits):
         keys = {"desktop": ("linux-x64",)} | self.keys
         aar, jar = formats_of(configuration.AllKeys.model_construct(**keys), [])
         kind = jar if desktop else aar
@@ -51,7 +51,7 @@ class Sample:
             log_for=lambda name: BuildLog(out / f"{name}.log", 1 << 20),
             checkout=None,
             env=dict(os.environ),
-            limits=Limits(),
+            limits=Limits(**limits),
         )
         assembly = Assembly(
             identity=self.identity,
@@ -60,7 +60,7 @@ class Sample:
             out=out,
             cache=cache,
             runners=runners,
-            compilers=asyncio.Semaphore(2),
+            compilers=compilers or Compilers(),
             fresh=fresh,
         )
         plan = PublicationPlan(
