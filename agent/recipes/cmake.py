@@ -10,7 +10,7 @@ from agent.config.fields import Some, SourcePath
 from agent.errors import BuildError
 from agent.model import ABIS, NamedPath, host_target, named
 from agent.process.failures import OLD_CMAKE, Signature
-from agent.recipes import cmake_outputs, cmake_reply, ndk, toolchain
+from agent.recipes import cmake_outputs, cmake_reply, cmake_settled, ndk, toolchain
 from agent.recipes.base import Job, Outputs, Recipe, Steps, Tools
 from agent.recipes.prefab import folder as prefab
 from agent.recipes.prefab import scripts
@@ -77,10 +77,14 @@ class CMakeRecipe(Recipe):
         cmake, config = await _configure(job, job.source / self.cmake_dir), job.request.config
         targets = await asyncio.to_thread(cmake_reply.targets, job.build_dir, config)
         goals = cmake_outputs.goals(job, targets, self.cmake_targets)
-        build = [cmake, "--build", str(job.build_dir), "--config", config]
-        build += ["--target", *goals] if goals else []
+        if ninja := await asyncio.to_thread(cmake_reply.ninja_of, job.build_dir):
+            verbose = ["-v"] if "VERBOSE" in job.run.env else []  # as `cmake --build` does
+            build = [ninja, "-C", str(job.build_dir), *verbose, *goals]
+        else:
+            build = [cmake, "--build", str(job.build_dir), "--config", config]
+            build += ["--target", *goals] if goals else []
         if not await job.run_pooled(build):
-            await job.run([*build, "--parallel", str(job.jobs)])
+            await job.run([*build, "-j", str(job.jobs)])
         return await asyncio.to_thread(cmake_outputs.collect, job, targets, self.cmake_targets)
 
 
@@ -93,24 +97,30 @@ def cmakes_for(build: NativeBuild) -> list[Path]:
 async def _configure(job: Job, top: Path) -> str:
     """With the first CMake that is new enough for the project, which it returns."""
 
-    def prepare() -> tuple[list[Path], list[str]]:
-        cmake_reply.prepare(top, job.build_dir, job.may_remove)
-        cmakes = cmakes_for(job.request)
-        # A cache that is still valid was made by the one that an earlier build settled on.
-        settled = [each for each in cmakes if cmake_reply.was_made_by(each, job.build_dir)]
+    def prepare() -> tuple[list[Path], list[str], bool]:
         where = ["-S", str(top), "-B", str(job.build_dir)]
-        return settled or cmakes, [*where, *_generator(job), *_definitions(job)]
+        options = [*where, *_generator(job), *_definitions(job), *job.request.params]
+        if not (is_settled := cmake_settled.is_settled(job, top, options)):
+            cmake_reply.prepare(top, job.build_dir, job.may_remove)
+        cmakes = cmakes_for(job.request)
+        # A cache that is still valid was made by the one that an earlier build chose.
+        chosen = [each for each in cmakes if cmake_reply.was_made_by(each, job.build_dir)]
+        return chosen or cmakes, options, is_settled
 
-    cmakes, options = await asyncio.to_thread(prepare)
+    cmakes, options, is_settled = await asyncio.to_thread(prepare)
+    if is_settled:
+        job.run.log.note("aar-agent: nothing that CMake reads has changed; not configuring again")
+        return str(cmakes[0])
     for cmake in cmakes:
         patient = replace(job.run, failures=(_TOO_OLD, *job.run.failures))
         try:
             run = job.run if cmake == cmakes[-1] else patient
-            await run([cmake, *options, *job.request.params])
+            await run([cmake, *options])
             break
         except _TooOld:
             job.run.log.note(f"aar-agent: {cmake} is too old for the project; trying another")
             files.remove(job.build_dir / "CMakeCache.txt")
+    await asyncio.to_thread(cmake_settled.note, job, top, options)
     await asyncio.to_thread(cmake_reply.mark_configured, top, job.build_dir)
     return str(cmake)
 

@@ -1,6 +1,8 @@
 """What CMake's file API says about a build folder. All of it blocks."""
 
 import json
+import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,30 +42,54 @@ def prepare(top: Path, build_dir: Path, may_remove: Callable[[Path], bool]) -> N
     """
     for kind in ("codemodel-v2", "cmakeFiles-v1"):
         files.write_atomically(build_dir / _API / "query" / _CLIENT / kind, b"")
-    mark = build_dir / _MARK
-    if not mark.exists() or mark.read_text() != _state_of(top, build_dir):
+    if not _is_marked(top, build_dir):
         files.remove(build_dir / "CMakeCache.txt")
         for target in targets(build_dir, None):
             if target.shipped and may_remove(target.shipped):
                 files.remove(target.shipped)
-    files.remove(mark)
+    files.remove(build_dir / _MARK)
 
 
 def mark_configured(top: Path, build_dir: Path) -> None:
     files.write_atomically(build_dir / _MARK, _state_of(top, build_dir).encode())
 
 
+def is_configured(top: Path, build_dir: Path) -> bool:
+    """Whether the last configure succeeded, and its cache and what it read still stand."""
+    return (build_dir / "CMakeCache.txt").is_file() and _is_marked(top, build_dir)
+
+
+def _is_marked(top: Path, build_dir: Path) -> bool:
+    mark = build_dir / _MARK
+    return mark.exists() and mark.read_text() == _state_of(top, build_dir)
+
+
 def _state_of(top: Path, build_dir: Path) -> str:
+    return files.digest([signature(path) for path in files_read(top, build_dir)])
+
+
+def files_read(top: Path, build_dir: Path) -> list[Path]:
+    """By the last configure, less CMake's own and those that it wrote."""
     inputs = _reply(build_dir, "cmakeFiles-v1").get("inputs", [])
-    own = [i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isCMake"))]
-    return files.digest([signature(top / path) for path in own])
+    return [top / i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isCMake"))]
+
+
+def ninja_of(build_dir: Path) -> str | None:
+    """The program that `cmake --build` would start, if that is a Ninja for one configuration."""
+    is_ninja = cached(build_dir, "CMAKE_GENERATOR") == "Ninja"
+    return cached(build_dir, "CMAKE_MAKE_PROGRAM") if is_ninja else None
 
 
 def was_made_by(cmake: Path, build_dir: Path) -> bool:
     """Whether the folder has a cache, and it is this CMake's."""
+    return cached(build_dir, "CMAKE_COMMAND") == str(cmake.resolve())
+
+
+def cached(build_dir: Path, name: str) -> str | None:
     cache = build_dir / "CMakeCache.txt"
-    line = b"\nCMAKE_COMMAND:INTERNAL=%s\n" % bytes(cmake.resolve())
-    return cache.is_file() and line in cache.read_bytes()
+    text = os.fsdecode(cache.read_bytes()) if cache.is_file() else ""
+    found = re.search(rf"\n{name}:\w+=(.+)", text)
+    return found[1] if found else None
 
 
 def targets(build_dir: Path, config: str | None) -> list[Target]:

@@ -1,0 +1,58 @@
+"""CMake is configured again whenever that could change anything, and only then."""
+
+import pytest
+
+from agent.recipes.cmake_settled import is_plain
+from tests.native.projects import libraries_of, log_of, project_of
+
+LISTS = """cmake_minimum_required(VERSION 3.22)
+set(CMAKE_C_COMPILER_FORCED ON)
+project(tiny C)
+file(GLOB sources *.c)
+add_library(tiny SHARED ${sources})
+"""
+READS_A_SOURCE = """set(path tiny.c)
+file(STRINGS ${path} line REGEX "int named_")
+string(REGEX MATCH "named_[a-z]+" word "${line}")
+target_compile_definitions(tiny PRIVATE seen=seen_${word})
+"""
+
+
+async def test_an_edit_is_only_compiled(tmp_path):
+    project = project_of("cmake", tmp_path, {"CMakeLists.txt": LISTS})
+
+    async def after(files):
+        project.commit(files)
+        run = await project.run()
+        return "Configuring done" in log_of(project, run), libraries_of(run)["libtiny.so"]
+
+    await project.run()
+    configured, library = await after({"tiny.c": "int edited;"})
+    assert (configured, b"edited" in library) == (False, True)
+    configured, library = await after({"new.c": "int seen;"})
+    assert (configured, b"seen" in library) == (True, True)
+
+    await after({"CMakeLists.txt": LISTS + READS_A_SOURCE, "tiny.c": "int named_before;"})
+    configured, library = await after({"tiny.c": "int named_after;"})
+    assert (configured, b"seen_named_after" in library) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "EXECUTE_PROCESS (COMMAND git describe)",
+        "configure_file(a.in ${CMAKE_SOURCE_DIR}/a.h)",
+        "generate_export_header(tiny)",
+        "FetchContent_MakeAvailable(zlib)",
+        "try_compile(works SOURCES ${probe})",
+        "cmake_language(CALL ${anything})",
+        "file(\n  READ ${path} text)",
+        "string(TIMESTAMP now)",
+        "set(build $ENV{BUILD_NUMBER})",
+        "function(stamp)\n  exec_program(date)\nendfunction()",
+    ],
+)
+def test_what_could_come_out_otherwise_is_not_plain(text):
+    plain = f"{LISTS}macro(Own)\n  find_library(log log)\nendmacro()\nown()\n"
+    assert is_plain(plain)
+    assert not is_plain(plain + text)
