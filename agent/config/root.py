@@ -79,6 +79,8 @@ class Limits(Model):
     """A run fails at once when the state folder's disk has less free space."""
     compiler_idle: Duration = written("30m")
     """How long the daemon keeps javac and kotlinc loaded after their last use. 0 keeps neither."""
+    build_folders: PositiveInt = 3
+    """How many build folders each ABI of a variant may keep, for branches that cannot share one."""
 
 
 class Retry(Model):

@@ -1,12 +1,11 @@
 """Gets an ABI's workspace ready for a build, keeping what can be kept."""
 
 import asyncio
-import json
 import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +13,12 @@ from agent import files
 from agent.errors import AgentError, SourceError
 from agent.logs import log
 from agent.model import Blob, PinnedSource
+from agent.native import shelf, stamp
 from agent.native.build_graph import BuildGraph, graph_from, graph_in
 from agent.native.fingerprint import Setup
 from agent.native.seal import Seal
 from agent.native.staleness import LastBuild
+from agent.native.stamp import Stamp
 from agent.process.output import BuildLog
 from agent.process.sandbox import Sandbox
 from agent.recipes.base import Workspace
@@ -29,7 +30,6 @@ from agent.store.cache import Cache
 from agent.tasks import uninterrupted
 
 _COMPILED = (".o", ".a", ".so")
-_BUILT = "the commit"  # in the stamp, beside the setup
 
 
 @asynccontextmanager
@@ -42,11 +42,11 @@ async def prepared(
     sandbox: Sandbox | None,
 ) -> AsyncIterator[None]:
     """Whatever a clean build would not have made in the same way is gone before the build."""
-    request, stamp, seal = space.request, space.root / "setup", Seal(space.root / "seal")
+    request, seal = space.request, Seal(space.root / "seal")
     setup = setup | {"the place of its folders": files.digest(space.source, space.build_dir)}
     setup |= {"`sandbox`": "on"} if sandbox else {}
     update = partial(check_out, mirror, request.pinned, space.source, sandbox=sandbox)
-    reason, built = await asyncio.to_thread(_reason_to_wipe, space, stamp, setup, seal)
+    reason, built = await uninterrupted(asyncio.to_thread(_choose_folder, space, setup, seal))
     if not reason and seal.is_open and await _has_unsealed_products(space, seal):
         reason = "the last build was killed, so its files cannot be checked"
     seal.open()
@@ -58,36 +58,40 @@ async def prepared(
             if space.build_dir.exists():
                 output.note(f"aar-agent: emptying the build folder, because {reason}")
                 log.info("emptying the build folder", because=reason)
-            files.remove(stamp)
+            if branch := await uninterrupted(asyncio.to_thread(shelf.make_way, space)):
+                output.note(f"aar-agent: what it held is kept for the next build of {branch}")
+                seal.open()
+            files.remove(space.root / stamp.NAME)
             if not request.in_place:
                 await update(pristine=True)
             if sandbox and request.clean:
                 await uninterrupted(asyncio.to_thread(files.remove, sandbox.home))
         await uninterrupted(asyncio.to_thread(_reset, space, cache, bool(reason)))
-        stamp.write_text(json.dumps(setup | {_BUILT: asdict(request.pinned)}))
+        Stamp(setup, request.pinned, request.branch).write(space.root)
         yield
     finally:
         await uninterrupted(_close(seal, space))
 
 
-def _reason_to_wipe(
-    space: Workspace, stamp: Path, setup: Setup, seal: Seal
+def _choose_folder(
+    space: Workspace, setup: Setup, seal: Seal
 ) -> tuple[str | None, PinnedSource | None]:
-    """And what was last built. CMake remembers old values, so a new `setup` starts afresh."""
+    """Returns the reason to wipe it, and what it last built.
+
+    CMake remembers old values, so a new `setup` starts afresh.
+    """
     space.root.mkdir(parents=True, exist_ok=True)
+    shelf.bring_back(space, setup)
     if space.request.clean:
         return "this is a clean build", None
-    try:
-        known = dict(json.loads(stamp.read_bytes()))
-        built = PinnedSource(**known.pop(_BUILT))
-    except FileNotFoundError:
+    if not (space.root / stamp.NAME).exists():
         # In place, a folder that upstream's script left is as good as one of ours.
         return None if space.request.in_place else "there is no record of how it was set up", None
-    except (TypeError, ValueError, KeyError):
+    if not (last := Stamp.of(space.root)):
         return "another version of aar-agent set it up", None
-    if changed := [name for name in setup | known if setup.get(name) != known.get(name)]:
+    if changed := [name for name in setup | last.setup if setup.get(name) != last.setup.get(name)]:
         return f"{' and '.join(changed)} changed", None
-    return seal.why_broken(), built
+    return seal.why_broken(), last.built
 
 
 async def _remove_stale(

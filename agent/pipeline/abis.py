@@ -64,6 +64,7 @@ async def requests_for(
             project=run.project,
             variant=run.variant,
             version=version,
+            branch=run.ref_name if run.ref.startswith("refs/heads/") else None,
             pinned=tree.pinned,
             inputs=inputs,
             surroundings=hashes.surroundings,

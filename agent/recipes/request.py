@@ -54,6 +54,7 @@ class AbiRequest(NativeBuild):
     project: str
     variant: str
     version: str = ""  # only for a `sole_target`, since it is no part of the fingerprint
+    branch: str | None = None  # whose build folder it prefers; no part of the fingerprint either
 
     pinned: PinnedSource
     inputs: str  # a hash of the commit's files that a native build may read

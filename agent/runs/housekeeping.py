@@ -13,6 +13,7 @@ from agent.config.root import Retention
 from agent.errors import AgentError
 from agent.logs import log
 from agent.model import Coordinates, Event, now, pull_request_of, seconds_between
+from agent.native import shelf
 from agent.plan.catalog import WHOLE_FOLDER
 from agent.publish.layout import version_folder
 from agent.runs.admission import NEWEST
@@ -107,7 +108,8 @@ class Housekeeper:
         state, moment = self._engine.state, time.time()
         since: dict[Path, float] = {}
         checkouts = (p for p in state.work.glob("*/*/*") if OF_PULL_REQUEST not in p.parent.name)
-        for path in [*checkouts, *state.mirrors.glob("*"), *state.ccaches.glob("*")]:
+        shelved = state.work.glob(f"*/*/*/{shelf.FOLDER}/*")
+        for path in [*shelved, *checkouts, *state.mirrors.glob("*"), *state.ccaches.glob("*")]:
             if self._is_wanted(path, moment - limits.age):
                 continue
             since[path] = 0 if self._unwanted is None else self._unwanted.get(path, moment)
@@ -132,7 +134,7 @@ class Housekeeper:
         if path.parent in (engine.state.mirrors, engine.state.ccaches):
             name = path.stem if path.parent == engine.state.mirrors else path.name
             return name in {*engine.sources, *(project for project, _ in busy)}
-        project, name, abi = path.parts[-3:]
+        project, name, abi = path.relative_to(engine.state.work).parts[:3]
         if (project, name) in busy:
             return True
         if not (variants := engine.catalog.projects.get(project)) or path.stat().st_mtime < oldest:
