@@ -21,8 +21,8 @@ from tests.bench.adapters import ADAPTERS
 from tests.bench.measuring import SMOKE
 
 NAMES = (
-    *("latency", "idle", "script", "cold", "incremental", "large", "tree", "output"),
-    *("verify", "api", "queue", "history", "soak", "cluster", "sandbox"),
+    *("latency", "idle", "script", "cold", "incremental", "kotlin", "branches", "release"),
+    *("large", "tree", "output", "verify", "api", "queue", "history", "soak", "cluster", "sandbox"),
 )
 
 

@@ -15,6 +15,7 @@ from tests.support.machine import wait_for
 
 SMOKE = bool(os.environ.get("BENCH_SMOKE"))
 MIB = 1024 * 1024
+PAUSE = 0.7  # seconds in which what ran last settles: a JVM goes on compiling itself
 
 
 @dataclass(frozen=True)
