@@ -10,7 +10,7 @@ metadata that a crash or a manual edit left wrong.
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -61,15 +61,19 @@ class ArtifactDirectory:
 
     def files(self, version: str) -> dict[Stamp | None, list[File]]:
         """A version's files by build, including checksums and incomplete builds."""
+        return self._files(version, lambda _: True)
+
+    def _files(self, version: str, wanted: Callable[[str], bool]) -> dict[Stamp | None, list[File]]:
         folder = self.folder / version
-        paths = sorted(folder.iterdir()) if folder.is_dir() else []
-        return recognise(self.coordinates(version), paths)
+        names = sorted(filter(wanted, os.listdir(folder))) if folder.is_dir() else []
+        return recognise(self.coordinates(version), (folder / name for name in names))
 
     def builds(self, version: str) -> list[Publication]:
         """A version's complete builds, oldest first."""
+        listed = self._files(version, lambda name: name.rpartition(".")[2] not in CHECKSUMS)
         builds = [
-            Publication(self.coordinates(version), _without_checksums(files), stamp)
-            for stamp, files in self.files(version).items()
+            Publication(self.coordinates(version), tuple(sorted(files, key=_order)), stamp)
+            for stamp, files in listed.items()
             if any(file.is_pom for file in files)
         ]
         return sorted(builds, key=lambda build: build.stamp or 0)
@@ -175,9 +179,8 @@ class ArtifactDirectory:
             (self.folder / f"{path}.{extension}").unlink(missing_ok=True)
 
 
-def _without_checksums(files: list[File]) -> tuple[File, ...]:
-    kept = (file for file in files if file.extension.rpartition(".")[2] not in CHECKSUMS)
-    return tuple(sorted(kept, key=lambda file: (file.classifier or "", file.extension)))
+def _order(file: File) -> tuple[str, str]:
+    return file.classifier or "", file.extension
 
 
 def _read(path: Path) -> bytes:
