@@ -125,9 +125,18 @@ ALTERNATIVES = {
     ".gitignore": ("", "override/\nparts/\n", "*.txt\n*.h\n"),
 }
 
+# With these, CMake reads and writes no file, so the daemon does not configure after an edit.
+PLAIN = {
+    "CMakeLists.txt": CMAKE.replace("file(STRINGS data/strings.txt STRINGS)\n", "").replace(
+        "configure_file(config.h.in config.h)",
+        "target_compile_definitions(tiny PRIVATE VALUES=${CACHED}_${OPTION}_${SETTING})",
+    ),
+    "include/config.h": "#define EXPANDED(value) MARK(values, value)\nEXPANDED(VALUES)\n",
+}
 
-def create(folder):
-    write(folder, FILES)
+
+def create(folder, plain):
+    write(folder, FILES | (PLAIN if plain else {}))
     for name, targets in LINKS.items():
         (folder / name).symlink_to(targets[0])
 
@@ -153,6 +162,10 @@ def renumber(folder, chance, name=None):
     new = chance.choice([number for number in NUMBERS if number != old])
     (folder / name).write_text(text.replace(old, new, 1))
     return f"change {old} to {new} in {name}"
+
+
+def edit_c(folder, chance):
+    return renumber(folder, chance, chance.choice(("src/main.c", "include/value.h")))
 
 
 def edit_java(folder, chance):
@@ -219,6 +232,7 @@ def flip_executable_bit(folder, _chance):
 
 EDITS = {  # and how often each is chosen
     renumber: 26,
+    edit_c: 20,
     add_or_remove: 10,
     rewrite: 7,
     rename: 3,

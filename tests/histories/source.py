@@ -13,9 +13,9 @@ class Source:
     """Commits are made in a second, detached worktree, so that changing a branch never switches
     the one that is checked out in `folder`."""
 
-    def __init__(self, root, files):
+    def __init__(self, root, files, plain):
         self.folder, self.worktree = root / "source", root / "worktree"
-        library.create(self.folder)
+        library.create(self.folder, plain)
         repository(self.folder, files)
         # Edits see files as they are stored, whatever .gitattributes says. No clone inherits this.
         write(self.folder, {".git/info/attributes": "* -text -ident !eol\n"})

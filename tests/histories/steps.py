@@ -18,11 +18,11 @@ BRANCHES = ("main", "topic", "fix")
 
 
 class History:
-    def __init__(self, root, seed, committed_settings):
+    def __init__(self, root, seed, committed_settings, plain):
         self.chance = random.Random(seed)
         self.committed_settings = committed_settings
         settings = {SETTINGS: library.settings()}
-        self.source = Source(root, settings if committed_settings else {})
+        self.source = Source(root, settings if committed_settings else {}, plain)
         home = self.source.folder if committed_settings else write(root, settings)
         self.service = Service(root, home / SETTINGS)
         self.rules = Rules(self.source, self.service)

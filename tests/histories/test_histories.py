@@ -16,10 +16,10 @@ STEPS = int(os.environ.get("AAR_TEST_STEPS", "40"))
 
 @pytest.mark.heavy
 @pytest.mark.timeout(600 + 10 * STEPS)
-@pytest.mark.parametrize("settings", ["outside", "committed"])
-def test_what_is_published_equals_a_clean_build(tmp_path, settings):
+@pytest.mark.parametrize(("settings", "cmake"), [("outside", "writing"), ("committed", "plain")])
+def test_what_is_published_equals_a_clean_build(tmp_path, settings, cmake):
     print(f"AAR_TEST_SEED={SEED}, with the settings {settings}, in {tmp_path}")
-    history = History(tmp_path, f"{SEED} {settings}", committed_settings=settings == "committed")
+    history = History(tmp_path, f"{SEED} {settings}", settings == "committed", cmake == "plain")
     try:
         history.check()
         for number in range(1, STEPS + 1):
