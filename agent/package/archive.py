@@ -1,12 +1,12 @@
 """Writes zip files whose bytes depend on the names and contents alone.
 
-`zipfile` cannot take an entry that is already deflated, and that is the point here: a library is
-compressed once, when its ABI ends, and is only copied into each archive after that.
+`zipfile` cannot take an entry that is already deflated, and that is the point here: a library or a
+large file is compressed once, and is only copied into each archive after that.
 """
 
 import io
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -43,12 +43,15 @@ class Deflated:
 Content = bytes | Path | Deflated
 
 
-def deflate(source: IO[bytes], size: int, out: IO[bytes]) -> Sums:
+def deflate(
+    source: IO[bytes], size: int, out: IO[bytes], on_read: Callable[[bytes], object] = len
+) -> Sums:
     from isal import isal_zlib
 
     compressor = isal_zlib.compressobj(LEVEL, isal_zlib.DEFLATED, -isal_zlib.MAX_WBITS)
     crc, start = 0, out.tell()
     for chunk in chunks(source, size):
+        on_read(chunk)
         crc = isal_zlib.crc32(chunk, crc)
         out.write(compressor.compress(chunk))
     out.write(compressor.flush())

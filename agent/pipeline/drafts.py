@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from agent import files
 from agent.backoff import Backoff
 from agent.config.pom import Dependency
+from agent.errors import PackageError
 from agent.model import AbiResult, Blob
 from agent.package.archive import write_zip
 from agent.package.compilers import Compilers
 from agent.package.export import Export
 from agent.package.parts.base import Assembly, Contents, Stage
+from agent.package.verbatim import VerbatimFiles
 from agent.pipeline.recorder import Recorder
 from agent.plan.plan import Plan, PublicationPlan
 from agent.process.runner import Runners
@@ -36,6 +38,7 @@ class Draft:
     done: int = 0
     files: tuple[File, ...] = ()  # once it is finished; the main one first
     commit: str | None = None  # for the POM
+    verbatim: VerbatimFiles = field(default_factory=VerbatimFiles)
 
     @property
     def dependencies(self) -> list[Dependency]:
@@ -51,7 +54,10 @@ class Draft:
             if part.due > last:
                 break
             contents, done = await part.make(self.assembly, contents), done + 1
-        return replace(self, contents=contents, done=done)
+        verbatim = self.verbatim
+        if last >= Stage.SOURCES:  # no sooner, since the native build may wait for earlier stages
+            verbatim = await verbatim.including(contents.entries, self.assembly)
+        return replace(self, contents=contents, done=done, verbatim=verbatim)
 
     async def finish(self, results: Mapping[str, AbiResult]) -> Self:
         plan, out = self.plan, self.assembly.out
@@ -59,16 +65,27 @@ class Draft:
         draft = await replace(self, assembly=assembly).advance(Stage.LIBRARIES)
         if not (archive := draft.contents.archive):
             archive = out / f"library.{plan.extension}"
-            await in_thread(write_zip, archive, draft.contents.entries)
+            await in_thread(draft._write, archive)
         coordinates, dependencies = plan.identity.coordinates, draft.dependencies
         pom = render_pom(coordinates, plan.extension, plan.pom, dependencies, self.commit)
         (out / "pom").write_bytes(pom)
         attached = draft.contents.attachments.items()
         beside = (File(path, Path(name).suffix[1:], Path(name).stem) for name, path in attached)
         made = (File(archive, plan.extension), *beside, File(out / "pom", "pom"))
-        hashed = await in_thread(_hashed, made)
-        await in_thread(assembly.cache.require, draft.contents.paths())
+        hashed = await in_thread(draft._hash_and_check, made)
         return replace(draft, contents=replace(draft.contents, archive=archive), files=hashed)
+
+    def _write(self, archive: Path) -> None:
+        try:
+            write_zip(archive, self.verbatim.compressed(self.contents.entries))
+        except (OSError, PackageError):  # if damage is why, the run starts over
+            self.verbatim.require(self.contents.paths(), self.assembly.cache)
+            raise
+
+    def _hash_and_check(self, made: Iterable[File]) -> tuple[File, ...]:
+        hashed = tuple(replace(file, sha256=files.file_digest(file.path)) for file in made)
+        self.verbatim.require(self.contents.paths(), self.assembly.cache)
+        return hashed
 
     def listing(self) -> list[str]:
         """For the log of the packaging step."""
@@ -84,10 +101,6 @@ class Draft:
         """The dependencies' AARs that hold one. Blocks."""
         holders = (each for each in self.contents.libraries if each.entry("prefab"))
         return {str(each.coordinates): self.assembly.cache.add_blob(each.file) for each in holders}
-
-
-def _hashed(made: Iterable[File]) -> tuple[File, ...]:
-    return tuple(replace(file, sha256=files.file_digest(file.path)) for file in made)
 
 
 async def begin(

@@ -46,7 +46,7 @@ def work_for(engine: "Engine", record: Record) -> Work | None:
         Recorder(record, engine.journal, engine.state, config.limits.log_size),
         config=config,
         source=source,
-        cache=engine.cache.for_run(run.project, run.pull_request),
+        cache=engine.cache.for_run(run.project, run.pull_request).sharing_since(run.queued_at),
         executor=engine.executor,
         compilers=engine.compilers,
         repository=engine.repository,

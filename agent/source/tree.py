@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from agent import files
@@ -13,9 +14,11 @@ from agent.model import PinnedSource
 from agent.source.git import as_committed, git
 from agent.source.mirror import Mirror
 from agent.store.cache import Cache
+from agent.tasks import Shared, uninterrupted
 
 GITLINK, SYMLINK, EXECUTABLE = "160000", "120000", "100755"
 Entries = dict[str, str]  # "<mode> <type> <id>" by path
+_exports: Shared[Path] = Shared()  # the variants of a commit ask for the same one together
 
 
 async def list_files(git_dir: Path, commit: str, prefix: str = "") -> Entries:
@@ -72,10 +75,12 @@ class Tree(Listing):
         async with self.mirror.reading(self.pinned):
             chosen = await self._with_link_targets(set(roots))
             key = files.digest(chosen)
-            folder = None if fresh else await asyncio.to_thread(cache.get, "exports", key)
-            return folder or await self._write(chosen, cache, key)
+            work = partial(self._find_or_write, chosen, cache, key, fresh)
+            return await _exports.result((self.mirror, cache.root, cache.scope, key, fresh), work)
 
-    async def _write(self, chosen: Entries, cache: Cache, key: str) -> Path:
+    async def _find_or_write(self, chosen: Entries, cache: Cache, key: str, fresh: bool) -> Path:
+        if folder := await asyncio.to_thread(cache.get, "exports", key, fresh=fresh):
+            return folder
         records = os.fsencode("".join(f"{entry}\t{path}\0" for path, entry in chosen.items()))
         async with cache.async_scratch() as scratch:
             (out := scratch / "tree").mkdir()
@@ -84,7 +89,9 @@ class Tree(Listing):
             write = (*as_committed(lfs=self.pinned.lfs), "checkout-index", "--all")
             await git(self.mirror.path, *fill, tree=out, env=index, stdin=records)
             await git(self.mirror.path, *write, tree=out, env=index)
-            return await asyncio.to_thread(cache.put, "exports", key, out)
+            # If the scratch folder were removed meanwhile, half an export could be kept as whole.
+            keep = asyncio.to_thread(cache.put, "exports", key, out, fresh=fresh)
+            return await uninterrupted(keep)
 
     async def _with_link_targets(self, roots: set[str]) -> Entries:
         def select() -> Entries:

@@ -6,12 +6,15 @@ and retention removes the least recently used. All methods block, except `async_
 """
 
 import asyncio
+import math
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 from agent import files
@@ -21,18 +24,30 @@ from agent.store.retention import set_aside
 from agent.tasks import uninterrupted
 
 _POINTER = re.compile(rb"(blobs|folders)/([0-9a-f]{64})")
+# When this process last made each key `fresh`, and the entry. Unlike a stored key, it cannot lie.
+_made_fresh: dict[Path, tuple[float, Path]] = {}
+_MOST_FRESH = 10_000
 
 
 class Cache:
-    def __init__(self, root: Path, scope: str = "") -> None:
+    def __init__(self, root: Path, scope: str = "", since: float = math.inf) -> None:
         """One with a `scope` reads the keys of the plain cache too, and writes only its own."""
         self.root = root
         self.scope = scope
+        self._since = since
 
     def for_run(self, project: str, pull_request: int | None) -> "Cache":
         return Cache(self.root, f"{project}/pr-{pull_request}") if pull_request else self
 
-    def get(self, kind: str, key: str) -> Path | None:
+    def sharing_since(self, queued_at: str) -> "Cache":
+        """Lets the variants of a release share their work, although each of them is clean."""
+        return Cache(self.root, self.scope, datetime.fromisoformat(queued_at).timestamp())
+
+    def get(self, kind: str, key: str, *, fresh: bool = False) -> Path | None:
+        """With `fresh`, only what this process has put as `fresh` after `sharing_since`."""
+        if fresh:
+            when, path = _made_fresh.get(self.root / kind / self._own(key), (0, None))
+            return self.find(path.parent.name, path.name) if path and when >= self._since else None
         own = self._follow(kind, self._own(key))
         return self._follow(kind, key) if self.scope and not own else own
 
@@ -46,12 +61,16 @@ class Cache:
                 return self.find(named[1].decode(), named[2].decode())
         return None
 
-    def put(self, kind: str, key: str, made: Path) -> Path:
-        """Move a file or folder out of `scratch` into the cache."""
+    def put(self, kind: str, key: str, made: Path, *, fresh: bool = False) -> Path:
+        """Move a file or folder out of `scratch` into the cache. `fresh`: a clean run made it."""
         path = self.keep("folders" if made.is_dir() else "blobs", _digest_of(made), made)
         if (pointer := self.root / kind / self._own(key)).is_dir():  # as format 1 had it
             files.remove(pointer)
         files.write_atomically(pointer, f"{path.parent.name}/{path.name}".encode())
+        if fresh:
+            if len(_made_fresh) >= _MOST_FRESH:
+                _made_fresh.clear()
+            _made_fresh[pointer] = time.time(), path
         return path
 
     def write(self, kind: str, key: str, data: bytes) -> None:
@@ -92,8 +111,8 @@ class Cache:
     def require(self, paths: Iterable[Path]) -> None:
         """Check again those of the paths that are ours: hours may have passed since the lookup."""
         root = self.root.absolute()
-        ours = (path.absolute() for path in paths if path.absolute().is_relative_to(root))
-        for kind, digest in {path.relative_to(root).parts[:2] for path in ours}:
+        depth, every = len(root.parts), (path.absolute().parts for path in paths)
+        for kind, digest in {p[depth : depth + 2] for p in every if p[:depth] == root.parts}:
             if not self.find(kind, digest):
                 raise DamagedState(f"{root / kind / digest} was damaged while the run used it.")
 

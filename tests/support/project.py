@@ -135,10 +135,16 @@ class Project:
 
     async def run(self, *variants, ref=None, clean=False):
         """One run, inside this process, which spares a test the start of another."""
+        (run,) = await self.runs(*variants, ref=ref, clean=clean)
+        return run
+
+    async def runs(self, *variants, ref=None, clean=False):
+        """The same for several variants at once."""
         async with Engine.open(load_config(self.config), "test") as engine:
-            (run,) = await engine.trigger("tiny", variants, ref, clean)
-            await engine.dispatcher.wait(run.id)
-            return run
+            runs = await engine.trigger("tiny", variants, ref, clean)
+            for run in runs:
+                await engine.dispatcher.wait(run.id)
+            return runs
 
     @contextmanager
     def daemon(self, env=None, program=None):

@@ -36,7 +36,7 @@ class Libraries(Part):
         }
         if built and not blobs:
             raise PackageError("`exclude_libraries` leaves no library to ship. Narrow it.")
-        contents = earlier.with_entries(await deflated(blobs, assembly.cache))
+        contents = earlier.with_entries(await deflated(blobs, assembly.cache, fresh=assembly.fresh))
         return replace(contents, native=blobs).with_warnings(*warnings)
 
     def _prebuilt(

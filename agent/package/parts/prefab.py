@@ -45,7 +45,7 @@ class Prefab(Part):
         if not self.prefab:
             return earlier
         entries, blobs = await in_thread(self._modules, assembly, earlier)
-        entries |= await deflated(blobs, assembly.cache)
+        entries |= await deflated(blobs, assembly.cache, fresh=assembly.fresh)
         return earlier.with_entries(below("prefab", entries))
 
     def _modules(
