@@ -23,6 +23,7 @@ from tests.bench.measuring import SMOKE
 NAMES = (
     *("latency", "idle", "script", "cold", "incremental", "kotlin", "branches", "release"),
     *("large", "tree", "output", "verify", "api", "queue", "history", "soak", "cluster", "sandbox"),
+    "variants",
 )
 
 
