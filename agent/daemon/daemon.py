@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -21,6 +22,7 @@ from agent.runs.engine import Engine, Wiring
 from agent.runs.housekeeping import Housekeeper
 from agent.runs.tracker import Tracker
 from agent.source import watch
+from agent.source.watcher import Watcher, Watchers
 from agent.tasks import all_of
 from agent.web.server import serving
 
@@ -77,6 +79,7 @@ class Daemon:
         self._load = load
         self._hangup = hangup
         self._services = Services()
+        self._watchers = Watchers()
         self._trackers: dict[str, Tracker] = {}
         engine.wake = self.wake
 
@@ -91,11 +94,13 @@ class Daemon:
         self.url = await stack.enter_async_context(server)
         engine.serve_at(self.url)
         engine.dispatcher.resume(unfinished)
+        stack.callback(self._watchers.inotify.close)
         stack.push_async_callback(self._services.stop)
         if cluster:
             cluster.begin(self.url)  # before the next await, when the resumed runs start
             self._services.start("cluster", cluster.serve)
         self._services.start("outbox", engine.outbox.run)
+        self._services.start("folder check", self._watchers.recheck_for_ever)
         self._services.start("reloader", self._reload_on_change)
         self._services.start("housekeeper", Housekeeper(engine).run)
         self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
@@ -129,7 +134,7 @@ class Daemon:
             tracker.wake()
         self._trackers |= new
         for name, tracker in new.items():
-            self._services.start(f"watcher of {name}", tracker.run)
+            self._services.start(f"watcher of {name}", partial(tracker.run, self._watchers))
 
     async def _drop_trackers(self) -> None:
         """Also that of a project with a new `source`: it may be waiting for the old one."""
@@ -155,7 +160,8 @@ class Daemon:
                 systemd.notify("READY=1")
 
         folders = (self._path.parent, self._path.resolve().parent)
-        await all_of(watch.keep_watching(lambda: [watch.flat(folders)], look), reload_when_asked())
+        watcher = Watcher(lambda: watch.flat(folders), look)
+        await all_of(watcher.run(self._watchers), reload_when_asked())
 
     async def _reload(self) -> None:
         engine, old = self.engine, self.engine.config

@@ -16,6 +16,7 @@ from agent.runs.engine import Engine
 from agent.runs.scan import Scan
 from agent.source import watch
 from agent.source.project import Survey
+from agent.source.watcher import Watcher, Watchers
 from agent.tasks import all_of, wait_at_most
 
 
@@ -24,6 +25,7 @@ class Tracker:
         self._engine = engine
         self._name = name
         self._woken = asyncio.Event()
+        self._watcher = Watcher(self._plan, self.wake)
         self.url = engine.sources[name].origin.url
 
     def wake(self) -> None:
@@ -36,14 +38,14 @@ class Tracker:
                 variants = self._engine.catalog.projects[self._name]
                 self._engine.old_tags.watch(source, variants.names, await source.origin.refs())
 
-    async def run(self) -> None:
+    async def run(self, watchers: Watchers) -> None:
         bind_contextvars(project=self._name)
-        await all_of(watch.keep_watching(self._plan, self.wake), self._scan_for_ever())
+        await all_of(self._watcher.run(watchers), self._scan_for_ever())
 
-    def _plan(self) -> list[watch.Watch]:
+    def _plan(self) -> set[watch.Watch]:
         variants = self._engine.catalog.projects.get(self._name, Variants())
         source = self._engine.sources.get(self._name)
-        return watch.plan(source, variants.folders) if source else []
+        return watch.plan(source, variants.folders) if source else set()
 
     async def _scan_for_ever(self) -> None:
         failures = 0
@@ -56,6 +58,7 @@ class Tracker:
             except (AgentError, OSError) as error:
                 failures += 1
                 self._report_source(explain(error))
+            self._watcher.replan()  # the settings may name other folders now
             poll = source.project.poll
             await wait_at_most(self._woken, Backoff(2, poll).pause(failures) if failures else poll)
 
