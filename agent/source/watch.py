@@ -13,27 +13,38 @@ from agent.source.project import Source
 
 
 class Scope(Enum):
+    """What a watch covers. Large trees come last, so that the others do not wait for them."""
+
     PRESENCE = auto()  # only whether the path appears, vanishes or is replaced
     FLAT = auto()  # the entries of a folder
+    GIT = auto()  # the entries of a repository's own folder, such as HEAD and packed-refs
+    REFS = auto()  # a tree of refs, which git writes one whole file at a time
     TREE = auto()  # a folder and all below it
-    REFS = auto()  # a tree that git writes, one whole file at a time
 
 
 @dataclass(frozen=True)
 class Watch:
-    path: str  # a folder's ends with a slash
+    path: str
     scope: Scope
     inode: tuple[int, int] | None  # with its device; None while the path is missing
 
     @classmethod
     def of(cls, path: Path, scope: Scope) -> Self:
         """Blocks."""
-        text = str(path) if scope is Scope.PRESENCE else os.path.join(path, "")
-        return cls(text, scope, _inode_of(text))
+        return cls(str(path), scope, _inode_of(str(path)))
 
     def is_outdated(self) -> bool:
         """A watch stays with its inode, whatever the path comes to name. Blocks."""
         return _inode_of(self.path) != self.inode
+
+    def folders(self) -> Iterator[str]:
+        """Each is listed only after it was yielded, so watching it then misses nothing. Blocks."""
+        waiting = [self.path] if self.inode and self.scope is not Scope.PRESENCE else []
+        while waiting:
+            yield (folder := waiting.pop())
+            if self.scope not in (Scope.FLAT, Scope.GIT):
+                with suppress(OSError), os.scandir(folder) as entries:
+                    waiting += (each.path for each in entries if each.is_dir(follow_symlinks=False))
 
 
 def flat(folders: Iterable[Path]) -> set[Watch]:
@@ -50,10 +61,10 @@ def plan(source: Source, also: Iterable[Path]) -> set[Watch]:
     with suppress(OSError):  # the scan reports a source that cannot be read
         if git_dir := source.origin.git_dir:
             common = common_dir_of(git_dir)
-            watches |= flat({git_dir, common})  # HEAD and packed-refs
+            watches |= {Watch.of(path, Scope.GIT) for path in (git_dir, common)}
             watches |= {Watch.of(common / name, Scope.REFS) for name in ("refs", "reftable")}
-        else:
-            watches |= flat([folder / ".git"])  # it may be on its way to becoming a repository
+        else:  # it may be on its way to becoming a repository
+            watches.add(Watch.of(folder / ".git", Scope.GIT))
         if source.origin.builds_saves:
             watches.update(_around(folder, [*source.outputs, folder / ".git"]))
     return watches

@@ -2,21 +2,29 @@
 
 import asyncio
 import errno
-import re
+import math
+import time
 from collections.abc import Callable
 from functools import partial
 
-from inotify_simple import flags
+from inotify_simple import Event, flags
 
 from agent.logs import log
-from agent.source.inotify import Inotify, WatchedFolder
+from agent.source.debounce import Debounce
+from agent.source.inotify import Inotify
 from agent.source.watch import Scope, Watch
 from agent.tasks import uninterrupted
 
-_GIT_CHATTER = re.compile(r"/\.git/(index|COMMIT_EDITMSG|(ORIG|FETCH)_HEAD|[^/]+\.lock)$")
 _RECHECK = 2  # seconds between looks at whether the watched folders are still the same ones
+_RETRY = 60  # seconds between tries at a folder that cannot be watched
 _QUIET_FILES = 0.05  # seconds without events, after which a save counts as complete
 _QUIET_REFS = 0.005
+_GIT_CHATTER = {"index", "COMMIT_EDITMSG", "ORIG_HEAD", "FETCH_HEAD"}
+_FOLDERS_CHANGED = int(flags.ISDIR | flags.IGNORED | flags.MOVE_SELF | flags.Q_OVERFLOW)
+_LIMITS = {  # the kernel's own words for these speak of disk space and open files
+    errno.ENOSPC: "Too many folders are watched. Raise the sysctl fs.inotify.max_user_watches.",
+    errno.EMFILE: "Too many programs watch files. Raise the sysctl fs.inotify.max_user_instances.",
+}
 
 
 class Watchers:
@@ -34,11 +42,8 @@ class Watchers:
         """
         while True:
             await asyncio.sleep(_RECHECK)
-            plans = {watcher: watcher.planned for watcher in self.running}
-            for watcher in await asyncio.to_thread(_with_outdated_plans, plans):
+            for watcher in await asyncio.to_thread(_outdated_among, list(self.running)):
                 watcher.replan()
-            for watcher in self.running:
-                watcher.retry()
 
 
 class Watcher:
@@ -49,123 +54,101 @@ class Watcher:
         self.planned: set[Watch] = set()
         self._planner = planner
         self._wake = wake
-        self._files = _Debounce(_QUIET_FILES, wake)
-        self._refs = _Debounce(_QUIET_REFS, wake)
-        self._folders: dict[Watch, WatchedFolder] = {}
+        self._files = Debounce(_QUIET_FILES, wake)
+        self._refs = Debounce(_QUIET_REFS, wake)
+        self._listeners = {scope: partial(self._on_event, scope) for scope in Scope}
+        self._held: set[tuple[int, Scope]] = set()  # with the kernel's number of each watch
+        self._refused: dict[str, str] = {}  # the cause, by folder
         self._due = asyncio.Event()
-        self._complaints: set[str] = set()
+        self._next_walk = math.inf  # when to walk the folders again, even for the same plan
+        self._is_committing = False
 
     def replan(self) -> None:
         self._due.set()
 
-    def retry(self) -> None:
-        """Each try at a folder wakes the owner, which stands in for the events that are missed."""
-        for folder in self._folders.values():
-            if not folder.is_watched:
-                folder.start_over()
-                self.replan()
+    def is_outdated(self) -> bool:
+        """Blocks."""
+        return time.monotonic() > self._next_walk or any(w.is_outdated() for w in self.planned)
 
     async def run(self, watchers: Watchers) -> None:
         watchers.running.add(self)
         try:
             while True:
                 self._due.clear()
-                await self._follow(await asyncio.to_thread(self._planner), watchers.inotify)
+                planned = await asyncio.to_thread(self._planner)
+                if planned != self.planned or time.monotonic() > self._next_walk:
+                    await self._follow(planned, watchers.inotify)
                 await self._due.wait()
         finally:
             watchers.running.discard(self)
             self.planned = set()
-            await self._close(set(self._folders))
+            await uninterrupted(asyncio.to_thread(self._keep_only, set(), watchers.inotify))
             self._files.cancel()
             self._refs.cancel()
 
     async def _follow(self, planned: set[Watch], inotify: Inotify) -> None:
-        if planned != self.planned:
-            self.planned = planned
-            self.replan()  # the plan may go out of date before its watches are in place
-            self._files.touch()
-        await self._close(self._folders.keys() - planned)
-        for watch in planned - self._folders.keys():
-            if watch.inode and watch.scope is not Scope.PRESENCE:
-                recursive, report = watch.scope is not Scope.FLAT, partial(self._on_event, watch)
-                self._folders[watch] = WatchedFolder(inotify, watch.path, recursive, report)
-        # Large trees come last, so that commits and settings do not wait for them.
-        for watch in sorted(self._folders, key=lambda watch: watch.scope is Scope.TREE):
-            if self._folders[watch].needs_update:
-                await self._update(watch)
+        self.planned, self._next_walk = planned, math.inf
+        self.replan()  # the plan may go out of date before its watches are in place
+        began = time.monotonic()
+        refused = await uninterrupted(asyncio.to_thread(self._watch_all, inotify))
+        for folder, cause in refused.items() - self._refused.items():
+            log.warning("cannot watch a folder; looking once a minute", folder=folder, cause=cause)
+        self._refused = refused
+        if refused:
+            self._next_walk = min(self._next_walk, began + _RETRY)
+        self._files.touch()  # something may have changed before its folder was watched
+        # A build in a large tree makes folders all the time, and walking it must not take a core.
+        await asyncio.sleep(2 * (time.monotonic() - began))
 
-    async def _update(self, watch: Watch) -> None:
-        try:
-            await self._folders[watch].update()
-        except OSError as error:
-            is_full = error.errno == errno.ENOSPC
-            cause = "fs.inotify.max_user_watches is too low" if is_full else str(error.strerror)
-            if cause not in self._complaints:
-                self._complaints.add(cause)
-                message = f"cannot watch a folder; looking every {_RECHECK} s instead"
-                log.warning(message, folder=watch.path, cause=cause)
-        # Something may have changed before its folder was watched.
-        (self._refs if watch.scope is Scope.REFS else self._files).touch()
+    def _watch_all(self, inotify: Inotify) -> dict[str, str]:
+        """Walk the planned folders anew, and return those that cannot be watched. Blocks."""
+        wanted: set[tuple[int, Scope]] = set()
+        refused = {}
+        for watch in sorted(self.planned, key=lambda watch: watch.scope.value):
+            try:
+                wanted |= self._watch(watch, inotify)
+            except OSError as error:
+                refused[watch.path] = _LIMITS.get(error.errno or 0, f"{error.strerror}.")
+                self._keep_only(wanted, inotify)  # or one large tree would starve all others
+        self._keep_only(wanted, inotify)
+        return refused
 
-    async def _close(self, watches: set[Watch]) -> None:
-        if folders := [self._folders.pop(watch) for watch in watches]:
-            await uninterrupted(asyncio.to_thread(_close_all, folders))
+    def _watch(self, watch: Watch, inotify: Inotify) -> set[tuple[int, Scope]]:
+        added = set()
+        for folder in watch.folders():
+            try:
+                entry = inotify.add(folder, self._listeners[watch.scope]), watch.scope
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except PermissionError:
+                if folder == watch.path:  # further down, git passes over it too
+                    raise
+                continue
+            added.add(entry)
+            self._held.add(entry)
+        return added
 
-    def _on_event(self, watch: Watch, path: str, mask: int) -> None:
-        if mask & (flags.ISDIR | flags.IGNORED | flags.MOVE_SELF | flags.Q_OVERFLOW):
+    def _keep_only(self, wanted: set[tuple[int, Scope]], inotify: Inotify) -> None:
+        for number, scope in self._held - wanted:
+            inotify.remove(number, self._listeners[scope])
+        self._held &= wanted
+
+    def _on_event(self, scope: Scope, event: Event) -> None:
+        if event.mask & _FOLDERS_CHANGED:
+            self._next_walk = -math.inf
             self.replan()
-        if watch.scope is not Scope.REFS:
-            if not _GIT_CHATTER.search(path):
-                self._files.touch()
-        elif not path.endswith(".lock"):
-            # A commit ends by renaming its branch into place, so there is nothing to wait for.
-            # A deletion may be half of a rename, and a tag one of many that are being fetched.
-            is_commit = mask & flags.MOVED_TO and path.startswith(f"{watch.path}heads/")
-            if is_commit and not self._refs.is_waiting:
-                self._wake()
-            else:
-                self._refs.touch()
-
-
-class _Debounce:
-    """Wakes once a burst has been quiet for a while, or has lasted ten times that long."""
-
-    def __init__(self, quiet: float, wake: Callable[[], None]) -> None:
-        self._quiet = quiet
-        self._wake = wake
-        self._timer: asyncio.TimerHandle | None = None
-        self._first = self._last = 0.0
-
-    @property
-    def is_waiting(self) -> bool:
-        return self._timer is not None
-
-    def touch(self) -> None:
-        loop = asyncio.get_running_loop()
-        self._last = loop.time()
-        if not self._timer:
-            self._first = self._last
-            self._timer = loop.call_later(self._quiet, self._wake_if_due)
-
-    def cancel(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = None
-
-    def _wake_if_due(self) -> None:
-        loop = asyncio.get_running_loop()
-        due = min(self._last + self._quiet, self._first + 10 * self._quiet)
-        if loop.time() < due:
-            self._timer = loop.call_at(due, self._wake_if_due)
-        else:
-            self._timer = None
+        if scope in (Scope.GIT, Scope.REFS) and event.name.endswith(".lock"):
+            return
+        if scope is Scope.GIT and event.name in _GIT_CHATTER:
+            self._is_committing = event.name == "COMMIT_EDITMSG"
+        elif scope is not Scope.REFS:
+            self._files.touch()
+        elif self._is_committing:  # `git commit` moves one ref, so there is nothing to wait for
+            self._is_committing = False
             self._wake()
+        else:  # a fetch, a push or a rename changes several, which must be judged together
+            self._refs.touch()
 
 
-def _with_outdated_plans(plans: dict[Watcher, set[Watch]]) -> list[Watcher]:
-    return [watcher for watcher, plan in plans.items() if any(w.is_outdated() for w in plan)]
-
-
-def _close_all(folders: list[WatchedFolder]) -> None:
-    for folder in folders:
-        folder.close()
+def _outdated_among(watchers: list[Watcher]) -> list[Watcher]:
+    return [watcher for watcher in watchers if watcher.is_outdated()]

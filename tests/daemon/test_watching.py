@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tests.support.machine import wait_for, write
-from tests.support.project import Project, commit, git
+from tests.support.machine import need, wait_for, write
+from tests.support.project import WATCHED_AGENT, Project, commit, git
 from tests.support.receiver import Receiver
 
 NO_POLL = "poll = 3600\n"
@@ -67,7 +67,7 @@ def test_other_kinds_of_repository(project, kind):
 
 
 @pytest.mark.heavy
-def test_saves_in_a_folder_that_holds_the_state_and_a_name_that_kills_the_watcher(project):
+def test_saves_in_a_folder_that_holds_the_state_and_a_name_that_is_not_utf8(project):
     shutil.rmtree(project.source / ".git")
     (project.source / "sub").mkdir()
     project.state = project.source / "state"
@@ -80,6 +80,32 @@ def test_saves_in_a_folder_that_holds_the_state_and_a_name_that_kills_the_watche
         daemon.wait(id=3)
         project.settings("last")
         assert daemon.wait(variant="last")["id"] == 4
+
+
+def with_limit(name, value):
+    """The agent in a user namespace, where it has inotify limits of its own."""
+    script = f'echo {value} > /proc/sys/user/max_inotify_{name} && exec "$@"'
+    return [need("unshare"), "-Ur", "sh", "-c", script, "sh", *WATCHED_AGENT]
+
+
+@pytest.mark.heavy
+def test_a_tree_with_too_many_folders_leaves_the_watches_to_the_refs(project):
+    project.configure(NO_POLL + 'trigger = "save"')
+    project.commit({f"large/{number}/file": "" for number in range(50)})
+    with project.daemon(program=with_limit("watches", 30)) as daemon:
+        daemon.wait(id=1)
+        project.git("commit", "--allow-empty", "-m", "Only a ref moves")
+        daemon.wait(subject="Only a ref moves")
+    assert daemon.log.count("Raise the sysctl fs.inotify.max_user_watches.") == 1
+
+
+@pytest.mark.heavy
+def test_without_any_events_the_poll_finds_commits(project):
+    project.configure("poll = 1")
+    with project.daemon(program=with_limit("instances", 0)) as daemon:
+        daemon.wait(id=1)
+        daemon.wait(commit=project.commit())
+    assert "Raise the sysctl fs.inotify.max_user_instances." in daemon.log
 
 
 def test_settings_rebuild_their_own_variant_and_a_broken_file_stops_nothing(project, receiver):
