@@ -122,6 +122,16 @@ def family_memory(*pids):
     return sum(memory(member) for pid in pids for member in family(pid))
 
 
+def family_cpu(pid):
+    """The seconds that a process and its descendants have used, with those that have ended."""
+    ticks = 0
+    for member in family(pid):
+        with suppress(OSError):
+            fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))  # utime, stime, cutime and cstime
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def bytes_under(folder):
     """While the daemon may be removing files."""
     total = 0
