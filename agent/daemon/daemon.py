@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 
 from agent.cluster import require_sdk
 from agent.config.root import Config
-from agent.daemon import systemd
+from agent.daemon import memory, systemd
 from agent.daemon.services import Services
 from agent.errors import ConfigError
 from agent.logs import log
@@ -35,6 +35,7 @@ Greeter = Callable[["Daemon"], Awaitable[None]]
 
 async def serve(path: Path, load: Loader = load_config, on_ready: Greeter | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
+    memory.use_one_heap()
     stop, hangup = asyncio.Event(), asyncio.Event()
     loop = asyncio.get_running_loop()
     for number, event in {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hangup}.items():
@@ -103,6 +104,7 @@ class Daemon:
         self._services.start("folder check", self._watchers.recheck_for_ever)
         self._services.start("reloader", self._reload_on_change)
         self._services.start("housekeeper", Housekeeper(engine).run)
+        self._services.start("memory trimmer", partial(memory.trim_after_runs, engine.journal))
         self._services.start("watchdog", lambda: systemd.feed_watchdog(self._status))
         self._follow(trackers)
         gc.freeze()  # a full collection of all that the imports made stalls the loop for 30 ms
