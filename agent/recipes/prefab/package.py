@@ -22,23 +22,27 @@ class Unreadable(Exception):
     """The message continues "cannot be used, because"."""
 
 
-class _PackageJson(BaseModel):
+class _Json(BaseModel, defer_build=True):
+    """Its patterns take a megabyte once they are compiled, and few projects need them."""
+
+
+class _PackageJson(_Json):
     schema_version: Literal[1, 2]
     name: _Name
     version: Annotated[str, Field(pattern=r"^\d+(\.\d+){0,3}$")] | None = None
     dependencies: tuple[_Name, ...] = ()
 
 
-class _Linking(BaseModel):
+class _Linking(_Json):
     export_libraries: tuple[_Reference, ...] | None = None
     library_name: _Name | None = None
 
 
 class _ModuleJson(_Linking):
-    android: _Linking = _Linking()
+    android: _Linking = Field(default_factory=_Linking)
 
 
-class _AbiJson(BaseModel):
+class _AbiJson(_Json):
     abi: str
     api: int
     ndk: int
