@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from agent.source import watcher as watcher_module
+from agent.source.debounce import Debounce
 from agent.source.watch import Scope, Watch
 from agent.source.watcher import Watcher, Watchers
 from agent.tasks import cancel_and_wait
 from tests.support.machine import write
+from tests.support.project import git, repository
 
 
 @pytest.fixture(autouse=True)
@@ -37,11 +39,10 @@ def tree(tmp_path):
 
 
 @asynccontextmanager
-async def watching(watchers, tree):
+async def watching(watchers, tree, planner=None):
     woken = asyncio.Event()
-    task = asyncio.create_task(
-        Watcher(lambda: {Watch.of(tree, Scope.TREE)}, woken.set).run(watchers)
-    )
+    watcher = Watcher(planner or (lambda: {Watch.of(tree, Scope.TREE)}), woken.set)
+    task = asyncio.create_task(watcher.run(watchers))
     try:
         await woken.wait()
         yield woken
@@ -128,3 +129,14 @@ async def test_a_folder_is_found_although_the_kernel_dropped_its_event(watchers,
                 one.write(b"."), other.write(b".")
         make_folders(tree)
         await until_exactly_watched(tree)
+
+
+async def test_a_commit_does_not_wait_for_further_refs(watchers, tree, monkeypatch):
+    repository(tree, {})
+    planned = {Watch.of(tree / ".git", Scope.GIT), Watch.of(tree / ".git/refs", Scope.REFS)}
+    async with watching(watchers, tree, lambda: planned) as woken:
+        monkeypatch.setattr(Debounce, "touch", lambda _: None)  # no pause ever ends
+        write(tree, {"old/deep/file": "edited"})
+        woken.clear()
+        git(tree, "commit", "-am", "Change")
+        await asyncio.wait_for(woken.wait(), 30)
