@@ -46,7 +46,8 @@ class KeyGroup(Model):
 
     @classmethod
     def of(cls, project: Model) -> Self:
-        keys = {key: value for key, value in project if key in cls.model_fields}
+        values = vars(project)
+        keys = {key: values[key] for key in cls.model_fields if key in values}
         return cast(Self, cls.model_construct(**keys))
 
     def paths(self) -> Iterable[NamedPath]:
