@@ -130,7 +130,7 @@ class Steps(Enum):
     """What the agent may assume of the files that a build reads."""
 
     SCRIPT = auto()  # a script of the project's runs the build tool, and may read anything
-    CMAKE = auto()  # the recipe runs CMake in each build; the project may add commands to it
+    CMAKE = auto()  # the recipe drives CMake; the project may add commands to it
     KNOWN = auto()  # so it does, in a project whose commands are known to declare their inputs
     CARGO = auto()  # the recipe has cargo build the project's own crates anew in each build
 

@@ -74,6 +74,12 @@ def files_read(top: Path, build_dir: Path) -> list[Path]:
     return [top / i["path"] for i in inputs if not (i.get("isGenerated") or i.get("isCMake"))]
 
 
+def modules_read(build_dir: Path) -> set[str]:
+    """The names of CMake's own files that the last configure read, such as FindZLIB."""
+    inputs = _reply(build_dir, "cmakeFiles-v1").get("inputs", [])
+    return {Path(each["path"]).stem for each in inputs if each.get("isCMake")}
+
+
 def ninja_of(build_dir: Path) -> str | None:
     """The program that `cmake --build` would start, if that is a Ninja for one configuration."""
     is_ninja = cached(build_dir, "CMAKE_GENERATOR") == "Ninja"

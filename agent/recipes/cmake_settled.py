@@ -4,7 +4,6 @@ CMake's cache is dropped when a commit changes a CMake file, or adds or removes 
 lasts, the sources have only been edited, which plain CMake files have no way to notice.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +23,8 @@ _PLAIN = re.compile(
     r"|install|mark_as_advanced|source_group|aux_source_directory"
 )
 _NOT_PLAIN = re.compile(r"\bfile\s*\((?!\s*glob)|\b(timestamp|random|uuid|is_newer_than)\b|env\{")
+# Most of CMake's own modules for `find_package` read a version from a header each time.
+_READS_HEADERS = re.compile(r"Find(?!Threads$|Package)\w+")
 
 
 def is_settled(job: Job, top: Path, command: Sequence[object]) -> bool:
@@ -39,8 +40,10 @@ def note(job: Job, top: Path, command: Sequence[object]) -> None:
     paths = cmake_reply.files_read(top, job.build_dir)
     paths = [path for path in paths if not any(map(path.is_relative_to, known))]
     is_followed = not job.request.in_place and cmake_reply.ninja_of(job.build_dir)
-    if is_followed and all(path.is_file() and job.run.sees(path) for path in paths):
-        texts = (os.fsdecode(path.read_bytes()) for path in paths)
+    if not is_followed or any(map(_READS_HEADERS.match, cmake_reply.modules_read(job.build_dir))):
+        return
+    if all(path.is_file() and job.run.sees(path) for path in paths):
+        texts = (path.read_text("utf-8-sig", "replace") for path in paths)
         if is_plain("\n".join(texts)):
             files.write_atomically(mark, _key(job, command).encode())
 

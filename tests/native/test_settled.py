@@ -37,6 +37,27 @@ async def test_an_edit_is_only_compiled(tmp_path):
     assert (configured, b"seen_named_after" in library) == (True, True)
 
 
+FINDS_A_VERSION = """set(ZLIB_INCLUDE_DIR ${CMAKE_SOURCE_DIR})
+set(ZLIB_LIBRARY z)
+find_package(ZLIB)
+target_compile_definitions(tiny PRIVATE seen=seen_${ZLIB_VERSION_MINOR})
+"""
+AFTER_A_MARK = """\ufeffexecute_process(COMMAND cut -d. -f2 ${header} OUTPUT_VARIABLE minor
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_compile_definitions(tiny PRIVATE seen=seen_${minor})
+"""
+
+
+@pytest.mark.parametrize("text", [FINDS_A_VERSION, AFTER_A_MARK], ids=["find", "byte order mark"])
+async def test_a_header_that_is_read_out_of_sight_is_read_again(tmp_path, text):
+    lists = LISTS + "set(header ${CMAKE_SOURCE_DIR}/zlib.h)\ninclude(more.cmake)\n"
+    files = {"CMakeLists.txt": lists, "more.cmake": text, "tiny.c": '#include "zlib.h"\nint seen;'}
+    project = project_of("cmake", tmp_path, files)
+    for minor in (2, 3):
+        project.commit({"zlib.h": f'#define ZLIB_VERSION "1.{minor}.1"\n'})
+        assert f"seen_{minor}".encode() in libraries_of(await project.run())["libtiny.so"]
+
+
 @pytest.mark.parametrize(
     "text",
     [
