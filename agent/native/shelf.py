@@ -11,6 +11,7 @@ from agent.native import stamp
 from agent.native.fingerprint import Setup
 from agent.native.stamp import Stamp
 from agent.recipes.base import Workspace
+from agent.recipes.request import AbiRequest
 
 FOLDER = "shelf"
 _MOVED = ("source", "source.git", "build", "jni-headers", "seal", "seal.open")
@@ -37,20 +38,26 @@ def make_way(space: Workspace) -> str | None:
 
 def _put_aside(space: Workspace) -> str | None:
     request, last = space.request, Stamp.of(space.root)
-    if not last or last.branch in (None, request.branch) or request.limits.build_folders == 1:
+    if not last or last.branch in (None, request.branch) or not _capacity(request):
         return None
-    if request.in_place or request.build_dir:
-        return None
-    if shutil.disk_usage(space.root).free < _ROOM * files.size_of(space.build_dir):
+    size = sum(files.size_of(space.root / name) for name in _MOVED)
+    if shutil.disk_usage(space.root).free < _ROOM * size:
         return None
     _move(space.root, files.empty_folder(_place_of(space, last.branch)))
     return last.branch
 
 
+def _capacity(request: AbiRequest) -> int:
+    """Whoever asks for a clean build has a reason to distrust the other folders too."""
+    if request.in_place or request.build_dir or (request.clean and not request.is_tag):
+        return 0
+    return request.limits.build_folders - 1
+
+
 def _tidy(space: Workspace) -> None:
     """Only the latest stay."""
     whole = [each for each in _kept(space) if Stamp.of(each)]
-    for each in set(_kept(space)) - set(whole[: space.request.limits.build_folders - 1]):
+    for each in set(_kept(space)) - set(whole[: _capacity(space.request)]):
         files.remove(each)
 
 

@@ -75,6 +75,7 @@ async def requests_for(
             download_hosts=hosts,
             own_ccache=variant.project.uses_sandbox,
             clean=run.clean,
+            is_tag=run.is_tag,
             release=run.clean,
             limits=limits,
         )

@@ -72,6 +72,7 @@ class AbiRequest(NativeBuild):
     download_hosts: tuple[str, ...] | None = None  # the only ones that the agent may ask for it
     own_ccache: bool = False  # the project's, which its sandboxes can be shown
     clean: bool = False
+    is_tag: bool = False  # then it is clean by rule, and not because someone distrusts the folders
     release: bool = False  # a recipe that can write the commit into the libraries has to
     oom_retries: int = 0  # each attempt that ran out of memory halves the jobs
     expected_seconds: float = 0

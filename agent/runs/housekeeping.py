@@ -135,7 +135,7 @@ class Housekeeper:
             name = path.stem if path.parent == engine.state.mirrors else path.name
             return name in {*engine.sources, *(project for project, _ in busy)}
         project, name, abi = path.relative_to(engine.state.work).parts[:3]
-        if (project, name) in busy:
+        if (project, name) in busy or not path.exists():  # a run may have taken it off the shelf
             return True
         if not (variants := engine.catalog.projects.get(project)) or path.stat().st_mtime < oldest:
             return False

@@ -64,6 +64,8 @@ async def test_only_the_latest_stay_and_a_clean_build_gets_none(tmp_path):
     order = ("main", "two", "three", "two", "main")
     assert [await found_by(project, each) for each in order] == ["", "", "", "2.0.0", ""]
     assert await found_by(project, "two", clean=True) == ""
+    assert await found_by(project, "main") == ""  # which the clean build has removed too
+    assert await found_by(project, "two") == "2.0.0"
 
     project.git("tag", "v3.0.0", "three")
     assert await found_by(project, "v3.0.0") == ""
@@ -86,5 +88,8 @@ async def test_one_that_is_damaged_old_or_too_large_is_not_used(tmp_path, monkey
     assert not kept.exists()
     assert await found_by(project, "main") == "1.0.0"
 
-    monkeypatch.setattr(shelf, "_ROOM", shutil.disk_usage(tmp_path).total)
+    # Only a checkout is larger than 100 kB.
+    project.commit({"asset": "." * 200_000})
+    await found_by(project, "main")
+    monkeypatch.setattr(shelf, "_ROOM", shutil.disk_usage(tmp_path).free / 100_000)
     assert [await found_by(project, each) for each in ("two", "main")] == ["", ""]
