@@ -83,7 +83,10 @@ async def _ask(jvm: Resident, run: Runner, call: Call) -> tuple[int, str] | None
     code = await jvm.ask(_program(call.jdk), request, grace=limits.grace, idle=limits.compiler_idle)
     if code is None or code not in _VERDICTS:
         await jvm.stop()
-        log.warning("the resident JVM failed, and is replaced", compiler=name, code=code)
+        cause = jvm.last_words
+        log.warning(
+            "the resident JVM failed and is replaced", compiler=name, code=code, cause=cause
+        )
         run.log.note(f"aar-agent: the resident JVM failed; starting {name} by itself")
         return None
 
@@ -98,5 +101,5 @@ async def _ask(jvm: Resident, run: Runner, call: Call) -> tuple[int, str] | None
 
 def _program(jdk: Jdk) -> Program:
     """It serves all projects, so it gets none of the variables that `env` lets through."""
-    argv: Argv = [jdk.program("java"), *_FLAGS, TEMPLATES / "ResidentCompilers.java"]
+    argv: Argv = [jdk.program("java"), *_FLAGS, "-cp", ".", TEMPLATES / "ResidentCompilers.java"]
     return Program(argv, TEMPLATES, {**for_build(()).variables, **ENVIRONMENT}, jdk.identity)

@@ -23,8 +23,13 @@ from agent.tasks import lock_for
 from agent.threads import in_thread
 
 STDLIB = ("org.jetbrains.kotlin", "kotlin-stdlib")
-# These load code into the compiler, or name a file by its place in the source.
-_NEEDS_OWN_JVM = re.compile(r"plugin|script|^-P$|^-J|^@|/|-(file|path|paths|dir|home)=")
+# Any other option may load code into the compiler, or name a file by its place in the source.
+_SWITCH = r"-(X[\w:+-]+|Werror|Wextra|nowarn|progressive|java-parameters|verbose)"
+_CHOICE = (
+    r"-X?(module-name|opt-in|(language|api)-version|jvm-default|explicit-api|jsr305|lambdas"
+    r"|sam-conversions|string-concat|annotation-default-target|suppress-warning|warning-level)"
+)
+_SUIT_A_SHARED_JVM = re.compile(rf"(({_SWITCH}|{_CHOICE}[=\0][^\0]*)(\0|$))*")
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ async def compile_kotlin(
             reads = [kotlinc.home, *sources.compiler_reads()]
             step = assembly.runners.open(name, sources.tree, 1800, reads=reads, writes=[scratch])
             async with assembly.compilers.turns, step as run:
-                if not assembly.fresh and not any(map(_NEEDS_OWN_JVM.search, options)):
+                if not assembly.fresh and suit_a_shared_jvm(options):
                     warm = await assembly.compilers.run_warm(run, call)
                 code, output = warm or await _run_cold(kotlinc, run, call)
                 if code:
@@ -104,6 +109,10 @@ async def compile_kotlin(
                     advice = _advice(output, sources, assembly)
                     raise PackageError(await in_thread(compiler_message, "kotlinc", output, advice))
             return await in_thread(cache.put, "kotlinc", key, scratch / "classes")
+
+
+def suit_a_shared_jvm(options: Sequence[str]) -> bool:
+    return bool(_SUIT_A_SHARED_JVM.fullmatch("\0".join(options)))
 
 
 async def _run_cold(kotlinc: Kotlinc, run: Runner, call: Call) -> tuple[int, str]:

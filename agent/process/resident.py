@@ -3,7 +3,6 @@
 import asyncio
 import os
 import struct
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from agent.errors import ToolError
 from agent.process.supervise import end, start
-from agent.process.tool import Argv
+from agent.process.tool import Argv, anonymous_file
 from agent.tasks import cancel_and_wait, uninterrupted
 
 
@@ -32,6 +31,7 @@ class Resident:
     def __init__(self) -> None:
         self._running: _Running | None = None
         self._retirement: list[asyncio.Task[None]] = []
+        self.last_words = ""  # the beginning of what the one that ended last has printed
 
     async def ask(
         self, program: Program, request: bytes, *, grace: float, idle: float
@@ -40,7 +40,8 @@ class Resident:
 
         When cancelled, it has `grace` seconds to finish, since a new one would start cold.
         """
-        await cancel_and_wait(self._retirement)
+        for task in self._retirement:  # with no wait, in which a cancellation would leave no timer
+            task.cancel()
         if self._running and not self._running.serves(program):
             await self.stop()
         try:
@@ -56,7 +57,8 @@ class Resident:
     async def _settle(self, reply: "asyncio.Future[int | None]", grace: float, idle: float) -> None:
         await asyncio.wait([reply], timeout=grace)
         if reply.done() and reply.result() is not None:
-            self._retirement = [asyncio.create_task(self._retire(idle))]
+            ending = [task for task in self._retirement if not task.done()]
+            self._retirement = [*ending, asyncio.create_task(self._retire(idle))]
         else:
             await self.stop()
 
@@ -71,20 +73,22 @@ class Resident:
     async def _end(self) -> None:
         running, self._running = self._running, None
         if running:
-            await uninterrupted(running.end())
+            self.last_words = await uninterrupted(running.end())
 
 
 class _Running:
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._output = anonymous_file()
         theirs_in, self._requests = os.pipe()
         self._replies, theirs_out = os.pipe()
         argv = [*program.argv, f"/dev/fd/{theirs_in}", f"/dev/fd/{theirs_out}"]
         try:
             pipes = (theirs_in, theirs_out)
-            self._child = start(argv, program.cwd, program.env, subprocess.DEVNULL, 0, pipes)
+            self._child = start(argv, program.cwd, program.env, self._output.fileno(), 0, pipes)
         except BaseException:
             self._close()
+            self._output.close()
             raise
         finally:
             os.close(theirs_in)
@@ -107,10 +111,12 @@ class _Running:
         loop.add_reader(self._replies, receive)
         return reply
 
-    async def end(self) -> None:
+    async def end(self) -> str:
         asyncio.get_running_loop().remove_reader(self._replies)
         self._close()
-        await end(self._child)
+        with self._output:
+            await end(self._child)
+            return os.pread(self._output.fileno(), 1000, 0).decode(errors="replace")
 
     def _close(self) -> None:
         os.close(self._requests)

@@ -48,10 +48,10 @@ async def run(
     """
     name = Path(argv[0]).name
     with ExitStack() as stack:
-        out = stack.enter_context(stdout.open("wb") if stdout else _anonymous_file())
-        err = stack.enter_context(_anonymous_file())
+        out = stack.enter_context(stdout.open("wb") if stdout else anonymous_file())
+        err = stack.enter_context(anonymous_file())
         source = stack.enter_context(
-            stdin.open("rb") if isinstance(stdin, Path) else _anonymous_file()
+            stdin.open("rb") if isinstance(stdin, Path) else anonymous_file()
         )
         if isinstance(stdin, bytes):
             source.write(stdin)
@@ -125,7 +125,7 @@ async def exit_of(child: subprocess.Popen[bytes]) -> int:
     return child.wait()
 
 
-def _anonymous_file() -> IO[bytes]:
+def anonymous_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # it works on a full disk too, but conda's Python lacks it
         return os.fdopen(os.memfd_create("output"), "w+b")
     return TemporaryFile()

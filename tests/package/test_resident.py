@@ -9,7 +9,9 @@ import pytest
 
 from agent.errors import PackageError
 from agent.package.compilers import Compilers
+from agent.package.kotlinc import suit_a_shared_jvm
 from agent.process import leader
+from agent.process.resident import Program, Resident
 from agent.store.cache import Cache
 from tests.package.samples import compile_java, entries, jar, sample
 from tests.support.machine import TOOLS, need, sh, until, wait_for, write
@@ -120,6 +122,22 @@ def test_a_daemon_keeps_it_from_sandboxed_code_and_takes_it_along_when_killed(tm
         (jvm,) = jvms(daemon.process.pid)
         daemon.stop(signal.SIGKILL)
         wait_for(lambda: not leader.proc_file(jvm, "cmdline"))
+
+
+async def test_one_that_fails_says_why(tmp_path):
+    resident, argv = Resident(), ["sh", "-c", "echo No room for the heap. >&2"]
+    assert await resident.ask(Program(argv, tmp_path, os.environ, ""), b"", grace=1, idle=1) is None
+    assert resident.last_words == "No room for the heap.\n"
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["-Xplugin=a.jar", "-Xjava-source-roots=java", "-Xklib a", "-e 1+1", "Extra.kt", "@more", "-P"],
+)
+def test_kotlin_options_that_reach_outside_get_their_own_jvm(option):
+    usual = ["-Werror", "-Xjvm-default=all", "-opt-in", "a.B", "-module-name", "a b"]
+    assert suit_a_shared_jvm(usual)
+    assert not suit_a_shared_jvm([*usual, *option.split()])
 
 
 @pytest.mark.heavy

@@ -34,6 +34,7 @@ public final class ResidentCompilers {
     } catch (EOFException end) {
       Runtime.getRuntime().halt(0);
     } catch (Throwable failure) {
+      failure.printStackTrace();
       Runtime.getRuntime().halt(1);
     }
   }
