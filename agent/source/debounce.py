@@ -13,10 +13,6 @@ class Debounce:
         self._timer: asyncio.TimerHandle | None = None
         self._first = self._last = 0.0
 
-    @property
-    def is_waiting(self) -> bool:
-        return self._timer is not None
-
     def touch(self) -> None:
         loop = asyncio.get_running_loop()
         self._last = loop.time()

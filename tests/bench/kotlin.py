@@ -7,11 +7,11 @@ import time
 
 from tests.bench.generated import generated_project, kotlin_file, timed_commit
 from tests.bench.measuring import Row, medians, publications, repeats, scratch
-from tests.support.machine import need, sh
+from tests.support.machine import TOOLS, need, sh
 
 
 def measure():
-    kotlinc, edits = need("kotlinc"), itertools.count(1)
+    kotlinc, edits = need(str(TOOLS / "kotlin/libexec/kotlin/bin/kotlinc")), itertools.count(1)
     with scratch() as root:
         project = generated_project(root, 1, toml=f'java = ["java"]\nkotlinc = "{kotlinc}"\n')
         project.commit({path: text for n in range(60) for path, text in kotlin_file(n).items()})

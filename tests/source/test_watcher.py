@@ -12,7 +12,7 @@ from agent.source import watcher as watcher_module
 from agent.source.debounce import Debounce
 from agent.source.watch import Scope, Watch
 from agent.source.watcher import Watcher, Watchers
-from agent.tasks import cancel_and_wait
+from agent.tasks import cancel_and_wait, wait_at_most
 from tests.support.machine import write
 from tests.support.project import git, repository
 
@@ -67,7 +67,8 @@ async def until_exactly_watched(tree):
 
 
 async def assert_woken_by_a_save(woken, folder):
-    woken.clear()
+    while await wait_at_most(woken, 0.05):  # a walk of the folders wakes too
+        pass
     write(folder, {"saved": ""})
     await asyncio.wait_for(woken.wait(), 30)
 
