@@ -14,6 +14,7 @@ from agent.recipes.request import AbiRequest
 from agent.recipes.toolchain import find_objcopy, signature
 from agent.store.cache import Cache
 from agent.store.documents import adapter
+from agent.tasks import all_of
 from agent.verify.elf import ElfError, read_elf
 
 _SHT_SYMTAB = 2
@@ -90,10 +91,12 @@ async def _strip(
     if not fresh and (known := await asyncio.to_thread(look_up, cache, key)):
         return known
     async with cache.async_scratch() as scratch:
-        for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped")):
-            # A relative output, since LLVM replaces each % in that path with a random digit.
-            argv: tool.Argv = [objcopy, mode, library.absolute(), name]
-            done = await tool.run(argv, cwd=scratch, check=False)
+        # A relative output, since LLVM replaces each % in that path with a random digit.
+        copies = (
+            tool.run([objcopy, mode, library.absolute(), name], cwd=scratch, check=False)
+            for mode, name in (("--only-keep-debug", "debug"), ("--strip-unneeded", "stripped"))
+        )
+        for done in await all_of(*copies):
             if done.code != 0:
                 warnings.append(f"{library.name} is not stripped: {done.stderr[:300]}")
                 return await made(library)
