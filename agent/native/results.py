@@ -107,6 +107,6 @@ async def _strip(
 
 def _has_symbols(library: Path) -> bool:
     try:
-        return any(section.type == _SHT_SYMTAB for section in read_elf(library).sections)
+        return any(each.type == _SHT_SYMTAB for each in read_elf(library, symbols=False).sections)
     except ElfError:
         return False  # Mach-O or PE; or something else, which the gate will name

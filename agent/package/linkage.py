@@ -77,7 +77,7 @@ def read_linkage(result: AbiResult, cache: Cache) -> Linkage:
 def read_names(path: Path) -> Names:
     """A file that is no library needs nothing. Judging it is for the gate and the smoke test."""
     with suppress(ElfError):
-        elf = read_elf(path)
+        elf = read_elf(path, symbols=False)
         return Names(elf.soname, elf.needed, elf.is_program)
     for read in (_mach_o, _pe):
         with suppress(Exception):  # neither library says what it raises for a damaged file

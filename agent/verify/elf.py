@@ -42,17 +42,18 @@ def check_magic(head: bytes) -> None:
         raise ElfError(f"not little-endian: {head[5]}")
 
 
-def read_elf(path: Path) -> Elf:
+def read_elf(path: Path, *, symbols: bool = True) -> Elf:
+    """Most of the time goes to the `symbols`."""
     with path.open("rb") as file:
         check_magic(file.read(64))
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return parse_elf(data)
+            return parse_elf(data, symbols=symbols)
 
 
-def parse_elf(data: bytes | mmap.mmap) -> Elf:
+def parse_elf(data: bytes | mmap.mmap, *, symbols: bool = True) -> Elf:
     check_magic(data[:64])
     try:
-        return _Reader(data).read()
+        return _Reader(data).read(symbols)
     except (struct.error, OverflowError, IndexError, ValueError):
         raise ElfError("is corrupt: one of its tables lies outside the file") from None
 
@@ -65,7 +66,7 @@ class _Reader:
         self.elf = self._headers()
         self.loads = self.elf.segments_of(fmt.PT_LOAD)
 
-    def read(self) -> Elf:
+    def read(self, symbols: bool) -> Elf:
         elf = self.elf
         if not self.loads:
             raise ElfError("has no loadable segments")
@@ -82,7 +83,8 @@ class _Reader:
             elf.soname = self._name(elf.tags[Tag.SONAME]) if Tag.SONAME in elf.tags else None
             if Tag.GNU_HASH in elf.tags:
                 elf.bloom_words = self._unpack("8xI", self._at(Tag.GNU_HASH))[0]
-            self._symbols()
+            if symbols:
+                self._symbols()
         return elf
 
     def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
