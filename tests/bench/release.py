@@ -17,7 +17,8 @@ def measure():
 
 def _both():
     with scratch() as root:
-        project = generated_project(root, 50, 60, 'java = ["java"]\nbranches = ["main"]\n')
+        keys = 'java = ["java"]\nbranches = ["main"]\ntags = ["v*"]\n'
+        project = generated_project(root, 50, 60, keys)
         project.git("branch", "-m", "main", "waiting")
         with project.daemon() as daemon, publications(project) as published:
 
