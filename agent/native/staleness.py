@@ -26,7 +26,9 @@ _LINK_COMMAND = re.compile(r"(?m)^  (POST_BUILD|PRE_LINK) = (?!:$)")
 # What CMake files can do while they are configured.
 _RUNS_PROGRAMS = re.compile(r"(?i)execute_process|PATCH_COMMAND|file\s*\(\s*(COPY|ARCHIVE_EX)")
 _WRITES = re.compile(r"(?i)configure_file|file\s*\(\s*(WRITE|APPEND|GENERATE|CONFIGURE|TOUCH)")
-_INSPECTS = re.compile(r"(?i)(?:\bcheck_\w+|try_compile|execute_process)\s*\([^)]*|file\s*\([^)]*")
+_INSPECTS = re.compile(
+    r"(?i)(?!\bfile\s*\(\s*GLOB)(?:\bcheck_\w+|try_compile|execute_process|file)\s*\([^)]*"
+)
 _LONGEST_TEXT = 8 << 20
 
 

@@ -22,7 +22,9 @@ _PLAIN = re.compile(
     r"|macro|return|break|continue|project|option|set|unset|list|math|string|file|message|include"
     r"|install|mark_as_advanced|source_group|aux_source_directory"
 )
-_NOT_PLAIN = re.compile(r"\bfile\s*\((?!\s*glob)|\b(timestamp|random|uuid|is_newer_than)\b|env\{")
+_NOT_PLAIN = re.compile(
+    r"\bfile\s*\((?!\s*glob)\s*\S*|\bstring\s*\(\W*(timestamp|random|uuid)|is_newer_than|env\{\w*"
+)
 # Most of CMake's own modules for `find_package` read a version from a header each time.
 _READS_HEADERS = re.compile(r"Find(?!Threads$|Package)\w+")
 
@@ -36,22 +38,28 @@ def is_settled(job: Job, top: Path, command: Sequence[object]) -> bool:
 def note(job: Job, top: Path, command: Sequence[object]) -> None:
     """After `command` has configured the folder."""
     files.remove(mark := job.build_dir / _MARK)
+    if job.request.in_place or not cmake_reply.ninja_of(job.build_dir):
+        return
     known = (Path(__file__).parent, *filter(None, [job.tools.ndk]))
     paths = cmake_reply.files_read(top, job.build_dir)
     paths = [path for path in paths if not any(map(path.is_relative_to, known))]
-    is_followed = not job.request.in_place and cmake_reply.ninja_of(job.build_dir)
-    if not is_followed or any(map(_READS_HEADERS.match, cmake_reply.modules_read(job.build_dir))):
+    if not all(path.is_file() and job.run.sees(path) for path in paths):
         return
-    if all(path.is_file() and job.run.sees(path) for path in paths):
-        texts = (path.read_text("utf-8-sig", "replace") for path in paths)
-        if is_plain("\n".join(texts)):
-            files.write_atomically(mark, _key(job, command).encode())
+    text = "\n".join(path.read_text("utf-8-sig", "replace") for path in paths)
+    finders = filter(_READS_HEADERS.match, cmake_reply.modules_read(job.build_dir))
+    if obstacle := min([*finders, *not_plain_in(text)], default=None):
+        job.run.log.note(
+            f"aar-agent: every build configures, since the CMake files use `{obstacle}`"
+        )
+    else:
+        files.write_atomically(mark, _key(job, command).encode())
 
 
-def is_plain(text: str) -> bool:
+def not_plain_in(text: str) -> list[str]:
     text = text.lower()
     commands = set(_COMMAND.findall(text)) - set(_DEFINITION.findall(text))
-    return all(map(_PLAIN.fullmatch, commands)) and not _NOT_PLAIN.search(text)
+    unknown = [command for command in commands if not _PLAIN.fullmatch(command)]
+    return unknown + [" ".join(found[0].split()) for found in _NOT_PLAIN.finditer(text)]
 
 
 def _key(job: Job, command: Sequence[object]) -> str:

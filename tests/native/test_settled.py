@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent.recipes.cmake_settled import is_plain
+from agent.recipes.cmake_settled import not_plain_in
 from tests.native.projects import libraries_of, log_of, project_of
 
 LISTS = """cmake_minimum_required(VERSION 3.22)
@@ -19,7 +19,7 @@ target_compile_definitions(tiny PRIVATE seen=seen_${word})
 
 
 async def test_an_edit_is_only_compiled(tmp_path):
-    project = project_of("cmake", tmp_path, {"CMakeLists.txt": LISTS})
+    project = project_of("cmake", tmp_path, {"CMakeLists.txt": LISTS, "tiny.h": ""})
 
     async def after(files):
         project.commit(files)
@@ -27,8 +27,10 @@ async def test_an_edit_is_only_compiled(tmp_path):
         return "Configuring done" in log_of(project, run), libraries_of(run)["libtiny.so"]
 
     await project.run()
-    configured, library = await after({"tiny.c": "int edited;"})
-    assert (configured, b"edited" in library) == (False, True)
+    for edit in ({"tiny.c": '#include "tiny.h"\nint edited;'}, {"tiny.h": "int in_header;"}):
+        configured, library = await after(edit)
+        assert not configured
+    assert (b"edited" in library, b"in_header" in library) == (True, True)
     configured, library = await after({"new.c": "int seen;"})
     assert (configured, b"seen" in library) == (True, True)
 
@@ -55,7 +57,8 @@ async def test_a_header_that_is_read_out_of_sight_is_read_again(tmp_path, text):
     project = project_of("cmake", tmp_path, files)
     for minor in (2, 3):
         project.commit({"zlib.h": f'#define ZLIB_VERSION "1.{minor}.1"\n'})
-        assert f"seen_{minor}".encode() in libraries_of(await project.run())["libtiny.so"]
+        assert f"seen_{minor}".encode() in libraries_of(run := await project.run())["libtiny.so"]
+    assert "every build configures, since the CMake files use" in log_of(project, run)
 
 
 @pytest.mark.parametrize(
@@ -75,5 +78,5 @@ async def test_a_header_that_is_read_out_of_sight_is_read_again(tmp_path, text):
 )
 def test_what_could_come_out_otherwise_is_not_plain(text):
     plain = f"{LISTS}macro(Own)\n  find_library(log log)\nendmacro()\nown()\n"
-    assert is_plain(plain)
-    assert not is_plain(plain + text)
+    assert not not_plain_in(plain + "# Seed the random numbers.\nadd_library(more uuid.c)")
+    assert not_plain_in(plain + text)
