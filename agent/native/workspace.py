@@ -55,12 +55,13 @@ async def prepared(
             await update(pristine=False)
             reason = await _remove_stale(space, mirror, seal, built, sandbox)
         if reason:
-            if space.build_dir.exists():
+            if branch := await uninterrupted(asyncio.to_thread(shelf.make_way, space)):
+                output.note(f"aar-agent: putting {branch}'s build folder aside, because {reason}")
+                log.info("putting the build folder aside", branch=branch, because=reason)
+                seal.open()
+            elif space.build_dir.exists():
                 output.note(f"aar-agent: emptying the build folder, because {reason}")
                 log.info("emptying the build folder", because=reason)
-            if branch := await uninterrupted(asyncio.to_thread(shelf.make_way, space)):
-                output.note(f"aar-agent: what it held is kept for the next build of {branch}")
-                seal.open()
             files.remove(space.root / stamp.NAME)
             if not request.in_place:
                 await update(pristine=True)

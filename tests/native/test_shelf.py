@@ -32,8 +32,7 @@ async def test_they_take_turns_and_build_what_a_clean_build_does(tmp_path):
     await project.run()
     commit_on(project, "old", {"VERSION_NUMBER": "0.9.0\n", "steady.c": "int on_old;"})
     first = log_of(project, await project.run(ref="old"))
-    assert "because the version file changed" in first
-    assert "kept for the next build of main" in first
+    assert "putting main's build folder aside, because the version file changed" in first
     for branch in ("main", "old"):
         commit_on(project, branch)
         run = await project.run(ref=branch)
