@@ -49,6 +49,11 @@ class Compilers:
         if self._jvm:
             await self._jvm.stop()
 
+    def retire_after(self, idle: float) -> None:
+        """For a new `limits.compiler_idle`, which no compile may come to apply."""
+        if self._jvm and not self._busy.locked():
+            self._jvm.retire_after(idle)
+
     async def run_warm(self, run: Runner, call: Call) -> tuple[int, str] | None:
         """As `Runner.attempt`. None means that the caller has to start the compiler itself."""
         # A class path with a colon in it is given by relative paths, and the JVM cannot move.

@@ -125,6 +125,8 @@ async def _run_cold(kotlinc: Kotlinc, run: Runner, call: Call) -> tuple[int, str
 def _advice(output: str, sources: Sources, assembly: Assembly) -> str:
     if not sources.platform and re.search(rf"(?m)^import {ANDROID_PACKAGES}", output):
         return f"These sources need android.jar. {GET_ANDROID_JAR}"
+    if "-Werror specified" in output and (warning := re.search(r".+: warning: .+", output)):
+        return f"The first is {warning[0]}"
     if re.search(r"unresolved reference.*\nimport ", output):
         return missing_package_advice(sources, assembly)
     if "unresolved reference" in output and sources.platform:

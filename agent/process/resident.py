@@ -40,8 +40,7 @@ class Resident:
 
         When cancelled, it has `grace` seconds to finish, since a new one would start cold.
         """
-        for task in self._retirement:  # with no wait, in which a cancellation would leave no timer
-            task.cancel()
+        self._keep()
         if self._running and not self._running.serves(program):
             await self.stop()
         try:
@@ -57,10 +56,18 @@ class Resident:
     async def _settle(self, reply: "asyncio.Future[int | None]", grace: float, idle: float) -> None:
         await asyncio.wait([reply], timeout=grace)
         if reply.done() and reply.result() is not None:
-            ending = [task for task in self._retirement if not task.done()]
-            self._retirement = [*ending, asyncio.create_task(self._retire(idle))]
+            self.retire_after(idle)
         else:
             await self.stop()
+
+    def retire_after(self, idle: float) -> None:
+        """Not during a request."""
+        self._keep()
+        self._retirement.append(asyncio.create_task(self._retire(idle)))
+
+    def _keep(self) -> None:
+        """It does not wait, since a cancellation meanwhile would leave the program for ever."""
+        self._retirement = [task for task in self._retirement if task.cancel()]
 
     async def _retire(self, idle: float) -> None:
         await asyncio.sleep(idle)

@@ -124,6 +124,16 @@ def test_a_daemon_keeps_it_from_sandboxed_code_and_takes_it_along_when_killed(tm
         wait_for(lambda: not leader.proc_file(jvm, "cmdline"))
 
 
+def test_turning_it_off_ends_it(tmp_path):
+    project = Project(tmp_path, files=demo(""), project='java = ["java"]\nallow = ["JNI-MISSING"]')
+    with project.daemon() as daemon:
+        daemon.wait()
+        assert jvms(daemon.process.pid)
+        config = project.config.read_text()
+        project.config.write_text(config.replace("[limits]", "[limits]\ncompiler_idle = 0"))
+        wait_for(lambda: not jvms(daemon.process.pid))
+
+
 async def test_one_that_fails_says_why(tmp_path):
     resident, argv = Resident(), ["sh", "-c", "echo No room for the heap. >&2"]
     assert await resident.ask(Program(argv, tmp_path, os.environ, ""), b"", grace=1, idle=1) is None
@@ -146,7 +156,8 @@ async def test_it_gives_the_bytes_and_errors_of_a_new_kotlinc(tmp_path, cache, c
     source = "java/com/example/demo/Words.kt"
     words = "package com.example.demo\nfun é(all: List<String>) = all.map { it.length + lib.Lib.N }"
     files = demo("Object all = WordsKt.é(null);") | {source: words}
-    plan = sample(tmp_path / "tree", files, java=("java",), kotlinc=kotlinc, jars=("lib.jar",))
+    keys = {"java": ("java",), "kotlinc": kotlinc, "jars": ("lib.jar",)}
+    plan = sample(tmp_path / "tree", files, **keys)
     for constant in (1000, 2000):  # the same path and size, with other content
         library(plan.tree / "lib.jar", tmp_path / "lib", constant)
         warm = await compile_java(plan, cache, compilers=compilers)
@@ -156,5 +167,9 @@ async def test_it_gives_the_bytes_and_errors_of_a_new_kotlinc(tmp_path, cache, c
     error = await error_of(compile_java(plan, cache, compilers=compilers))
     assert error == await error_of(compile_java(plan, cache))
     assert f"{source}:2:" in error
+    write(plan.tree, {source: f'{words}\n@Deprecated("") fun old() = 1\nval one = old()'})
+    strict = sample(plan.tree, {}, **keys, kotlin_options=("-Werror",))
+    error = await error_of(compile_java(strict, cache, compilers=compilers))
+    assert f"The first is {source}:4:11: warning:" in error
     logs = [log.read_text() for log in tmp_path.glob("out-*/kotlin.log")]
-    assert sum(RESIDENT in log and "JVM failed" not in log for log in logs) == 3
+    assert sum(RESIDENT in log and "JVM failed" not in log for log in logs) == 4
