@@ -35,7 +35,7 @@ class Java(Part):
     kotlinc: LocalPath | None = None
     """The Kotlin compiler, or its folder. Default: from `KOTLIN_HOME`, else `PATH`."""
     kotlin_options: tuple[str, ...] = ()
-    """Further arguments for kotlinc, such as `-Xjvm-default=all`."""
+    """Further arguments for kotlinc, such as `-opt-in=kotlin.ExperimentalStdlibApi`."""
     loader: bool = False
     """Whether to generate `NativeLoader` and `NativeHandles` into the namespace."""
 
