@@ -73,6 +73,7 @@ def test_a_commit_a_retry_a_failure_and_a_cancel(browser, tmp_path):
 
         page.get_by_role("link", name="Trends").click()
         expect(page.locator(".card", has_text="Library size").locator("circle")).to_have_count(2)
+        page.wait_for_load_state()  # its scripts, which are what notices
         daemon.stop()
         expect(page.get_by_role("status")).to_contain_text("does not answer")
 
