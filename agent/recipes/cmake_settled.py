@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from agent import files
+from agent import __version__, files
 from agent.recipes import cmake_reply
 from agent.recipes.base import Job
 
@@ -23,7 +23,8 @@ _PLAIN = re.compile(
     r"|install|mark_as_advanced|source_group|aux_source_directory"
 )
 _NOT_PLAIN = re.compile(
-    r"\bfile\s*\((?!\s*glob)\s*\S*|\bstring\s*\(\W*(timestamp|random|uuid)|is_newer_than|env\{\w*"
+    r"(?m)^[ \t]*(file\s*\((?!\s*glob)\s*\S*|string\s*\(\s*(timestamp|random|uuid|[^\w\s]))"
+    r"|is_newer_than|env\{\w*"
 )
 # Most of CMake's own modules for `find_package` read a version from a header each time.
 _READS_HEADERS = re.compile(r"Find(?!Threads$|Package)\w+")
@@ -63,4 +64,4 @@ def not_plain_in(text: str) -> list[str]:
 
 
 def _key(job: Job, command: Sequence[object]) -> str:
-    return files.digest(command, sorted(job.request.jni_headers or ()))
+    return files.digest(__version__, command, sorted(job.request.jni_headers or ()))

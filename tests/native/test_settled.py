@@ -72,11 +72,12 @@ async def test_a_header_that_is_read_out_of_sight_is_read_again(tmp_path, text):
         "cmake_language(CALL ${anything})",
         "file(\n  READ ${path} text)",
         "string(TIMESTAMP now)",
+        "string(${mode} now)",
         "set(build $ENV{BUILD_NUMBER})",
         "function(stamp)\n  exec_program(date)\nendfunction()",
     ],
 )
 def test_what_could_come_out_otherwise_is_not_plain(text):
     plain = f"{LISTS}macro(Own)\n  find_library(log log)\nendmacro()\nown()\n"
-    assert not not_plain_in(plain + "# Seed the random numbers.\nadd_library(more uuid.c)")
+    assert not not_plain_in(plain + "# A file (random.c) seeds them.\nadd_library(more uuid.c)")
     assert not_plain_in(plain + text)
