@@ -44,6 +44,7 @@ class Compilers:
         self.turns = asyncio.Semaphore(2)
         self._jvm = Resident() if resident else None
         self._busy = asyncio.Lock()
+        self._idle: float | None = None  # it overrules the limits that a run has started with
 
     async def stop(self) -> None:
         if self._jvm:
@@ -51,6 +52,7 @@ class Compilers:
 
     def retire_after(self, idle: float) -> None:
         """For a new `limits.compiler_idle`, which no compile may come to apply."""
+        self._idle = idle
         if self._jvm and not self._busy.locked():
             self._jvm.retire_after(idle)
 
@@ -62,7 +64,11 @@ class Compilers:
         if not (self._jvm and is_wanted and is_movable):
             return None
         async with self._turn() as has_come:
-            return await _ask(self._jvm, run, call) if has_come else None
+            try:
+                return await _ask(self._jvm, run, call) if has_come else None
+            finally:
+                if has_come and self._idle is not None:
+                    self._jvm.retire_after(self._idle)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[bool]:

@@ -24,7 +24,10 @@ from agent.threads import in_thread
 
 STDLIB = ("org.jetbrains.kotlin", "kotlin-stdlib")
 # Any other option may load code into the compiler, or name a file by its place in the source.
-_SWITCH = r"-(X[\w:+-]+|Werror|Wextra|nowarn|progressive|java-parameters|verbose)"
+_SWITCH = (
+    r"-(X(?![\w-]*(script|plugin|repl))[\w:+-]+"
+    r"|Werror|Wextra|nowarn|progressive|java-parameters|verbose)"
+)
 _CHOICE = (
     r"-X?(module-name|opt-in|(language|api)-version|jvm-default|explicit-api|jsr305|lambdas"
     r"|sam-conversions|string-concat|annotation-default-target|suppress-warning|warning-level)"

@@ -45,7 +45,8 @@ class Resident:
             await self.stop()
         try:
             running = self._running = self._running or _Running(program)
-        except (ToolError, OSError):
+        except (ToolError, OSError) as error:
+            self.last_words = str(error)
             return None
         reply = running.send(request)
         try:
@@ -74,8 +75,10 @@ class Resident:
         await self._end()
 
     async def stop(self) -> None:
-        await cancel_and_wait(self._retirement)
-        await self._end()
+        try:
+            await cancel_and_wait(self._retirement)
+        finally:
+            await self._end()
 
     async def _end(self) -> None:
         running, self._running = self._running, None

@@ -142,7 +142,15 @@ async def test_one_that_fails_says_why(tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["-Xplugin=a.jar", "-Xjava-source-roots=java", "-Xklib a", "-e 1+1", "Extra.kt", "@more", "-P"],
+    [
+        "-Xplugin=a.jar",
+        "-Xjava-source-roots=java",
+        "-Xklib a",
+        "-e 1+1",
+        "Extra.kt",
+        "@more",
+        "-Xrepl",
+    ],
 )
 def test_kotlin_options_that_reach_outside_get_their_own_jvm(option):
     usual = ["-Werror", "-Xjvm-default=all", "-opt-in", "a.B", "-module-name", "a b"]
