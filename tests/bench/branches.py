@@ -1,5 +1,5 @@
 """Commits that each change one of 50 C files alternate between main and a release branch, which has
-another version and ten C files of its own. Before and after, they all go to main.
+another version and its own edits to ten others. Before and after, they all go to main.
 """
 
 import itertools
