@@ -117,11 +117,18 @@ class Origin:
         current = next((row[0] for row in rows if row[3].startswith("*")), None)
         subjects = {row[1]: row[3][1:] for row in rows if row[2] == "commit"}
         ids = {row[0]: row[1] for row in rows}
-        detached = None if current else await self.commit_named("HEAD")
+        detached = None if current else await self._detached_head(self.git_dir)
         refs = replace(_split(ids, current), subjects=subjects, detached=detached)
         if any(ref in ids for ref in _USUAL):
             return refs
         return replace(refs, default=await self._default_of_clone(self.git_dir, ids, current))
+
+    async def _detached_head(self, git_dir: Path) -> str | None:
+        """That the listing had no current branch proves nothing: it may have been made since."""
+        query = ("rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD", "--")
+        answer = await git(git_dir, *query, check=False)
+        commit, _, name = answer.text.partition("\n")
+        return None if answer.code or name.startswith(HEADS) else commit
 
     async def _default_of_clone(
         self, git_dir: Path, ids: dict[str, str], current: str | None

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent.source import origin
 from tests.source.test_source import source_of
 from tests.support.project import commit, git, repository
 
@@ -53,6 +54,20 @@ async def test_a_rebase_in_a_repository_without_main_starts_nothing(clone, tmp_p
     git(repo := tmp_path / "repo", "branch", "-D", "main")
     git(repo, "checkout", "-q", "--detach")
     assert (await source_of(repo, tmp_path).survey()).branches == []
+
+
+async def test_a_branch_that_appears_during_a_look_is_no_detached_head(tmp_path, monkeypatch):
+    git(tmp_path, "init", "-qb", "main", "repo")
+    real_git = origin.git
+
+    async def git_then_commit(*arguments, **options):
+        answer = await real_git(*arguments, **options)
+        git(tmp_path / "repo", "commit", "-q", "--allow-empty", "-m", "Meanwhile")
+        return answer
+
+    monkeypatch.setattr(origin, "git", git_then_commit)
+    refs = await source_of(tmp_path / "repo", tmp_path).origin.refs()
+    assert (refs.branches, refs.detached) == ({}, None)
 
 
 @pytest.mark.parametrize("trigger", ["commit", "save"])
