@@ -107,7 +107,7 @@ async def test_the_sdks_cmake_builds_unless_the_project_needs_a_newer(tmp_path):
     target = "add_library(tiny SHARED tiny.c)"
     files = {"CMakeLists.txt": HEAD.format("3.4.1") + target}  # which CMake 4 refuses
     project = project_of("cmake", tmp_path, files, 'sdk = "sdk"')
-    assert f"{sdks} --build" in log_of(project, await project.run())
+    assert f"{sdks} -S" in log_of(project, await project.run())
     project.commit({"CMakeLists.txt": HEAD.format(newest) + target})
     assert set(libraries_of(await project.run())) == {"libtiny.so"}
     project.commit()
