@@ -185,8 +185,6 @@ class Daemon:
         server = new.server.model_copy(update={"listen": old.server.listen})
         kept = {"state_dir": old.state_dir, "cluster": old.cluster, "server": server}
         await engine.configure(new.model_copy(update=kept))
-        if new.limits.compiler_idle != old.limits.compiler_idle:
-            engine.compilers.retire_after(new.limits.compiler_idle)
         await self._drop_trackers()
         self._follow(await self._new_trackers())
         log.info("configuration reloaded")

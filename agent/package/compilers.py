@@ -44,17 +44,14 @@ class Compilers:
         self.turns = asyncio.Semaphore(2)
         self._jvm = Resident() if resident else None
         self._busy = asyncio.Lock()
-        self._idle: float | None = None  # it overrules the limits that a run has started with
 
     async def stop(self) -> None:
         if self._jvm:
             await self._jvm.stop()
 
-    def retire_after(self, idle: float) -> None:
-        """For a new `limits.compiler_idle`, which no compile may come to apply."""
-        self._idle = idle
-        if self._jvm and not self._busy.locked():
-            self._jvm.retire_after(idle)
+    def keep_for(self, idle: float) -> None:
+        if self._jvm:
+            self._jvm.keep_for(idle)
 
     async def run_warm(self, run: Runner, call: Call) -> tuple[int, str] | None:
         """As `Runner.attempt`. None means that the caller has to start the compiler itself."""
@@ -64,11 +61,7 @@ class Compilers:
         if not (self._jvm and is_wanted and is_movable):
             return None
         async with self._turn() as has_come:
-            try:
-                return await _ask(self._jvm, run, call) if has_come else None
-            finally:
-                if has_come and self._idle is not None:
-                    self._jvm.retire_after(self._idle)
+            return await _ask(self._jvm, run, call) if has_come else None
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[bool]:
@@ -90,8 +83,7 @@ async def _ask(jvm: Resident, run: Runner, call: Call) -> tuple[int, str] | None
     messages = call.scratch / f"{name}.messages"
     request = os.fsencode("\0".join([str(messages), listing, *call.kotlin]))
     run.log.begin(f"{shlex.join([name, listing])}  # in the resident JVM")
-    limits = run.limits
-    code = await jvm.ask(_program(call.jdk), request, grace=limits.grace, idle=limits.compiler_idle)
+    code = await jvm.ask(_program(call.jdk), request, grace=run.limits.grace)
     if code is None or code not in _VERDICTS:
         await jvm.stop()
         cause = jvm.last_words

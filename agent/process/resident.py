@@ -31,16 +31,22 @@ class Resident:
     def __init__(self) -> None:
         self._running: _Running | None = None
         self._retirement: list[asyncio.Task[None]] = []
+        self._idle = 0.0
+        self._is_asked = False
         self.last_words = ""  # the beginning of what the one that ended last has printed
 
-    async def ask(
-        self, program: Program, request: bytes, *, grace: float, idle: float
-    ) -> int | None:
+    def keep_for(self, idle: float) -> None:
+        """How long the program stays without a request. A new time counts from now."""
+        if idle != self._idle:
+            self._idle = idle
+            if self._running and not self._is_asked:
+                self._start_timer()
+
+    async def ask(self, program: Program, request: bytes, *, grace: float) -> int | None:
         """The reply, or None if the program has failed.
 
         When cancelled, it has `grace` seconds to finish, since a new one would start cold.
         """
-        self._keep()
         if self._running and not self._running.serves(program):
             await self.stop()
         try:
@@ -49,29 +55,31 @@ class Resident:
             self.last_words = str(error)
             return None
         reply = running.send(request)
+        self._stop_timer()
+        self._is_asked = True
         try:
             return await asyncio.shield(reply)
         finally:
-            await uninterrupted(self._settle(reply, grace, idle))
+            await uninterrupted(self._settle(reply, grace))
 
-    async def _settle(self, reply: "asyncio.Future[int | None]", grace: float, idle: float) -> None:
+    async def _settle(self, reply: "asyncio.Future[int | None]", grace: float) -> None:
         await asyncio.wait([reply], timeout=grace)
+        self._is_asked = False
         if reply.done() and reply.result() is not None:
-            self.retire_after(idle)
+            self._start_timer()
         else:
             await self.stop()
 
-    def retire_after(self, idle: float) -> None:
-        """Not during a request."""
-        self._keep()
-        self._retirement.append(asyncio.create_task(self._retire(idle)))
+    def _start_timer(self) -> None:
+        self._stop_timer()
+        self._retirement.append(asyncio.create_task(self._retire()))
 
-    def _keep(self) -> None:
+    def _stop_timer(self) -> None:
         """It does not wait, since a cancellation meanwhile would leave the program for ever."""
         self._retirement = [task for task in self._retirement if task.cancel()]
 
-    async def _retire(self, idle: float) -> None:
-        await asyncio.sleep(idle)
+    async def _retire(self) -> None:
+        await asyncio.sleep(self._idle)
         await self._end()
 
     async def stop(self) -> None:

@@ -143,6 +143,7 @@ class Engine:
             await asyncio.to_thread(self.catalog.load, project)
         self.config = config
         self.slots.resize(config.limits.builds, config.limits.jobs)
+        self.compilers.keep_for(config.limits.compiler_idle)
         self._configure_outbox()
         outputs = [self.state.root, Path("/dev/stdout").resolve(), Path("/dev/stderr").resolve()]
         outputs += [t.folder for project in config.projects for t in project.publish if t.folder]

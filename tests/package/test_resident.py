@@ -52,6 +52,7 @@ async def error_of(compiling):
 @pytest.fixture
 async def compilers():
     compilers = Compilers(resident=True)
+    compilers.keep_for(1800)
     yield compilers
     await compilers.stop()
     assert not jvms()
@@ -95,7 +96,8 @@ async def test_it_ends_when_idle_or_cancelled(tmp_path, cache, compilers):
     await asyncio.wait([compiling])
     assert not jvms()
 
-    await compile_java(plan, cache, compilers=compilers, compiler_idle=0.01)
+    compilers.keep_for(0.01)
+    await compile_java(plan, cache, compilers=compilers)
     assert any(RESIDENT in log.read_text() for log in tmp_path.glob("out-*/java.log"))
     await until(lambda: not jvms())
 
@@ -136,7 +138,7 @@ def test_turning_it_off_ends_it(tmp_path):
 
 async def test_one_that_fails_says_why(tmp_path):
     resident, argv = Resident(), ["sh", "-c", "echo No room for the heap. >&2"]
-    assert await resident.ask(Program(argv, tmp_path, os.environ, ""), b"", grace=1, idle=1) is None
+    assert await resident.ask(Program(argv, tmp_path, os.environ, ""), b"", grace=1) is None
     assert resident.last_words == "No room for the heap.\n"
 
 
