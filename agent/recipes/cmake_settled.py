@@ -46,7 +46,7 @@ def note(job: Job, top: Path, command: Sequence[object]) -> None:
     paths = [path for path in paths if not any(map(path.is_relative_to, known))]
     if not all(path.is_file() and job.run.sees(path) for path in paths):
         return
-    text = "\n".join(path.read_text("utf-8-sig", "replace") for path in paths)
+    text = "\n".join(files.decode(path.read_bytes(), "replace") for path in paths)
     finders = filter(_READS_HEADERS.match, cmake_reply.modules_read(job.build_dir))
     if obstacle := min([*finders, *not_plain_in(text)], default=None):
         job.run.log.note(

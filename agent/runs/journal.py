@@ -15,7 +15,7 @@ from agent.notify.outbox import Outbox
 from agent.pipeline.recorder import Checkpoint, Record
 from agent.store import notes, runs
 from agent.store.database import Database
-from agent.store.documents import adapter
+from agent.store.documents import adapter, dumps
 from agent.tasks import cancel_and_wait, uninterrupted
 
 UPDATED = "run.updated"  # for listeners only; never a notification
@@ -145,8 +145,7 @@ class Journal:
 
 
 def _copy(value: Run | Checkpoint) -> Any:
-    """What `dataclasses.asdict` would give, in a third of the time."""
-    return json.loads(json.dumps(value, default=vars))
+    return json.loads(dumps(value))
 
 
 def _matches(run: Run, filters: dict[str, Any]) -> bool:

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
 
@@ -15,6 +14,7 @@ from agent.config.project import Project
 from agent.model import Run
 from agent.runs.engine import Engine
 from agent.store import runs
+from agent.store.documents import dumps
 
 _BODY_PATIENCE = 60
 _JSON_BYTES = 64 * 1024
@@ -61,9 +61,6 @@ class Arguments(BaseModel):
 
 
 A = TypeVar("A", bound=Arguments)
-
-# `vars` gives what `dataclasses.asdict` would, without its deep copy of every run.
-dumps = partial(json.dumps, default=vars)
 
 
 def reply(document: object, status: int = 200) -> web.Response:

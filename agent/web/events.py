@@ -8,8 +8,9 @@ from aiohttp import web
 
 from agent.model import Event
 from agent.runs.journal import UPDATED
+from agent.store.documents import dumps
 from agent.tasks import wait_at_most
-from agent.web.control import CLOSING, Arguments, dumps, query_of
+from agent.web.control import CLOSING, Arguments, query_of
 
 routes = web.RouteTableDef()
 _BACKLOG = 1000  # frames, which all clients share

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from tests.support.machine import wait_for
+from tests.support.machine import processor_seconds, wait_for
 
 SMOKE = bool(os.environ.get("BENCH_SMOKE"))
 MIB = 1024 * 1024
@@ -124,12 +124,11 @@ def family_memory(*pids):
 
 def family_cpu(pid):
     """The seconds that a process and its descendants have used, with those that have ended."""
-    ticks = 0
+    seconds = 0
     for member in family(pid):
         with suppress(OSError):
-            fields = Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split()
-            ticks += sum(map(int, fields[11:15]))  # utime, stime, cutime and cstime
-    return ticks / os.sysconf("SC_CLK_TCK")
+            seconds += processor_seconds(member)
+    return seconds
 
 
 def bytes_under(folder):

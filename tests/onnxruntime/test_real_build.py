@@ -1,11 +1,9 @@
 """The real tree, compiled: `make test-real`. It prints the times of docs/performance.md."""
 
-import os
 import statistics
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +11,7 @@ from agent.recipes.onnxruntime.upstream import BUILD_PY, EXECUTABLES
 from agent.verify.elf import parse_elf
 from tests.onnxruntime.checkout import aar_of
 from tests.onnxruntime.real_tree import NINJA, SMALL, RealTree
-from tests.support.machine import AGENT, TOOLS, need, sh, wait_for, write
+from tests.support.machine import AGENT, TOOLS, need, processor_seconds, sh, wait_for, write
 from tests.support.project import Daemon, commit, git
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(4 * 3600)]
@@ -94,12 +92,6 @@ def timed(times):
     start = time.perf_counter()
     yield
     times.append(time.perf_counter() - start)
-
-
-def processor_seconds(pid):
-    """Of that process, and of all the descendants that it has waited for."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def published(daemon, commit_id, pause=0.05):

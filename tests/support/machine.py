@@ -100,3 +100,9 @@ async def until(condition, timeout=90):
             if value := (await value if inspect.isawaitable(value) else value):
                 return value
             await asyncio.sleep(0.02)
+
+
+def processor_seconds(pid):
+    """Of that process, and of all the descendants that it has waited for."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
