@@ -127,6 +127,11 @@ class Worker:
         try:
             while not (await asyncio.wait([build], timeout=pace))[0]:
                 activity.heartbeat()
+        except asyncio.CancelledError:
+            # Where Temporal has given the activity up, the SDK would log this with a traceback.
+            why = activity.cancellation_details()
+            if not (why and (why.not_found or why.timed_out)):
+                raise
         finally:
             await cancel_and_wait([build])
             self._builds.discard(build)
